@@ -1,0 +1,30 @@
+"""Semi-supervised image classification with Mean Teacher, in Keras 3 and TensorFlow."""
+
+import importlib
+from typing import Any
+
+import wrapt
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `--help` does not wait for TensorFlow.
+_HOMES = {
+    "Augment": "augment",
+    "EMA": "ema",
+    "MeanTeacher": "model",
+    "UserError": "errors",
+    "ramp_up": "schedules",
+    "resolve": "recipes",
+    "train": "training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+# `keras.saving.load_model` needs our layers registered, whichever package is imported first.
+wrapt.register_post_import_hook(lambda _: importlib.import_module(f"{__name__}.networks"), "keras")

@@ -1,0 +1,41 @@
+"""Score a trained teacher on labelled images. Pictures that it was trained on are left out.
+
+mean-teacher evaluate --run_dir=RUN --test=photos/test
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mean_teacher_tf import console
+from mean_teacher_tf.commands import startup
+from mean_teacher_tf.commands.parsing import RUN_DIR, Flag, existing, parse
+from mean_teacher_tf.data import files, listing
+from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.run import Run
+
+FLAGS = {"run_dir": RUN_DIR, "test": Flag("Class folders or a label table.", required=True)}
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = parse(arguments, __doc__, FLAGS)
+    run = Run.finished_at(given["run_dir"])
+    entries = [each for each in listing.labeled(existing("test", given["test"]), "test") if each[1]]
+    if not entries:
+        raise UserError(f"--test={given['test']} has no labels: give class folders or a table.")
+    labels = files.label_ids(entries, run.classes())
+    startup.load_tensorflow()
+    from mean_teacher_tf import inference, report
+    from mean_teacher_tf.evaluation import Scores
+
+    paths = [path for path, _ in entries]
+    readable, probabilities, digests = inference.classify(inference.load_teacher(run), paths)
+    known = run.digests()
+    fresh = ~np.isin(digests, np.concatenate([known["labeled"], known["unlabeled"]]))
+    if not fresh.any():
+        raise UserError(f"The teacher was trained on every image in --test={given['test']}.")
+    if not fresh.all():
+        console.warn(f"{(~fresh).sum():,} images are left out: the teacher was trained on them.")
+    scores = Scores(probabilities[fresh], labels[readable][fresh])
+    console.say("Result", f"error on {fresh.sum():,} images: {scores.error:.2%}")
+    report.say(scores, run.classes())

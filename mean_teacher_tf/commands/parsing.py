@@ -1,0 +1,64 @@
+"""Reading a command's flags with absl, and its --help."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.recipes import did_you_mean
+
+
+@dataclass(frozen=True)
+class Flag:
+    help: str
+    required: bool = False
+    switch: bool = False
+    repeated: bool = False
+
+
+RUN_DIR = Flag("The directory of a finished run.", required=True)
+
+
+def parse(arguments: Sequence[str], usage: str, known: Mapping[str, Flag]) -> dict[str, Any]:
+    """The flags that were given, as text; a switch as a bool, and a repeated flag as a list."""
+    if {"-h", "--help", "-help", "--helpfull"} & set(arguments):
+        print(_help(usage, known))
+        sys.exit(0)
+    values = flags.FlagValues()
+    for name, flag in known.items():
+        text = flags.DEFINE_multi_string if flag.repeated else flags.DEFINE_string
+        (flags.DEFINE_bool if flag.switch else text)(name, None, flag.help, flag_values=values)
+    try:
+        _, *stray = values(["mean-teacher", *arguments])
+    except flags.UnrecognizedFlagError as error:
+        hint = did_you_mean(f"--{error.flagname}", [f"--{name}" for name in known])
+        raise UserError(f"--{error.flagname} is not a flag.{hint or ' See --help.'}") from None
+    except (flags.Error, UnicodeError) as error:
+        raise UserError(" ".join(str(error).removeprefix("ERROR:: ").split())) from None
+    if stray:
+        raise UserError(f"{stray[0]} is not a flag. Write flags as --name=value.")
+    given = {name: values[name].value for name in known if values[name].present}
+    for name, flag in known.items():
+        if flag.required and not given.get(name):
+            raise UserError(f"--{name} is required. {flag.help}")
+    return given
+
+
+def existing(flag: str, path: str) -> Path:
+    if not Path(path).expanduser().exists():
+        raise UserError(f"--{flag}={path}: no such file or folder.")
+    return Path(os.path.abspath(Path(path).expanduser()))
+
+
+def _help(usage: str, known: Mapping[str, Flag]) -> str:
+    lines = [usage.strip(), ""]
+    for name, flag in known.items():
+        start = f"  --{'[no]' if flag.switch else ''}{name}".ljust(25)
+        lines += textwrap.wrap(flag.help, 100, initial_indent=start, subsequent_indent=" " * 25)
+    return "\n".join(lines)

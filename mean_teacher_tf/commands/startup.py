@@ -1,0 +1,54 @@
+"""Keeping TensorFlow's own noise away from the user."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mean_teacher_tf.errors import UserError
+
+
+def load_tensorflow() -> None:
+    """Import it quietly. Setting TF_CPP_MIN_LOG_LEVEL=0 lets its messages through."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("NO_GCE_CHECK", "true")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
+        return
+    # Its C++ side writes to the descriptor before it reads that setting.
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+    tf.get_logger().setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+
+@contextmanager
+def tensorflow_failures_explained() -> Iterator[None]:
+    """Turn TensorFlow's errors about memory, disk and lost workers into one line."""
+    try:
+        yield
+    except Exception as error:
+        tf = sys.modules.get("tensorflow")
+        if tf is None or not isinstance(error, tf.errors.OpError):
+            raise
+        for cause in ("No space left on device", "File too large", "Disk quota exceeded"):
+            if cause in error.message:
+                advice = "Free some disk space; the same command then carries on."
+                raise UserError(f"{cause}. {advice}") from error
+        if isinstance(error, tf.errors.ResourceExhaustedError):
+            raise UserError("Out of memory. Lower --batch_size or --image_size.") from error
+        lost = tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError
+        if os.getenv("TF_CONFIG") and isinstance(error, (*lost, tf.errors.DeadlineExceededError)):
+            raise UserError("Another worker stopped. Start them all again to carry on.") from error
+        raise

@@ -1,0 +1,57 @@
+"""Choose which images to label, and write a table to fill in, with a contact sheet.
+
+  mean-teacher suggest --images=photos --count=20 --output=round1.csv     what to label first
+  mean-teacher suggest --run_dir=RUN --count=20 --output=round2.csv       what to label next
+
+Fill in the label column. Train on the first table with --dataset, and add later ones with
+--extra_labels.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mean_teacher_tf import console, recipes
+from mean_teacher_tf.commands import startup
+from mean_teacher_tf.commands.parsing import Flag, existing, parse
+from mean_teacher_tf.config import read_value
+from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.run import Run
+
+FLAGS = {
+    "run_dir": Flag("A finished run, whose teacher says what it is unsure of."),
+    "images": Flag("The images to choose from. Default: the run's unlabelled ones."),
+    "count": Flag("How many images to choose.", required=True),
+    "output": Flag("The CSV file to write.", required=True),
+    "backbone": Flag("Without a run: a keras-hub preset or its folder, as for train."),
+    "image_size": Flag("Without a run: the side in pixels, as for train."),
+}
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = parse(arguments, __doc__, FLAGS)
+    if not given["count"].isdecimal() or not (count := int(given["count"])):
+        raise UserError(f"--count={given['count']} must be a whole number, 1 or more.")
+    images = existing("images", given["images"]) if "images" in given else None
+    run = Run.finished_at(given["run_dir"]) if "run_dir" in given else None
+    own = {
+        name: read_value(name, given[name]) for name in ("backbone", "image_size") if name in given
+    }
+    if not (run or images):
+        raise UserError("Give --run_dir, or --images to choose a first set.")
+    if run and own:
+        raise UserError(f"--{next(iter(own))} cannot be used with --run_dir, which decides it.")
+    startup.load_tensorflow()
+    from mean_teacher_tf import suggest
+
+    output = Path(given["output"]).expanduser()
+    suggest.check_unfilled(output)
+    problems: list[tuple[str, str]] = []
+    if run:
+        columns = suggest.following(run, images, count, problems)
+    elif images:
+        columns = suggest.first(recipes.resolve(dataset=images, **own), images, count, problems)
+    for path, problem in problems:
+        console.warn(f"{path} is {problem}.")
+    sheet = suggest.write(output, columns)
+    console.say("Table", f"{output}: fill in the label column")
+    console.say("Pictures", str(sheet))

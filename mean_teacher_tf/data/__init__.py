@@ -1,0 +1,1 @@
+"""Sources of images, the label split, the disk cache and batches."""

@@ -1,0 +1,104 @@
+"""Batches as a pure function of (seed, step), so that a resumed run sees the same ones."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.data.examples import UNLABELED, Rows
+
+
+class _Stream:
+    """An endless chain of fresh permutations of `ids`, which can be read at any position."""
+
+    def __init__(self, ids: np.ndarray, seed: list[int]) -> None:
+        epochs = -(-4096 // len(ids))  # a small pool is shuffled many epochs at a time
+        self.length = epochs * len(ids)
+
+        @functools.lru_cache(maxsize=2)
+        def block(number: int) -> np.ndarray:
+            random = np.random.RandomState([*seed, number])
+            return np.concatenate([random.permutation(ids) for _ in range(epochs)])
+
+        self.block = block
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        first, last = start // self.length, (start + count - 1) // self.length
+        blocks = [(self.block(n), start - n * self.length) for n in range(first, last + 1)]
+        return np.concatenate([block[max(at, 0) : at + count] for block, at in blocks])
+
+
+def _balanced(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`ids`, with smaller classes repeated up to the size of the largest."""
+    classes, sizes = np.unique(labels[ids], return_counts=True)
+    return np.concatenate([np.resize(ids[labels[ids] == each], sizes.max()) for each in classes])
+
+
+class Batches:
+    """Batches of (inputs, labels, ids), always of `size` rows.
+
+    With `labeled=0` there is one mixed stream over all examples. Otherwise that many rows come
+    from a stream over the labelled examples, and the rest from a stream over all examples with
+    their labels hidden.
+    """
+
+    def __init__(
+        self,
+        inputs: Rows,
+        labels: np.ndarray,
+        size: int,
+        labeled: int = 0,
+        seed: int = 0,
+        balance: bool = True,
+    ) -> None:
+        self.inputs, self.labels, self.size, self.labeled = inputs, labels, size, labeled
+        everything = np.arange(len(labels), dtype=np.int32)
+        known = everything[labels != UNLABELED]
+        self.all_stream = _Stream(everything, [seed, 2])
+        self.labeled_stream = _Stream(_balanced(known, labels) if balance else known, [seed, 3])
+
+    def at(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        step, rest = int(step), self.size - self.labeled
+        draws = (self.labeled_stream, self.labeled), (self.all_stream, rest)
+        ids = np.concatenate([stream.read(step * n, n) for stream, n in draws if n])
+        labels = self.labels[ids].astype(np.int32)
+        if self.labeled:
+            labels[self.labeled :] = UNLABELED
+        # Labelled rows stand together, one place later at each step, so that `deal` spreads them
+        # evenly over the replicas, and in rotation if they are fewer.
+        order = np.roll(np.argsort(labels == UNLABELED, kind="stable"), step)
+        return self.inputs[ids[order]], labels[order], ids[order]
+
+    def dataset(self, start: int, stop: int) -> tf.data.Dataset:
+        """The batches of steps `start` to `stop`."""
+        shapes = (self.size, *self.inputs.shape[1:]), (self.size,), (self.size,)
+        dtypes = tf.as_dtype(self.inputs.dtype), tf.int32, tf.int32
+
+        def read(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            batch = tf.numpy_function(self.at, [step], dtypes, stateful=False)
+            return tuple(map(tf.ensure_shape, batch, shapes))
+
+        return tf.data.Dataset.range(start, stop).map(read).prefetch(4)
+
+
+def deal(batches: tf.data.Dataset, strategy: tf.distribute.Strategy) -> Any:
+    """Deal each batch's rows out to the replicas like cards.
+
+    Left to itself, TensorFlow cuts contiguous slices: one replica would get every label, and a
+    short batch would leave another with no rows, which turns batch norm's weights into NaN.
+    """
+    replicas = strategy.num_replicas_in_sync
+    if replicas == 1:
+        return batches
+
+    def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        local = replicas // context.num_input_pipelines
+        mine = tf.data.Dataset.range(local).map(lambda i: i + local * context.input_pipeline_id)
+
+        def hands(*batch: tf.Tensor) -> tf.data.Dataset:
+            return mine.map(lambda replica: tuple(part[replica::replicas] for part in batch))
+
+        return batches.filter(lambda *batch: tf.shape(batch[0])[0] >= replicas).flat_map(hands)
+
+    return strategy.distribute_datasets_from_function(for_worker)

@@ -1,0 +1,125 @@
+"""Which files a folder or a table holds, and under which labels. Nothing is decoded here."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from mean_teacher_tf.data import pictures, tables
+from mean_teacher_tf.errors import UserError
+
+Entry = tuple[str, str]  # an absolute path, and a label or ""
+
+_SPLITS = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+    "unlabeled": ("unlabeled", "unlabelled"),
+}
+_SPLIT_OF = {alias: split for split, aliases in _SPLITS.items() for alias in aliases}
+# Formats that are plainly pictures but are not read: they are reported, not passed over.
+_OTHER_PICTURES = {".avif", ".jxl", ".jp2", ".svg", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
+
+
+def class_key(label: str) -> str:
+    """Names that differ only in case, surrounding spaces or Unicode form are one class."""
+    return unicodedata.normalize("NFC", label.strip().casefold())
+
+
+def class_names(labels: Iterable[str]) -> tuple[str, ...]:
+    """One spelling for each class, in an order that does not depend on the spelling."""
+    spellings = {class_key(label): label.strip() for label in sorted(set(labels)) if label.strip()}
+    for name in spellings.values():
+        if any(unicodedata.category(character) == "Cs" for character in name):
+            raise UserError(f"The class folder {name!r} has a name that is not UTF-8. Rename it.")
+    return tuple(unicodedata.normalize("NFC", spellings[key]) for key in sorted(spellings))
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
+
+
+def _is_picture(name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()
+    return _visible(name) and (suffix in pictures.SUFFIXES or suffix in _OTHER_PICTURES)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(child for child in folder.iterdir() if _visible(child.name) and child.is_dir())
+
+
+def _walk(root: Path) -> list[str]:
+    """Every image in a tree. Links are followed, each folder once."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    paths, seen = [], set()
+    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        real = os.path.realpath(folder)
+        folders[:] = [] if real in seen else sorted(filter(_visible, folders))
+        if real not in seen:
+            paths += [os.path.join(folder, name) for name in sorted(files) if _is_picture(name)]
+        seen.add(real)
+    return paths
+
+
+def _not_empty(entries: list[Entry], flag: str, source: Path) -> list[Entry]:
+    if not entries:
+        raise UserError(f"--{flag}={source} holds no images.")
+    return entries
+
+
+def unlabeled(source: Path, flag: str) -> list[Entry]:
+    """The images in a tree, in a table, or one image, without labels."""
+    if source.is_dir():
+        paths = _walk(source)
+    elif _is_picture(source.name):
+        paths = [str(source)]
+    else:
+        paths = [path for path, _ in tables.read(source)]
+    return _not_empty([(path, "") for path in paths], flag, source)
+
+
+def labeled(source: Path, flag: str) -> list[Entry]:
+    """A table's rows, or a folder of class folders. Images beside those have no label."""
+    if not source.is_dir():
+        return _not_empty(tables.read(source), flag, source)
+    if _split_folders(source):
+        raise UserError(f"--{flag}={source} holds splits. Name the one to use, such as test/.")
+    entries = [(str(file), "") for file in sorted(source.iterdir()) if _is_picture(file.name)]
+    for folder in _subfolders(source):
+        label = "" if _SPLIT_OF.get(class_key(folder.name)) == "unlabeled" else folder.name
+        paths = _walk(folder)
+        if label and not paths and flag == "dataset":
+            raise UserError(f"The class folder {folder} holds no images. Fill it or remove it.")
+        entries += [(path, label) for path in paths]
+    return _not_empty(entries, flag, source)
+
+
+def _split_folders(root: Path) -> dict[Path, str | None]:
+    """Each subfolder's split, if `root` is laid out in splits and not in classes."""
+    splits = {folder: _SPLIT_OF.get(class_key(folder.name)) for folder in _subfolders(root)}
+    named = set(splits.values())
+    # A class may well be called train. A split stands beside another, or alone.
+    return (
+        splits if "train" in named and (named & {"test", "validation"} or None not in named) else {}
+    )
+
+
+def dataset(source: Path) -> dict[str, list[Entry]]:
+    """The entries of --dataset, by split: train, and perhaps validation and test."""
+    folders = _split_folders(source) if source.is_dir() else {}
+    if not folders:
+        return {"train": labeled(source, "dataset")}
+    splits: dict[str, list[Entry]] = {}
+    for folder, split in folders.items():
+        if split is None:
+            if _walk(folder):
+                raise UserError(f"{folder} holds images but is no split. Move it out of {source}.")
+        elif split == "unlabeled":
+            splits.setdefault("train", []).extend((path, "") for path in _walk(folder))
+        else:
+            entries = labeled(folder, "dataset" if split == "train" else split)
+            splits.setdefault(split, []).extend(entries)
+    return splits

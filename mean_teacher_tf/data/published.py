@@ -1,0 +1,157 @@
+"""Published data sets: scikit-learn's digits, and TFDS's image classification sets."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import requests
+from PIL import Image
+
+from mean_teacher_tf import atomic, console
+from mean_teacher_tf.data import cache, pictures
+from mean_teacher_tf.data.examples import Data, Examples, digest
+from mean_teacher_tf.errors import UserError
+
+DEFAULT_SIZE = 32
+
+
+def _fitted(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if image.shape == shape:
+        return image
+    picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
+    return np.asarray(pictures.fit(picture, shape)).reshape(shape)
+
+
+def digits(size: int | None) -> Data:
+    """1,797 handwritten digits, enlarged from 8x8. The same 500 are always the test set."""
+    from sklearn.datasets import load_digits
+
+    source, shape = load_digits(), (size or 16, size or 16, 1)
+    small = np.round(source.images[..., None] * 255 / 16).astype(np.uint8)
+    images = np.stack([_fitted(image, shape) for image in small])
+    examples = Examples.from_arrays(images, source.target)
+    order = np.random.RandomState(0).permutation(len(examples))
+    train, test = examples.take(order[500:]), examples.take(order[:500])
+    return Data(tuple("0123456789"), train, examples.take([]), test)
+
+
+def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
+    builder = _builder(name, data_dir)
+    image_key, label_key = _keys(builder, name)
+    if not builder.is_prepared():
+        _download(builder, name)
+        builder = _builder(name, data_dir)  # class names and sizes are known only now
+    features, splits = builder.info.features, builder.info.splits
+    if "train" not in splits:
+        raise UserError(f"--dataset={name} has no train split.")
+    height, width, channels = features[image_key].shape
+    size = size or (min(height, DEFAULT_SIZE) if height and height == width else DEFAULT_SIZE)
+    shape = (size, size, 1 if channels == 1 else 3)
+
+    def read(split: str) -> Examples:
+        return _read_split(builder, split, image_key, label_key, shape)
+
+    def scored(*names: str) -> list[Examples]:
+        sets = [read(split) for split in names if split in splits]
+        return [each.take(each.labeled) for each in sets if each.labeled.any()]
+
+    train = read("train")
+    for split in ("unlabelled", "unlabeled"):
+        if split in splits:
+            train += read(split)
+    # Where the test split's labels are secret, the validation split stands in for it.
+    held_out = [train.take([])] * 2 + scored("validation", "test")
+    return Data(tuple(features[label_key].names), train, *held_out[-2:])
+
+
+def _builder(name: str, data_dir: str) -> Any:
+    os.environ.setdefault("NO_GCE_CHECK", "true")
+    import tensorflow_datasets as tfds
+
+    # Look nothing up in Google Cloud Storage, for either stock or community data sets.
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
+    unknown = f"--dataset={name} is not a folder, a table, or a data set that TFDS knows."
+    if name.partition(":")[2][:1].isalpha():  # namespace:name
+        raise UserError(unknown)
+    try:
+        return tfds.builder(name, data_dir=data_dir or os.getenv("TFDS_DATA_DIR"))
+    except (tfds.core.registered.DatasetNotFoundError, ValueError, AssertionError) as error:
+        raise UserError(unknown) from error
+
+
+def _keys(builder: Any, name: str) -> tuple[str, str]:
+    """The names of the image and the label among the builder's features."""
+    import tensorflow_datasets as tfds
+
+    features = builder.info.features
+    for image, label in (builder.info.supervised_keys or ())[:2] or ("", ""), ("image", "label"):
+        if (
+            all(isinstance(key, str) and key in features for key in (image, label))
+            and isinstance(features[image], tfds.features.Image)
+            and features[image].np_dtype == np.uint8
+            and isinstance(features[label], tfds.features.ClassLabel)
+        ):
+            return image, label
+    raise UserError(f"--dataset={name} is not an image classification set.")
+
+
+def _download(builder: Any, name: str) -> None:
+    import tensorflow_datasets as tfds
+
+    advice = (
+        f"--dataset={name} is not prepared in {builder.data_dir_root}, and {{}}. "
+        "Point --data_dir at a prepared copy, or run once with a network."
+    )
+    manual = Path(builder.data_dir_root, "downloads", "manual")
+    missing = [url for url in builder.url_infos if not (manual / url.rsplit("/")[-1]).exists()]
+    if missing and missing[0].startswith("http"):
+        try:  # TFDS itself would retry for minutes
+            requests.head(missing[0], timeout=5)
+        except requests.RequestException:
+            host = urlsplit(missing[0]).hostname
+            raise UserError(advice.format(f"{host} cannot be reached")) from None
+    console.say("Download", f"{name}, once, into {builder.data_dir_root}")
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # its progress bars use stderr
+            builder.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+            )
+    except Exception as error:  # each builder fails in its own way
+        reason = " ".join(str(error).split())[:300]
+        raise UserError(advice.format(f"TFDS could not prepare it ({reason})")) from error
+
+
+def _read_split(
+    builder: Any, split: str, image_key: str, label_key: str, shape: tuple[int, ...]
+) -> Examples:
+    """One split in TFDS's own order, from the cache."""
+    info = Path(builder.data_dir, "dataset_info.json")
+    stamp = digest(repr((str(info), info.exists() and info.stat().st_mtime_ns)).encode())
+    store = cache.Store(f"{builder.name}-{split}-{stamp:016x}", shape, np.uint8)
+    count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npy"
+
+    def column(key: str) -> Any:
+        import tensorflow_datasets as tfds
+
+        only = tfds.decode.PartialDecoding({key: True})
+        config = tfds.ReadConfig(try_autocache=False)
+        dataset = builder.as_dataset(split, decoders=only, read_config=config)
+        return dataset.map(lambda example: example[key])
+
+    def decode(todo: np.ndarray) -> Iterator[np.ndarray]:
+        images = column(image_key).skip(count - len(todo))  # rows are stored in order
+        batches = images.batch(256 if images.element_spec.shape.is_fully_defined() else 1)
+        return (_fitted(image, shape) for batch in batches.as_numpy_iterator() for image in batch)
+
+    images, digests = store.read(store.fill(np.arange(count, dtype=np.uint64), decode, "Decoding"))
+    if not labels_file.exists():
+        labels = np.concatenate(list(column(label_key).batch(4096).as_numpy_iterator()))
+        with atomic.writing(labels_file) as partial:
+            np.save(partial, labels.astype(np.int32))
+    return Examples(images, np.load(labels_file), digests, np.arange(count))

@@ -1,0 +1,19 @@
+"""Six convolutions in three stages: small enough to train on a CPU in a minute or two."""
+
+import keras
+
+from mean_teacher_tf.networks.layers import ConvBlock
+
+
+def layers(classes: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
+    return [
+        ConvBlock(width, momentum, name="conv1a"),
+        ConvBlock(width, momentum, pool=True, name="conv1b"),
+        ConvBlock(2 * width, momentum, name="conv2a"),
+        ConvBlock(2 * width, momentum, pool=True, name="conv2b"),
+        ConvBlock(4 * width, momentum, name="conv3a"),
+        ConvBlock(4 * width, momentum, name="conv3b"),
+        keras.layers.GlobalAveragePooling2D(dtype="float32"),
+        keras.layers.Dropout(dropout, dtype="float32"),
+        keras.layers.Dense(classes, dtype="float32", name="logits"),
+    ]

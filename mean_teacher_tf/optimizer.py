@@ -1,0 +1,50 @@
+"""Adam with the paper's schedules for the learning rate and both betas."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from mean_teacher_tf import schedules
+
+
+@dataclass(frozen=True)
+class AdamSchedule(keras.optimizers.schedules.LearningRateSchedule):
+    """Adam's three rates as functions of t. Lengths are in steps."""
+
+    peak: float
+    steps: int
+    lr_rampup: int = 0
+    lr_rampdown: int = 0
+    shape: str = "gaussian"
+    beta1_end: float = 0.9
+    beta2_rampup: float = 0.999
+    rampup: int = 0
+
+    def __call__(self, t: tf.Tensor) -> tf.Tensor:
+        return self.peak * schedules.up(t, self.lr_rampup, self.shape) * self._down(t)
+
+    def betas(self, t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        beta1 = self.beta1_end + (0.9 - self.beta1_end) * self._down(t)
+        return beta1, tf.where(t < self.rampup, self.beta2_rampup, 0.999)
+
+    def _down(self, t: tf.Tensor) -> tf.Tensor:
+        return schedules.down(t, self.lr_rampdown, self.steps, self.shape)
+
+
+class ScheduledAdam(keras.optimizers.Adam):
+    """Keras's Adam takes its betas as numbers, fixed when traced; here they follow the step."""
+
+    def __init__(self, schedule: AdamSchedule, weight_decay: float = 0.0) -> None:
+        super().__init__(schedule, epsilon=1e-8, weight_decay=weight_decay or None, name="adam")
+        self.schedule = schedule
+        self.exclude_from_weight_decay(var_names=["bias", "gain", "beta", "gamma"])
+
+    def apply(self, grads: list[tf.Tensor], trainable_variables: Any = None) -> None:
+        fixed = self.beta_1, self.beta_2
+        self.beta_1, self.beta_2 = self.schedule.betas(tf.convert_to_tensor(self.iterations))
+        try:
+            super().apply(grads, trainable_variables)
+        finally:
+            self.beta_1, self.beta_2 = fixed

@@ -1,0 +1,1 @@
+"""The teacher as a SavedModel for TF Serving."""

@@ -1,0 +1,118 @@
+"""Did the unlabelled images help? A run is compared with its labels-only twin, image by image."""
+
+import dataclasses
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from mean_teacher_tf import console, folds, inputs, recipes, report, training
+from mean_teacher_tf.config import Config
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.evaluation import Scores
+from mean_teacher_tf.run import Run
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The teacher's error minus the twin's, and the 95% interval of that difference."""
+
+    difference: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, wrong: np.ndarray, twin_wrong: np.ndarray) -> "Comparison":
+        """Agresti and Min's interval for paired proportions, which holds for few images too."""
+        worse, better = int((wrong & ~twin_wrong).sum()), int((twin_wrong & ~wrong).sum())
+        n = len(wrong) + 2
+        margin = 1.96 * math.sqrt(worse + better + 1 - (worse - better) ** 2 / n) / n
+        centre = (worse - better) / n
+        return cls((worse - better) / len(wrong), max(centre - margin, -1), min(centre + margin, 1))
+
+    @property
+    def word(self) -> str:
+        return "helped" if self.high < 0 else "hurt" if self.low > 0 else "can't tell"
+
+
+def judge(config: Config, data: Data, run: Run) -> Run:
+    """Train what the comparison needs, report it, and return the run to ship."""
+    is_chief = training.place(config)[1].is_chief
+    compared = config.verdict and config.method != "supervised" and not data.train.labeled.all()
+    configs, runs = [config], [run]
+    if compared:
+        beside = config.run_dir and f"{os.path.abspath(config.run_dir)}-labels-only"
+        configs.append(dataclasses.replace(recipes.labels_only(config), run_dir=beside))
+        runs.append(training.train(configs[1], data, topic="Labels only"))
+
+    if data.held_out:
+        name = next(iter(data.held_out))
+        basis, trials = f"the {name} set", [(data, runs)]
+    else:
+        name, trials = "validation", _cross_validate(configs, data, run) if config.verdict else []
+        basis = "cross-validation" if config.frozen else "one held-out fold"
+    if not is_chief:
+        return run
+    if not trials:
+        console.say("Verdict", "none: there are no held-out labels to score. Give --test.")
+        return run
+
+    labels = np.concatenate([part.held_out[name].labels for part, _ in trials])
+    scores = [
+        Scores(np.concatenate([pair[i].probabilities(name) for _, pair in trials]), labels)
+        for i in range(len(runs))
+    ]
+    record = {"basis": basis, "images": len(labels), "error": scores[0].error}
+    lines = [f"Teacher's error: {scores[0].error:.1%}, by {basis} ({len(labels):,} images)."]
+    if not data.held_out:
+        lines.append("That estimate held labels out; the exported model was trained on them all.")
+    shipped = 0
+    if compared:
+        comparison = Comparison.of(scores[0].wrong, scores[1].wrong)
+        shipped = int(comparison.word == "hurt")
+        record |= {"verdict": comparison.word, "labels_only_error": scores[1].error}
+        record |= dataclasses.asdict(comparison)
+        lines.append(_sentence(comparison, scores[1].error))
+    elif config.verdict and config.method != "supervised":
+        lines.append("There are no unlabelled images, so there is nothing to compare.")
+    export = runs[shipped].export / "1"
+    lines.append(f"Ship the {'labels-only model' if shipped else 'teacher'}: {export}")
+
+    run.write("verdict.json", record | {"ship": os.path.relpath(export, run.path)})
+    report.write(run.path / "report.html", lines, scores[shipped], data.classes)
+    for i, line in enumerate(lines):
+        console.say("" if i else "Verdict", line)
+    report.say(scores[shipped], data.classes)
+    console.say("Report", str(run.path / "report.html"))
+    return runs[shipped]
+
+
+def _sentence(comparison: Comparison, twin_error: float) -> str:
+    outcome = {
+        "helped": "The unlabelled images helped",
+        "hurt": "The unlabelled images hurt",
+        "can't tell": "We can't tell whether the unlabelled images helped",
+    }[comparison.word]
+    difference, low, high = (f"{100 * value:+.1f}" for value in dataclasses.astuple(comparison))
+    return (
+        f"{outcome}: {difference} points against {twin_error:.1%} with labels only "
+        f"(95% interval {low} to {high})."
+    )
+
+
+def _cross_validate(configs: list[Config], data: Data, run: Run) -> list[tuple[Data, list[Run]]]:
+    """Each fold with its runs: every fold on cached features, where it is cheap, or else one."""
+    config = configs[0]
+    features = inputs.plain_features(config, data.train)[:] if config.frozen else None
+    parts = folds.make(data, features, config.seed)[: None if config.frozen else 1]
+
+    def trained(each: Config, number: int, part: Data) -> Run:
+        folder = run.path / "folds" / f"{number}-{each.method}"
+        topic = f"Fold {number}/{len(parts)}"
+        each = dataclasses.replace(each, run_dir=str(folder), eval_every=each.steps)
+        return training.train(each, part, save=False, topic=topic)
+
+    if parts:
+        console.say("Estimating", f"no held-out set: {len(parts) * len(configs)} runs on folds")
+    return [(p, [trained(each, n, p) for each in configs]) for n, p in enumerate(parts, 1)]
