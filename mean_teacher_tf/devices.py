@@ -103,7 +103,9 @@ def _mirrored(kind: str, replicas: int) -> tf.distribute.Strategy:
             raise UserError(
                 f"--replicas={replicas} must be set before TensorFlow is used."
             ) from None
-    return tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(replicas)])
+    # Logical CPUs share their memory, and their collective ops would clash between strategies.
+    summing = tf.distribute.ReductionToOneDevice() if kind == "CPU" else None
+    return tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(replicas)], summing)
 
 
 _multi_worker = functools.cache(tf.distribute.MultiWorkerMirroredStrategy)

@@ -1,9 +1,9 @@
 """The Keras side of the model: `compile`, `fit`, `evaluate` and `predict` made safe for it.
 
-The project's one use of a private Keras name is here.
+Every use of a private Keras name is here: `_compile_metrics` and `_maybe_symbolic_build`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -17,6 +17,8 @@ from mean_teacher_tf.ema import EMA
 
 class Trainer(keras.Model):
     """A student, its teacher and a step count. Calling it gives the teacher's probabilities."""
+
+    TRAINING_ONLY = ("classification_loss", "consistency_loss", "agreement")
 
     def __init__(self, network: keras.Model, teacher: keras.Model | None, seed: int) -> None:
         super().__init__(autocast=False)
@@ -59,6 +61,9 @@ class Trainer(keras.Model):
                 raise ValueError("mixed_float16 is not supported: use mixed_bfloat16 or float32.")
             if not self.optimizer.built:
                 self.optimizer.build(self.student.trainable_weights)
+            # Left to their first use, metrics would make variables in a step traced for replicas.
+            classes = getattr(self.student, "output_shape", (None, 2))[-1]
+            self._compile_metrics.build(tf.zeros(1), tf.zeros((1, classes)))
 
     def fit(
         self,
@@ -134,8 +139,6 @@ class Trainer(keras.Model):
         logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))
         return {name: logs[name] for name in logs if name not in self.TRAINING_ONLY}
 
-    TRAINING_ONLY = ("classification_loss", "consistency_loss", "agreement")
-
     def record(
         self,
         values: dict[str, tf.Tensor],
@@ -148,12 +151,31 @@ class Trainer(keras.Model):
             if metric.name in values:
                 metric.update_state(values[metric.name], weights)
         mask = tf.cast(labels >= 0, tf.float32)
-        logs = self.compute_metrics(
-            None, tf.maximum(labels, 0), tf.nn.softmax(teacher_logits), mask
-        )
-        if isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy):
-            return {name: value[None] for name, value in logs.items()}  # Keras reduces axis 0
-        return logs
+        probabilities = tf.nn.softmax(teacher_logits)
+        return self.compute_metrics(None, tf.maximum(labels, 0), probabilities, mask)
+
+    def make_train_function(self, force: bool = False) -> None:
+        if self.train_function is None or force:
+            self.train_function = self._on_every_replica(self.train_step)
+
+    def make_test_function(self, force: bool = False) -> None:
+        if self.test_function is None or force:
+            self.test_function = self._on_every_replica(self.test_step)
+
+    def _on_every_replica(self, step: Callable) -> Callable[[Iterator], dict[str, tf.Tensor]]:
+        """Run `step` on the next batch, and average its logs.
+
+        Keras's own wrapper fails on several workers, and on batches whose size is not static.
+        """
+        strategy = self.distribute_strategy
+
+        def run(batch: Any) -> dict[str, tf.Tensor]:
+            logs = strategy.run(step, (batch,))
+            return {name: strategy.reduce("MEAN", value, None) for name, value in logs.items()}
+
+        if not self.run_eagerly:
+            run = tf.function(run, reduce_retracing=True, autograph=False)
+        return lambda batches: run(next(batches))
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         """All is built already. Keras's own build step eats a batch, and fails on workers."""

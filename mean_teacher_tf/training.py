@@ -2,6 +2,7 @@
 
 import dataclasses
 import platform
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -27,13 +28,19 @@ from mean_teacher_tf.serving import export
 
 
 def train(
-    config: Config, data: Data | None = None, *, save: bool = True, topic: str = "Training"
+    config: Config,
+    data: Data | None = None,
+    *,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    save: bool = True,
+    topic: str = "Training",
 ) -> Run:
     """Train, evaluate and export, or carry on where the same call stopped.
 
     Args:
         config: the recipe, from `resolve`.
         data: what to train on, if not what the recipe's flags name.
+        callbacks: further Keras callbacks, which run last.
         save: whether to write teacher.keras and the SavedModel.
         topic: the label of the progress bar.
     """
@@ -54,7 +61,7 @@ def train(
         if board:
             stack.callback(board.close)
         if clock.step < config.steps:
-            _fit(config, data, parts, run, hardware, clock, board, topic)
+            _fit(config, data, parts, run, hardware, clock, board, topic, callbacks)
         if board:
             errors = _evaluate(data, parts, run, board, clock.step)
             if save:
@@ -95,6 +102,7 @@ def _fit(
     clock: Clock,
     board: Board | None,
     topic: str,
+    extra: Sequence[keras.callbacks.Callback],
 ) -> None:
     def save(arrays: checkpoints.Arrays) -> None:
         if board:
@@ -104,7 +112,7 @@ def _fit(
     bar = ProgressBar(clock, topic)
     checkpoint = Checkpoint(clock, config.checkpoint_every, hardware, save)
     monitor = Monitor(config, data, parts, clock, bar, board)
-    callbacks = [parts.ema, clock, FiniteLoss(clock), monitor, bar, checkpoint]
+    callbacks = [parts.ema, clock, FiniteLoss(clock), monitor, bar, checkpoint, *extra]
     if config.profile and board:
         callbacks.append(Profile(run.tensorboard))
     try:

@@ -42,7 +42,7 @@ class Monitor(keras.callbacks.Callback):
         self.schedules = tf.function(self._schedules, autograph=False)
 
         # Samples are sized so that evaluating costs a few percent of the steps in between.
-        most = max(200, config.eval_every * config.batch_size // 25)
+        most = max(200, config.eval_every * config.batch_size // 40)
 
         def sample(examples: Examples, size: int) -> Examples:
             return examples.take(spread(len(examples), size))
@@ -50,7 +50,7 @@ class Monitor(keras.callbacks.Callback):
         train = data.train
         self.name, judged = next(iter(data.held_out.items()), ("train", train.take(train.labeled)))
         self.judged = sample(judged, most)
-        self.unlabeled = sample(train.take(~train.labeled), most // 2)
+        self.unlabeled = sample(train.take(~train.labeled), most // 4)
         self.rows = parts.inputs.plain(self.judged), parts.inputs.plain(self.unlabeled)
 
     def on_train_begin(self, logs: Any = None) -> None:

@@ -28,7 +28,7 @@ def class_key(label: str) -> str:
 
 def class_names(labels: Iterable[str]) -> tuple[str, ...]:
     """One spelling for each class, in an order that does not depend on the spelling."""
-    spellings = {class_key(label): label.strip() for label in sorted(set(labels)) if label.strip()}
+    spellings = {class_key(name): name for name in sorted(set(map(str.strip, labels))) if name}
     for name in spellings.values():
         if any(unicodedata.category(character) == "Cs" for character in name):
             raise UserError(f"The class folder {name!r} has a name that is not UTF-8. Rename it.")

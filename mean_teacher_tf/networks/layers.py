@@ -130,7 +130,9 @@ class ConvBlock(_Normalizing):
     With `identity`, the first output channels start as copies of the inputs.
     """
 
-    def __init__(self, *args: Any, pool: bool = False, identity: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, pool: bool = False, identity: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.pool, self.identity = pool, identity
 

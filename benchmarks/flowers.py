@@ -1,0 +1,76 @@
+"""Two experiments with the photos recipe, on class folders under ROOT/train and ROOT/test.
+
+python -m benchmarks.flowers suggest ROOT    10 labels, then 20 suggested or 20 random ones
+python -m benchmarks.flowers foreign ROOT    three classes, in a pool that is half foreign
+"""
+
+import dataclasses
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from mean_teacher_tf import recipes, resolve, suggest, train
+from mean_teacher_tf.config import Config
+from mean_teacher_tf.data import sources, split, tables
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.run import Run
+
+
+def error(config: Config, folder: Path, data: Data | None = None, save: bool = False) -> float:
+    run = train(dataclasses.replace(config, run_dir=str(folder)), data, save=save)
+    return run.result()["test_error"]
+
+
+def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
+    config = resolve(dataset=root, labels=10, seed=seed)
+    errors = {"10 labels": error(config, folder / "first", save=True)}
+    pool = sources.load(config).train
+    picks = {
+        "suggested": suggest.following(Run(folder / "first"), None, 20, [])["path"],
+        "random": np.random.default_rng(seed).choice(pool.names[~pool.labeled], 20, replace=False),
+    }
+    for name, paths in picks.items():
+        table = folder / f"{name}.csv"
+        tables.write(table, ("path", "label"), [(path, Path(path).parent.name) for path in paths])
+        errors[name] = error(dataclasses.replace(config, extra_labels=(str(table),)), folder / name)
+    return errors
+
+
+def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
+    """Each seed has three other classes, with four labels each."""
+    config = resolve(dataset=root, seed=seed)
+    full, random = sources.load(config), np.random.default_rng(seed)
+    kept = np.sort((2 * seed + np.arange(3)) % len(full.classes))
+    renumber = np.full(len(full.classes) + 1, -1)
+    renumber[kept] = range(3)
+    pool, test = (each.relabeled(renumber[each.labels]) for each in (full.train, full.test))
+    sides = [random.permutation(np.flatnonzero(side)) for side in (pool.labeled, ~pool.labeled)]
+    half = min(map(len, sides))
+    classes = tuple(full.classes[label] for label in kept)
+    pool = split.keep_labels(
+        pool.take(np.concatenate([side[:half] for side in sides])), 12, classes, seed
+    )
+    data = Data(classes, pool, test.take([]), test.take(test.labeled))
+    return {
+        "mean teacher": error(config, folder / "teacher", data),
+        "labels only": error(recipes.labels_only(config), folder / "twin", data),
+    }
+
+
+def main() -> None:
+    experiments = {"suggest": (suggested_or_random, 5), "foreign": (foreign_pool, 3)}
+    if len(sys.argv) != 3 or sys.argv[1] not in experiments:
+        sys.exit(__doc__)
+    (experiment, seeds), results = experiments[sys.argv[1]], []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(experiment(sys.argv[2], seed, Path(folder)))
+    for name in results[0]:
+        errors = [result[name] for result in results]
+        print(f"{name:14} mean {np.mean(errors):.1%}:", *(f"{each:.1%}" for each in errors))
+
+
+if __name__ == "__main__":
+    main()

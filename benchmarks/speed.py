@@ -1,0 +1,124 @@
+"""Time the real training loop, in turns with its own bare step and with PyTorch.
+
+    python -m benchmarks.speed --torch_python=.venv-torch/bin/python     ConvNet-13
+    python -m benchmarks.speed --preset=small                            overhead only
+
+It needs CIFAR-10. Taking turns gives every contestant the same noisy machine.
+"""
+
+import argparse
+import collections
+import dataclasses
+import resource
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf import resolve, train
+from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.batches import Batches
+
+GFLOP_PER_STEP = 585  # as direct convolutions; Winograd's method does fewer
+TORCH_MODES = ("float32", "float32 compiled", "bfloat16", "bfloat16 compiled")
+LOOP, BARE = "ours, whole loop", "ours, bare step"
+
+
+def seconds(function: Callable[[], Any], times: int) -> float:
+    started = time.perf_counter()
+    for _ in range(times):
+        function()
+    return (time.perf_counter() - started) / times
+
+
+class Turns(keras.callbacks.Callback):
+    """Every `length` steps, notes the loop's time and lets the others have a turn."""
+
+    def __init__(self, length: int, batch: Any, rivals: dict[str, subprocess.Popen]) -> None:
+        super().__init__()
+        self.length, self.batch, self.rivals = length, tuple(map(tf.constant, batch)), rivals
+        self.times: dict[str, list[float]] = collections.defaultdict(list)
+        self.peaks: dict[str, float] = {}
+        self.started = 0.0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        model = self.model
+        self.bare = tf.function(
+            lambda: model.distribute_strategy.run(model.train_step, (self.batch,)), autograph=False
+        )
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if (batch + 1) % self.length:
+            return
+        self.times[LOOP].append((time.perf_counter() - self.started) / self.length)
+        self.times[BARE].append(seconds(self.bare, min(self.length, 50)))
+        for name, rival in self.rivals.items():
+            assert rival.stdin and rival.stdout
+            print(2, file=rival.stdin, flush=True)
+            time_taken, self.peaks[name] = map(float, rival.stdout.readline().split())
+            self.times[name].append(time_taken)
+        self.started = time.perf_counter()
+
+
+def matrix_product_rate() -> float:
+    matrix = tf.random.normal((3072, 3072))
+    return 2 * 3072**3 / 1e9 / min(seconds(lambda: matrix @ matrix, 1) for _ in range(5))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", default="cifar10", choices=["cifar10", "small"])
+    parser.add_argument("--torch_python", help="a Python that has torch==2.13.0")
+    arguments = parser.parse_args()
+    paper = arguments.preset == "cifar10"
+    config = resolve(preset=arguments.preset, dataset="cifar10", labels=4000)
+    length = 4 if paper else 500
+    if paper:  # the last turn holds one evaluation and one checkpoint, sized for 500 steps
+        config = dataclasses.replace(config, steps=7 * length, log_every=length, eval_every=500)
+    data = sources.load(config)
+    data = dataclasses.replace(data, test=data.test.take(range(1250 if paper else 10_000)))
+    batches = Batches(data.train.images, data.train.labels, config.batch_size)
+
+    script = Path(__file__).with_name("torch_step.py")
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    rivals = {
+        f"PyTorch {mode}": subprocess.Popen([arguments.torch_python, script, mode], **pipes)
+        for mode in (TORCH_MODES if paper and arguments.torch_python else ())
+    }
+    turns = Turns(length, batches.at(0), rivals)
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(
+            dataclasses.replace(config, run_dir=folder), data, callbacks=[turns], save=False
+        )
+        print(run.result()["hardware"])
+    for rival in rivals.values():
+        rival.communicate()
+
+    medians = {name: statistics.median(times[1:]) for name, times in turns.times.items()}
+    if paper:
+        *ordinary, last = turns.times[LOOP][1:]
+        medians[LOOP] = statistics.median(ordinary) + (last - np.median(ordinary)) * length / 500
+    else:  # evaluations and plots fall in some turns only
+        medians[LOOP] = statistics.mean(turns.times[LOOP][1:])
+    own_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"{'':28}{'s/step':>9}{'vs loop':>9}{'peak GB':>9}{'GFLOP/s' * paper:>9}")
+    for name, median in medians.items():
+        rate = f"{GFLOP_PER_STEP / median:9.0f}" * paper
+        peak = turns.peaks.get(name, own_peak) / 1e9
+        print(f"{name:28}{median:9.4f}{median / medians[LOOP]:9.2f}{peak:9.1f}{rate}")
+    print(f"The loop adds {medians[LOOP] / medians[BARE] - 1:.1%} to the bare step.")
+    print(f"Float32 matrix products: {matrix_product_rate():.0f} GFLOP/s")
+    inputs = batches.dataset(0, 2000)
+    rate = 2000 * batches.size / seconds(lambda: collections.deque(inputs, maxlen=1), 1)
+    print(f"Input pipeline alone: {rate:,.0f} images/s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+import os
+import tempfile
+
+# Before TensorFlow loads. Child processes inherit these.
+os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
+os.environ.pop("TF_CONFIG", None)
+CACHE = tempfile.TemporaryDirectory()
+os.environ["MEAN_TEACHER_CACHE"] = CACHE.name
+
+import hypothesis
+import pytest
+import tensorflow as tf
+
+from mean_teacher_tf.commands import main
+
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
+)
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=30, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns what it printed."""
+
+    def run(*arguments):
+        status = main([str(each) for each in arguments])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return output.out + output.err
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs a command that must fail with one line, and returns the line."""
+
+    def run(*arguments):
+        assert main([str(each) for each in arguments]) == 1
+        (line,) = [each for each in capsys.readouterr().err.splitlines() if each[:7] != "Warning"]
+        return line
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A tiny keras-hub preset with random weights, as a local folder."""
+    import keras
+    import keras_hub
+
+    keras.utils.set_random_seed(0)
+    folder = tmp_path_factory.mktemp("backbone")
+    keras_hub.models.ResNetBackbone(
+        input_conv_filters=[64],
+        input_conv_kernel_sizes=[3],
+        stackwise_num_filters=[64],
+        stackwise_num_blocks=[1],
+        stackwise_num_strides=[1],
+        block_type="basic_block",
+    ).save_to_preset(str(folder))
+    return folder

@@ -1,0 +1,84 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from mean_teacher_tf import devices
+
+ROOT = Path(__file__).parent.parent
+TINY = (
+    "--network=compact",
+    "--width=4",
+    "--image_size=8",
+    "--batch_size=16",
+    "--precision=float32",
+)
+COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
+
+
+def photo(path, colour, seed):
+    """A blotchy picture of one colour, unlike that of any other seed."""
+    blotches = np.random.default_rng(seed).normal(COLOURS[colour], 30, (6, 8, 3))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((40, 30)).save(path)
+    return path
+
+
+def class_folders(root, each, start=0, colours=tuple(COLOURS)):
+    for i, colour in enumerate(colours):
+        for number in range(start, start + each):
+            photo(Path(root, colour, f"{colour}{number}.png"), colour, [i, number])
+    return Path(root)
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def importing_the_checkout():
+    return os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+def start_training(*flags, **options):
+    command = [sys.executable, ROOT / "train.py", *flags]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, **pipes, **options)
+
+
+def last_checkpoint(run_dir):
+    with np.load(max(Path(run_dir, "checkpoints").glob("step-*.npz"))) as arrays:
+        return {name: array for name, array in arrays.items() if name != "timed"}
+
+
+def assert_same_state(first_dir, second_dir):
+    first, second = last_checkpoint(first_dir), last_checkpoint(second_dir)
+    assert first.keys() == second.keys()
+    for name in first:
+        assert first[name].tobytes() == second[name].tobytes(), name
+
+
+def events(folder):
+    """{tag: [(step, value), ...]} for one TensorBoard run, in the order written."""
+    found = {}
+    for file in sorted(Path(folder).glob("events.out.tfevents.*")):
+        for record in tf.data.TFRecordDataset(str(file)).as_numpy_iterator():
+            event = tf.compat.v1.Event.FromString(record)
+            for value in event.summary.value:
+                content = tf.make_ndarray(value.tensor) if value.tensor.dtype else None
+                found.setdefault(value.tag, []).append((event.step, content))
+    return found
+
+
+def mirrored(replicas):
+    return devices.find(replicas, replicas).strategy
+
+
+def softmax(logits):
+    exp = np.exp(logits - logits.max(-1, keepdims=True))
+    return exp / exp.sum(-1, keepdims=True)

@@ -1,0 +1,109 @@
+"""Recipes, and what the command line says to bad flags."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mean_teacher_tf import recipes
+from mean_teacher_tf.commands import COMMANDS
+from mean_teacher_tf.commands.train import read_config
+from mean_teacher_tf.config import FIELDS, Config, read_flagfile
+from tests.helpers import ROOT
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", {"preset": "digits", "labels": 50, "flip": False}),
+        ("--labels=all", {"labels": None}),
+        ("--dataset=cifar10 --labels=1000", {"consistency_weight": 2, "labeled_per_batch": 0}),
+        ("--dataset=cifar10 --labels=4000", {"consistency_weight": 8, "steps": 150_000}),
+        ("--dataset=cifar10 --labels=250", {"labeled_per_batch": 50}),
+        ("--dataset=cifar10", {"labels": None, "consistency_weight": 100}),
+        (
+            "--dataset=cifar10 --labels=4000 --method=supervised",
+            {"steps": 30_000, "labeled_per_batch": 100, "ema_decay": 0.999, "bn_momentum": 0.999},
+        ),
+        ("--dataset=svhn --labels=250", {"labeled_per_batch": 1, "flip": False, "steps": 180_000}),
+        ("--dataset=svhn --labels=250 --method=supervised", {"steps": 40_000, "lr_rampdown": 0.25}),
+        ("--dataset=svhn_cropped", {"consistency_weight": 100, "consistency_rows": "all"}),
+        ("--dataset=mnist", {"preset": "small", "flip": False}),
+        ("--dataset=fashion_mnist", {"preset": "small", "flip": True}),
+        ("--dataset=mnist --preset=digits", {"labels": None}),
+        ("--dataset=.", {"preset": "photos", "frozen": True}),
+        ("--dataset=. --finetune", {"preset": "photos_finetune", "frozen": False}),
+        ("--preset=cifar10_fast", {"dataset": "cifar10", "labels": 4000}),
+        ("--noflip --noise=0 --preset=cifar10", {"flip": False, "noise": 0}),
+        ("--batch_size=8", {"labeled_per_batch": 2}),
+        ("--dataset=cifar10 --steps=1500", {"ema_decay": 0.99, "bn_momentum": 0.9}),
+        ("--dataset=cifar10 --steps=1500 --ema_decay=0.9999", {"ema_decay": 0.9999}),
+    ],
+)
+def test_recipes(flags, expected):
+    config = read_config(flags.split())
+    assert {name: getattr(config, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("preset", recipes.preset_names())
+@pytest.mark.parametrize("method", ["mean_teacher", "supervised"])
+def test_config_flags_gives_the_same_recipe_again(preset, method):
+    Path("a b=#c").mkdir()
+    flags = [f"--preset={preset}", f"--method={method}", "--steps=77", "--dataset=a b=#c"]
+    config = read_config([*flags, "--extra_labels=.", "--extra_labels=.."])
+    Path("config.flags").write_text(config.to_flagfile())
+    assert read_config(["--flagfile=config.flags"]) == config
+    assert Config(**read_flagfile(config.to_flagfile())) == config
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--lables=50", "--lables is not a flag. Did you mean --labels?"),
+        ("cifar10", "cifar10 is not a flag"),
+        ("--preset=huge", "--preset=huge must be one of cifar10,"),
+        ("--preset=small", "needs a --dataset"),
+        ("--method=magic", "--method=magic must be one of"),
+        ("--steps=0", "--steps=0 must be"),
+        ("--steps=ten", "--steps=ten must be"),
+        ("--steps=", "--steps= must be"),
+        ("--learning_rate=nan", "--learning_rate=nan must be"),
+        ("--dropout=1", "--dropout=1.0 must be"),
+        ("--flip=maybe", "--flip=maybe"),
+        ("--labels=0", "--labels=0 must be"),
+        ("--labels=55", "try 50 or 60"),
+        ("--labels=5000", "--labels=5000 is more than the 1,297"),
+        ("--labels=1290", "needs 129 images of each class"),
+        ("--validation=1297", "--validation=1297 leaves none"),
+        ("--labeled_per_batch=65", "exceeds --batch_size=64"),
+        ("--replicas=3", "these do: 1, 2, 4, 8, 16."),
+        ("--dataset=./nowhere", "--dataset=./nowhere: no such"),
+        ("--dataset=cifar11", "--dataset=cifar11 is not a folder"),
+        ("--dataset=huggingface:mnist", "is not a folder"),
+        ("--dataset=imdb_reviews", "not an image classification set"),
+        ("--unlabeled=nowhere", "--unlabeled=nowhere: no such"),
+        ("--flagfile=nowhere", "nowhere"),
+    ],
+)
+def test_bad_flags_get_one_line_before_anything_is_written(refused, flags, words):
+    assert words in refused("train", *flags.split())
+    assert not Path("runs").exists()
+
+
+def test_help_does_not_import_tensorflow():
+    program = f"""
+import contextlib, sys
+from mean_teacher_tf.commands import main
+for command in {list(COMMANDS)}:
+    with contextlib.suppress(SystemExit):
+        main([command, "--help"])
+assert not {{"tensorflow", "keras"}} & set(sys.modules)
+"""
+    shown = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    assert all(name in shown for name in [*FIELDS, "--export_dir", "--count"])
+
+
+def test_the_reference_lists_every_flag():
+    page = (ROOT / "docs/training.md").read_text()
+    assert [name for name in FIELDS if f"`--{name}`" not in page] == []
