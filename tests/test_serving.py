@@ -53,6 +53,9 @@ def half_clear(image):
 
 CLEAR, ON_WHITE = half_clear(SCENE)
 DEEP = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
+FOUR_COLOURS = SCENE.quantize(4)
+FOUR_ON_WHITE = FOUR_COLOURS.copy()
+FOUR_ON_WHITE.putpalette([255, 255, 255, *FOUR_COLOURS.getpalette()[3:]])
 # file name: (what is saved, how, what it shows)
 FORMS = {
     "plain.JPG": (SCENE, {}, SCENE),
@@ -71,6 +74,10 @@ FORMS = {
     "palette-alpha.png": (CLEAR.quantize(method=2), {}, half_clear(CLEAR.quantize(method=2))[1]),
     "grey-alpha.png": (CLEAR.convert("LA"), {}, ON_WHITE.convert("L")),
     "bilevel.png": (GREY.convert("1"), {}, GREY.convert("1")),
+    "four-bit.png": (SCENE.quantize(16), {}, SCENE.quantize(16)),
+    "two-bit-alpha.png": (FOUR_COLOURS, {"transparency": 0}, FOUR_ON_WHITE),
+    "colour-key.png": (CLEAR.convert("RGB"), {"transparency": (0, 0, 0)}, ON_WHITE),
+    "grey-key.png": (CLEAR.convert("L"), {"transparency": 0}, ON_WHITE.convert("L")),
     "cmyk.tiff": (SCENE.convert("CMYK"), {}, SCENE),
     "animated.gif": (SCENE, {"save_all": True, "append_images": [GREY]}, SCENE),
 }
@@ -105,6 +112,17 @@ def test_training_predict_and_serving_see_the_same_picture(name, mirror, server)
     assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little
     assert (predicted == trained).all()
     assert np.abs(served - trained).mean() < 1 and np.abs(served - trained).max() <= 6
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA"])
+def test_sixteen_bits_in_every_channel(mode, server):
+    CLEAR.convert(mode).save("eight.png")
+    deep = np.asarray(CLEAR.convert(mode)).astype(np.uint16) * 257
+    tf.io.write_file("deep.png", tf.io.encode_png(deep))
+    expected = pictures.read("eight.png", SHAPE).ravel()
+    assert (pictures.read("deep.png", SHAPE).ravel() == expected).all()
+    served = server.run(image_bytes=[Path("deep.png").read_bytes()])["probabilities"][0]
+    assert np.abs(served - expected).max() <= 2
 
 
 def test_a_grey_model_sees_the_same_picture_too():

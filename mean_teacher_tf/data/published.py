@@ -109,7 +109,9 @@ def _download(builder: Any, name: str) -> None:
         "Point --data_dir at a prepared copy, or run once with a network."
     )
     manual = Path(builder.data_dir_root, "downloads", "manual")
-    missing = [url for url in builder.url_infos or () if not (manual / url.rsplit("/")[-1]).exists()]
+    missing = [
+        url for url in builder.url_infos or () if not (manual / url.rsplit("/")[-1]).exists()
+    ]
     if missing and missing[0].startswith("http"):
         try:  # TFDS itself would retry for minutes
             requests.head(missing[0], timeout=5)

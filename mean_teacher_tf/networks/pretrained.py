@@ -1,5 +1,6 @@
 """A pretrained keras-hub backbone as a feature extractor, and the head trained on it."""
 
+import contextlib
 import functools
 import hashlib
 from pathlib import Path
@@ -62,10 +63,11 @@ class Encoder(keras.layers.Layer):
 
 
 def load_encoder(preset: str, size: int) -> Encoder:
-    hub = _keras_hub()
+    hub, converter = _keras_hub(), None
     try:
         backbone = hub.models.Backbone.from_preset(preset, image_shape=(size, size, 3))
-        converter = hub.layers.ImageConverter.from_preset(preset)
+        with contextlib.suppress(FileNotFoundError):  # a preset need not state its scaling
+            converter = hub.layers.ImageConverter.from_preset(preset)
     except Exception as error:  # the hubs and their clients raise many kinds
         reason = str(error).strip().partition("\n")[0]
         raise UserError(

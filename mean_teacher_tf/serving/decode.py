@@ -69,16 +69,24 @@ def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
     image = tf.cast(tf.io.decode_png(contents, channels=4), tf.float32)
-    on_white = 255.0 + (image[..., :3] - 255.0) * (image[..., 3:] / 255.0)
+    # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
+    has_alpha = (_number(contents, 25, 1) >= 4) | (_chunk(contents, b"tRNS") != b"")
+    alpha = tf.where(has_alpha, image[..., 3:] / 255.0, 1.0)
+    on_white = 255.0 + (image[..., :3] - 255.0) * alpha
+    return tf.cast(tf.round(on_white), tf.uint8), _chunk(contents, b"eXIf")
+
+
+def _chunk(png: tf.Tensor, name: bytes) -> tf.Tensor:
+    """The content of the first chunk called `name`; empty if there is none."""
 
     def passed_over(at: tf.Tensor) -> tf.Tensor:
-        name = _cut(contents, at + 4, 4)
-        return (name != b"eXIf") & (name != b"")
+        found = _cut(png, at + 4, 4)
+        return (found != name) & (found != b"")
 
     (at,) = tf.while_loop(
-        passed_over, lambda at: [at + 12 + _number(contents, at, 4)], [tf.constant(8, tf.int64)]
+        passed_over, lambda at: [at + 12 + _number(png, at, 4)], [tf.constant(8, tf.int64)]
     )
-    return tf.cast(tf.round(on_white), tf.uint8), _cut(contents, at + 8, _number(contents, at, 4))
+    return _cut(png, at + 8, _number(png, at, 4))
 
 
 def _orientation(exif: tf.Tensor) -> tf.Tensor:
