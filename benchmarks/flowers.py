@@ -8,6 +8,7 @@ import dataclasses
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
     config = resolve(dataset=root, labels=10, seed=seed)
     errors = {"10 labels": error(config, folder / "first", save=True)}
     pool = sources.load(config).train
-    picks = {
+    picks: dict[str, Any] = {
         "suggested": suggest.following(Run(folder / "first"), None, 20, [])["path"],
         "random": np.random.default_rng(seed).choice(pool.names[~pool.labeled], 20, replace=False),
     }

@@ -65,7 +65,7 @@ def main() -> None:
     for count, (used, seconds) in zip(SIZES, results, strict=True):
         half, peak = max(used[: STEPS // 2]), max(used)
         print(
-            f"{count:>7,} images: {half:.0f} MB half-way, {peak:.0f} MB at the end, {seconds:.4f} s/step"
+            f"{count:>7,} images: {half:.0f} MB half-way, {peak:.0f} in all; {seconds:.4f} s/step"
         )
     (few, quick), (many, slow) = results
     print(f"memory {max(many) / max(few) - 1:+.1%}, time per step {slow / quick - 1:+.1%}")

@@ -40,15 +40,16 @@ def photos(folder: Path, count: int = 200) -> None:
     scene = Image.fromarray(random.integers(0, 256, (300, 400, 3), np.uint8)).resize((4032, 3024))
     grain = random.normal(0, 4, (3024, 4032, 1))
     jpeg = io.BytesIO()
-    Image.fromarray((scene + grain).clip(0, 255).astype(np.uint8)).save(jpeg, "JPEG", quality=88)
+    Image.fromarray((np.asarray(scene) + grain).clip(0, 255).astype(np.uint8)).save(
+        jpeg, "JPEG", quality=88
+    )
     paths = [folder / f"{i}.jpg" for i in range(count)]
     for path in paths:
         path.write_bytes(jpeg.getvalue())
     started = time.perf_counter()
     files.read([(str(path), "") for path in paths], (), (126, 126, 3), [])
-    print(
-        f"{count / (time.perf_counter() - started):.0f} a second, of {jpeg.tell() / 1e6:.1f} MB each"
-    )
+    rate = count / (time.perf_counter() - started)
+    print(f"{rate:.0f} a second, of {jpeg.tell() / 1e6:.1f} MB each")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ class Augment:
         zoom: the largest change of scale, as a share.
         noise: the deviation of Gaussian noise, added last.
         strong: give the student RandAugment and cutout too. Pixels must be in [0, 255].
-        standardize: applied after the colour operations and before everything else.
+        standardize: applied after the colour operations and before everything else. Like the
+            rest of a view, it is not applied by `evaluate` or `predict`.
     """
 
     flip: bool = False

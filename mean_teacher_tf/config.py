@@ -47,6 +47,7 @@ PATHS = Kind("a folder or a table", str)
 _TEXT = Kind("one line of text", str, lambda value: "\n" not in value)
 _AMOUNT = _real("a number, 0 or more", lambda value: 0 <= value < math.inf)
 _POSITIVE = _real("a number above 0", lambda value: 0 < value < math.inf)
+_RAMP = _real("a share of the run, from 0 to 10", lambda value: 0 <= value <= 10)
 _SHARE = _real("a number from 0 to 1", lambda value: 0 <= value <= 1)
 _RATE = _real("a number from 0 to below 1", lambda value: 0 <= value < 1)
 
@@ -114,7 +115,7 @@ class Config:
     balance_classes: bool = _flag(True, SWITCH, "Draw those rows from every class equally often.")
     learning_rate: float = _flag(0.003, _POSITIVE, "Adam's peak learning rate.")
     lr_shape: str = _flag("gaussian", _one_of("gaussian", "linear"), "Shape of its ramps.")
-    lr_rampup: float = _flag(0.0, _AMOUNT, "Share of the run over which it rises.")
+    lr_rampup: float = _flag(0.0, _RAMP, "Share of the run over which it rises.")
     lr_rampdown: float = _flag(0.0, _SHARE, "Share of the run over which it falls.")
     beta1_end: float = _flag(0.9, _RATE, "Adam's beta1 moves from 0.9 to this in ramp-down.")
     beta2_rampup: float = _flag(0.999, _RATE, "Adam's beta2 during ramp-up; 0.999 after.")
@@ -128,7 +129,7 @@ class Config:
     consistency_weight: float = _flag(1.0, _AMOUNT, "Its weight after ramp-up.")
     consistency_rows: str = _flag("all", _one_of("all", "unlabeled"), "Rows that it covers.")
     confidence_threshold: float = _flag(0.95, _SHARE, "How sure a confident target must be.")
-    rampup: float = _flag(0.0, _AMOUNT, "Share of the run over which the weight rises.")
+    rampup: float = _flag(0.0, _RAMP, "Share of the run over which the weight rises.")
     ema_decay_rampup: float = _flag(0.99, _RATE, "Cap on the teacher's decay during ramp-up.")
     ema_decay: float = _flag(0.999, _RATE, "Cap on the teacher's decay after it.")
 
@@ -172,6 +173,11 @@ class Config:
             raise UserError(
                 f"--labeled_per_batch={self.labeled_per_batch} "
                 f"exceeds --batch_size={self.batch_size}."
+            )
+        if self.labeled_per_batch == self.batch_size and self.method != "supervised":
+            raise UserError(
+                f"--labeled_per_batch={self.labeled_per_batch} leaves no rows for unlabelled "
+                "images. Lower it, or use --method=supervised."
             )
         if self.finetune and self.network != "pretrained":
             raise UserError("--finetune needs --network=pretrained.")

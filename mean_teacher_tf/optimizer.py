@@ -36,6 +36,9 @@ class AdamSchedule(keras.optimizers.schedules.LearningRateSchedule):
 class ScheduledAdam(keras.optimizers.Adam):
     """Keras's Adam takes its betas as numbers, fixed when traced; here they follow the step."""
 
+    beta_1: Any
+    beta_2: Any
+
     def __init__(self, schedule: AdamSchedule, weight_decay: float = 0.0) -> None:
         super().__init__(schedule, epsilon=1e-8, weight_decay=weight_decay or None, name="adam")
         self.schedule = schedule

@@ -7,6 +7,7 @@ and the explicit flags.
 import dataclasses
 import difflib
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,9 @@ PRESETS = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.pare
 
 _OWN_PRESET = {"digits": "digits", "cifar10": "cifar10", "svhn_cropped": "svhn"}
 _NEVER_FLIPPED = {"digits", "svhn_cropped", "mnist", "mnist_corrupted", "emnist", "kmnist"}
+_NEVER_FLIPPED |= {"cmaterdb", "omniglot"}
+
+_TFDS_NAME = re.compile(r"\w+(/[\w-]+)?(:[\d.*]+)?")  # name/config:version
 
 Values = dict[str, Any]
 
@@ -41,8 +45,9 @@ def resolve(**explicit: Any) -> Config:
 
     chosen = Config(**{**preset, "labeled_per_batch": 0, **explicit})  # checks every value
     if name in _PAPER:
-        preset |= _PAPER[name](chosen.labels, chosen.method == "supervised")
-    if chosen.dataset.partition("/")[0] in _NEVER_FLIPPED:
+        few = chosen.from_files or chosen.unlabeled  # --labels is unset, but not all have one
+        preset |= _PAPER[name](chosen.labels or (1 if few else None), chosen.method == "supervised")
+    if _set_name(chosen.dataset) in _NEVER_FLIPPED:
         preset["flip"] = False
     preset |= _rescaled(Config(**preset), chosen)
     config = Config(**{**preset, **explicit, "preset": name})
@@ -72,7 +77,7 @@ def _locate(explicit: Values) -> Values:
     values = dict(explicit)
     if "dataset" in values:
         dataset = "svhn_cropped" if values["dataset"] == "svhn" else str(values["dataset"])
-        is_path = os.path.exists(dataset) or dataset.startswith(("/", "~")) or "." in dataset
+        is_path = os.path.exists(dataset) or not _TFDS_NAME.fullmatch(dataset)
         named = dataset in _OWN_PRESET or not is_path
         values["dataset"] = dataset if named else existing("dataset", dataset)
     for flag in ("unlabeled", "test", "validation"):
@@ -92,11 +97,15 @@ def _locate(explicit: Values) -> Values:
     return values
 
 
+def _set_name(dataset: str) -> str:
+    return re.split("[/:]", dataset)[0]
+
+
 def _default_preset(explicit: Values) -> str:
     dataset = explicit.get("dataset", "digits")
     if explicit.get("finetune"):
         return "photos_finetune"
-    return "photos" if os.path.isabs(dataset) else _OWN_PRESET.get(dataset, "small")
+    return "photos" if os.path.isabs(dataset) else _OWN_PRESET.get(_set_name(dataset), "small")
 
 
 def _read_preset(name: str) -> Values:
@@ -137,7 +146,7 @@ def _rescaled(recipe: Config, chosen: Config) -> Values:
     values: Values = {}
     if recipe.labeled_per_batch:
         share = recipe.labeled_per_batch / recipe.batch_size
-        values["labeled_per_batch"] = max(1, round(share * chosen.batch_size))
+        values["labeled_per_batch"] = max(1, int(share * chosen.batch_size + 1e-6))
     if chosen.steps < recipe.steps:
         # A decay d remembers 1/(1 - d) steps: keep that within a fifteenth of the run.
         cap = round(max(0.0, 1 - 15 / chosen.steps), 6)

@@ -39,8 +39,9 @@ class Run:
             return cls(Path(config.run_dir))
         source = Path(config.dataset).stem if config.from_files else config.dataset
         name = re.sub(r"\W+", "_", source)[:40]
-        parts = name, data.counts()["labeled"], config.method, f"seed{config.seed}"
-        return cls(Path("runs", "-".join(map(str, parts)) + f"-{identity(config, data):016x}"[:9]))
+        tag, labels = f"{identity(config, data):016x}"[:10], data.counts()["labeled"]
+        new = Path("runs", f"{name}-{labels}-{config.method}-seed{config.seed}-{tag}")
+        return cls(min(new.parent.glob(f"*-{tag}"), default=new))  # the data may have been renamed
 
     @classmethod
     def finished_at(cls, path: str) -> "Run":
@@ -126,9 +127,8 @@ class Run:
         except filelock.Timeout:
             raise UserError(f"Another process is training in {self.path}.") from None
         try:
-            if (self.path / "run.json").exists():
-                self._check_same(config, data)
-            else:
+            self.check_same(config, data)
+            if not (self.path / "run.json").exists():
                 own = {"classes": data.classes, "recipe": config.recipe()}
                 self.write("run.json", own | {"data": data.fingerprints()})
             self._clear_partial_writes()
@@ -137,7 +137,10 @@ class Run:
         finally:
             lock.release()
 
-    def _check_same(self, config: Config, data: Data) -> None:
+    def check_same(self, config: Config, data: Data) -> None:
+        """Refuse a directory that holds a different run."""
+        if not (self.path / "run.json").exists():
+            return
         stored = self.description()
         if self.finished:
             self.result()
@@ -153,9 +156,8 @@ class Run:
         if changed:
             differences.append(f"the data differs in its {' and '.join(changed)}")
         if differences:
-            raise UserError(
-                f"{self.path} holds another run: {'; '.join(differences)}. Name another --run_dir."
-            )
+            advice = "Move it, or name another --run_dir."
+            raise UserError(f"{self.path} holds another run: {'; '.join(differences)}. {advice}")
 
     def _clear_partial_writes(self) -> None:
         for folder in (self.path, self.checkpoints, self.export):

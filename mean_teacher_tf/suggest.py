@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 
 from mean_teacher_tf import evaluation, inference, inputs, report
 from mean_teacher_tf.config import Config
-from mean_teacher_tf.data import files, listing, pictures, sources, split, tables
+from mean_teacher_tf.data import files, listing, pictures, published, sources, split, tables
 from mean_teacher_tf.data.examples import Examples
 from mean_teacher_tf.errors import UserError
 from mean_teacher_tf.run import Run
@@ -46,7 +46,7 @@ def _check_count(count: int, pool: Examples) -> None:
 
 def first(config: Config, images: Path, count: int, problems: files.Problems) -> dict[str, list]:
     """A varied set from the backbone's features alone, as the columns of a table."""
-    size = config.image_size or 0
+    size = config.image_size or published.DEFAULT_SIZE
     pool = _read_pool(images, (size, size, 3), problems)
     _check_count(count, pool)
     features = inputs.plain_features(config, pool)[:]
@@ -90,17 +90,16 @@ def following(
     }
 
 
-def check_unfilled(table: Path) -> None:
-    """Refuse to replace anything but an earlier suggestion that nobody has filled in."""
+def check_new(table: Path) -> None:
     if table.suffix.lower() != ".csv":
         raise UserError(f"--output={table} must end in .csv.")
-    if table.exists() and any(label for _, label in tables.read(table)):
-        raise UserError(f"--output={table} already holds labels. Name a new file.")
+    if table.exists():
+        raise UserError(f"--output={table} exists, and may hold your labels. Name a new file.")
 
 
 def write(table: Path, columns: dict[str, list]) -> Path:
     """Write the table to fill in, and beside it a contact sheet, whose path is returned."""
-    check_unfilled(table)
+    check_new(table)
     paths, numbers = columns["path"], range(1, len(columns["path"]) + 1)
     cells = [tables.path_cell(path, table) for path in paths]
     filled = {"path": cells, "label": [""] * len(paths), "number": list(numbers)}

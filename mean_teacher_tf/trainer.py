@@ -19,6 +19,8 @@ class Trainer(keras.Model):
     """A student, its teacher and a step count. Calling it gives the teacher's probabilities."""
 
     TRAINING_ONLY = ("classification_loss", "consistency_loss", "agreement")
+    train_function: Callable | None
+    test_function: Callable | None
 
     def __init__(self, network: keras.Model, teacher: keras.Model | None, seed: int) -> None:
         super().__init__(autocast=False)

@@ -51,7 +51,8 @@ def train(
         if hardware.is_chief:
             stack.enter_context(run.claimed(config, data))
         _check_workers_agree(hardware, runs.identity(config, data) >> 2)
-        if hardware.largest(hardware.is_chief and run.finished):
+        saved = run.teacher_file.exists() and bool(export.versions(run.export))
+        if hardware.largest(hardware.is_chief and run.finished and (saved or not save)):
             console.say(topic, f"already finished in {run.path}")
             return run
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mean_teacher_tf import console, folds, inputs, recipes, report, training
+from mean_teacher_tf import console, inputs, recipes, report, training
 from mean_teacher_tf.config import Config
+from mean_teacher_tf.data import folds
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.evaluation import Scores
 from mean_teacher_tf.run import Run
@@ -36,21 +37,27 @@ class Comparison:
         return "helped" if self.high < 0 else "hurt" if self.low > 0 else "can't tell"
 
 
+def twin_of(config: Config, data: Data) -> Config | None:
+    """The labels-only run to compare with, where there is anything to compare."""
+    if config.method == "supervised" or data.train.labeled.all():
+        return None
+    beside = config.run_dir and f"{os.path.abspath(config.run_dir)}-labels-only"
+    return dataclasses.replace(recipes.labels_only(config), run_dir=beside)
+
+
 def judge(config: Config, data: Data, run: Run) -> Run:
     """Train what the comparison needs, report it, and return the run to ship."""
     is_chief = training.place(config)[1].is_chief
-    compared = config.verdict and config.method != "supervised" and not data.train.labeled.all()
     configs, runs = [config], [run]
-    if compared:
-        beside = config.run_dir and f"{os.path.abspath(config.run_dir)}-labels-only"
-        configs.append(dataclasses.replace(recipes.labels_only(config), run_dir=beside))
-        runs.append(training.train(configs[1], data, topic="Labels only"))
+    if twin := twin_of(config, data):
+        configs.append(twin)
+        runs.append(training.train(twin, data, topic="Labels only"))
 
     if data.held_out:
         name = next(iter(data.held_out))
         basis, trials = f"the {name} set", [(data, runs)]
     else:
-        name, trials = "validation", _cross_validate(configs, data, run) if config.verdict else []
+        name, trials = "validation", _cross_validate(configs, data, run)
         basis = "cross-validation" if config.frozen else "one held-out fold"
     if not is_chief:
         return run
@@ -68,13 +75,13 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     if not data.held_out:
         lines.append("That estimate held labels out; the exported model was trained on them all.")
     shipped = 0
-    if compared:
+    if twin:
         comparison = Comparison.of(scores[0].wrong, scores[1].wrong)
         shipped = int(comparison.word == "hurt")
         record |= {"verdict": comparison.word, "labels_only_error": scores[1].error}
         record |= dataclasses.asdict(comparison)
         lines.append(_sentence(comparison, scores[1].error))
-    elif config.verdict and config.method != "supervised":
+    elif config.method != "supervised":
         lines.append("There are no unlabelled images, so there is nothing to compare.")
     export = runs[shipped].export / "1"
     lines.append(f"Ship the {'labels-only model' if shipped else 'teacher'}: {export}")
@@ -104,7 +111,7 @@ def _sentence(comparison: Comparison, twin_error: float) -> str:
 def _cross_validate(configs: list[Config], data: Data, run: Run) -> list[tuple[Data, list[Run]]]:
     """Each fold with its runs: every fold on cached features, where it is cheap, or else one."""
     config = configs[0]
-    features = inputs.plain_features(config, data.train)[:] if config.frozen else None
+    features = inputs.plain_features(config, data.train) if config.frozen else None
     parts = folds.make(data, features, config.seed)[: None if config.frozen else 1]
 
     def trained(each: Config, number: int, part: Data) -> Run:

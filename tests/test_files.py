@@ -174,3 +174,48 @@ def test_the_cache_survives_a_kill_in_the_middle_of_a_write(tmp_path):
     positions = store.fill(keys, lambda todo: asked.extend(todo) or ([i] * 3 for i in todo), "")
     assert asked == list(range(4, 10))
     assert store.read(positions)[0][:].tolist() == [[i] * 3 for i in range(10)]
+
+
+def test_a_held_out_label_that_training_disputes_is_not_scored():
+    class_folders("set", 2)
+    shutil.copy(class_folders("test", 1, start=10) / "red/red10.png", "set/blue")
+    data = load(dataset="set", test="test")
+    assert (len(data.train), sorted(labels_by_name(data, data.test))) == (
+        6,
+        ["blue10.png", "green10.png"],
+    )
+    assert "1 label ignored" in report.count_problems(data.problems)
+
+
+def test_misnamed_splits_and_unfilled_tables_are_refused():
+    class_folders("set/seg_train", 1)
+    class_folders("set/seg_test", 1, start=5)
+    with pytest.raises(UserError, match="look like splits"):
+        load(dataset="set")
+    Path("todo.csv").write_text("path,label\nset/seg_test/red/red5.png,\n")
+    with pytest.raises(UserError, match=r"--extra_labels=.*has no labels"):
+        load(dataset="set/seg_train", extra_labels=["todo.csv"])
+
+
+def test_a_list_of_paths_is_a_pool_and_our_own_runs_are_no_class():
+    class_folders(".", 1)
+    photo(Path(".pool/a.png"), "red", 77)
+    Path("paths.csv").write_text("path\n.pool/a.png\n")
+    Path("runs/first").mkdir(parents=True)
+    Path("runs/first/run.json").touch()
+    counts = load(dataset=".", unlabeled="paths.csv").counts()
+    assert (counts["classes"], counts["unlabeled"]) == (3, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bursts_are_never_split_between_training_and_validation(seed):
+    for scene, shots in enumerate([9, 3, 3, 3, 3, 3]):
+        path = photo(Path(f"set/{scene % 2}/{scene}-0.png"), "red", scene)
+        large = Image.open(path).resize((400, 300))
+        for shot in range(1, shots):
+            large.crop((shot, shot, 400, 300)).save(path.with_stem(f"{scene}-{shot}"))
+    data = sources.load(resolve(dataset="set", image_size=32, validation=4, seed=seed))
+    trained, held = (
+        {Path(name).name[0] for name in each.names} for each in (data.train, data.validation)
+    )
+    assert len(data.validation) == 4 and len(trained) >= 4 and not trained & held

@@ -16,12 +16,17 @@ from tests.helpers import TINY, last_checkpoint
     [
         ("--consistency_weight=1e6 --rampup=0 --noise=10 --dropout=0", "in one class"),
         ("--noise=0 --shift=0 --rotate=0 --zoom=0 --dropout=0 --ema_decay=0 --rampup=0", "is zero"),
-        ("--consistency_weight=0 --learning_rate=0.02 --lr_rampup=1 --ema_decay=0.9999", "behind"),
     ],
 )
 def test_each_warning_is_given_once(flags, words, capsys):
     train(read_config([*TINY, "--steps=300", "--eval_every=50", *flags.split()]), save=False)
     assert capsys.readouterr().err.count(words) == 1
+
+
+def test_a_teacher_that_hardly_moves_is_noticed(capsys, monkeypatch):
+    monkeypatch.setattr(EMA, "decay_after", lambda self, step: 0.9999)
+    train(read_config([*TINY, "--steps=300", "--eval_every=50"]), save=False)
+    assert capsys.readouterr().err.count("far behind its student") == 1
 
 
 def test_a_loss_that_is_not_finite_is_named(refused, monkeypatch):

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from mean_teacher_tf import folds, inference, resolve, suggest, train, verdict
-from mean_teacher_tf.data import sources, tables
+from mean_teacher_tf import inference, resolve, suggest, train, verdict
+from mean_teacher_tf.data import folds, sources, tables
 from mean_teacher_tf.evaluation import Scores
 from mean_teacher_tf.networks import pretrained
 from mean_teacher_tf.run import Run
@@ -96,7 +96,7 @@ def test_three_rounds_of_labelling_from_no_labels(cli, refused, quick):
         labeled |= fill_in(f"round{number}.csv")
         flags.append(f"--extra_labels=round{number}.csv")
     assert len(labeled) == 14
-    assert "already holds labels" in refused(
+    assert "may hold your labels" in refused(
         "suggest", "--run_dir=run3", "--count=2", "--output=round3.csv"
     )
     assert "--count=99 is more than the 26" in refused(

@@ -18,6 +18,7 @@ from tests.helpers import read_csv
         "label\tnote\tpath\ncafé\tx, y\tin/a.jpg\n\t\tb.png",
         "My labels, 2026\n\n,,\n path , label \n\n ./in/a.jpg , café \n,\nb.png\n\n",
         'sep=;\n"File name";"Class";\n"in/a.jpg";"café";\n"b.png";"";\n',
+        "path,label\nin/a.jpg,café\nb.png,Unlabelled\n",
         "path,label\rin/a.jpg,café\rpath,label\rb.png,\r",
     ],
 )
@@ -36,6 +37,8 @@ def test_tables_as_people_save_them(text):
         (b"path,label\na.jpg,cat\n,dog\n", "line 3: the label 'dog' has no path"),
         (b"path,label\na, b.jpg,cat\n", "line 2: more cells"),
         (b'path,label\na.jpg,"cat\nb.jpg,dog\n', "quotation mark"),
+        (b"path,label\na.jpg,cat\0\n", "line 2: the label .* has control characters"),
+        (b"path,label\na.jpg,NA\n", "line 2: 'NA' may be a class or a missing label"),
         (b"path,label,Label\na.jpg,cat,dog\n", "same name"),
     ],
 )
@@ -45,7 +48,7 @@ def test_an_ambiguous_table_is_refused(content, words):
         tables.read(Path("t.csv"))
 
 
-@given(label=st.text("=+-@'\",;a猫 1", min_size=1).map(str.strip))
+@given(label=st.text("=+-@'\",;a猫 2", min_size=1).map(str.strip))
 def test_text_stays_text_and_reads_back(tmp_path_factory, label):
     table = tmp_path_factory.getbasetemp() / "round-trip.csv"
     tables.write(table, ["path", "label"], [("=cmd.jpg", label)])

@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -28,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name == "--version":
         print(__version__)
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may be in a script that it lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if name not in COMMANDS:
             raise UserError(f"{name} is not a command. The commands are {', '.join(COMMANDS)}.")

@@ -20,9 +20,8 @@ FLAGS = {"run_dir": RUN_DIR, "test": Flag("Class folders or a label table.", req
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run = Run.finished_at(given["run_dir"])
-    entries = [each for each in listing.labeled(existing("test", given["test"]), "test") if each[1]]
-    if not entries:
-        raise UserError(f"--test={given['test']} has no labels: give class folders or a table.")
+    listed = listing.with_labels(existing("test", given["test"]), "test")
+    entries = [(path, label) for path, label in listed if label]
     labels = files.label_ids(entries, run.classes())
     startup.load_tensorflow()
     from mean_teacher_tf import inference, report

@@ -44,7 +44,7 @@ def main(arguments: Sequence[str]) -> None:
     from mean_teacher_tf import suggest
 
     output = Path(given["output"]).expanduser()
-    suggest.check_unfilled(output)
+    suggest.check_new(output)
     problems: list[tuple[str, str]] = []
     if run:
         columns = suggest.following(run, images, count, problems)

@@ -46,10 +46,13 @@ def main(arguments: Sequence[str]) -> None:
     _describe_recipe(config, hardware)
     data = sources.load(config)
     _describe_data(config, data, Run.for_recipe(config, data))
+    judged = config.from_files and config.verdict
+    if judged and (twin := verdict.twin_of(config, data)):
+        Run.for_recipe(twin, data).check_same(twin, data)  # now, rather than after training
     run = training.train(config, data)
     if hardware.is_chief:
         _describe_errors(run)
-    shipped = verdict.judge(config, data, run) if config.from_files else run
+    shipped = verdict.judge(config, data, run) if judged else run
     if hardware.is_chief:
         _describe_next_steps(shipped)
 

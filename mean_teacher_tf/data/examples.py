@@ -41,8 +41,8 @@ class Rows:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, ids: np.ndarray | slice) -> np.ndarray:
-        index = self.index[ids]
+    def __getitem__(self, ids: np.ndarray | slice | int) -> np.ndarray:
+        index = np.asarray(self.index[ids])
         if len(self.parts) == 1:
             return np.asarray(self.parts[0][index])
         rows = np.empty((*index.shape, *self.parts[0].shape[1:]), self.dtype)

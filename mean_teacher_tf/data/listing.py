@@ -14,7 +14,7 @@ _SPLITS = {
     "train": ("train", "training"),
     "validation": ("val", "valid", "validation"),
     "test": ("test", "testing"),
-    "unlabeled": ("unlabeled", "unlabelled"),
+    "unlabeled": tables.NO_LABEL,
 }
 _SPLIT_OF = {alias: split for split, aliases in _SPLITS.items() for alias in aliases}
 # Formats that are plainly pictures but are not read: they are reported, not passed over.
@@ -45,7 +45,14 @@ def _is_picture(name: str) -> bool:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(child for child in folder.iterdir() if _visible(child.name) and child.is_dir())
+    """Apart from our own run directories, which land here when --dataset is the current folder."""
+    children = (child for child in folder.iterdir() if _visible(child.name) and child.is_dir())
+    return sorted(
+        child
+        for child in children
+        if not (child / "run.json").exists()
+        and not (child.name == "runs" and any(child.glob("*/run.json")))
+    )
 
 
 def _walk(root: Path) -> list[str]:
@@ -77,11 +84,21 @@ def unlabeled(source: Path, flag: str) -> list[Entry]:
     elif _is_picture(source.name):
         paths = [str(source)]
     else:
-        paths = [path for path, _ in tables.read(source)]
+        paths = [path for path, _ in tables.read(source, labels=False)]
     return _not_empty([(path, "") for path in paths], flag, source)
 
 
-def labeled(source: Path, flag: str) -> list[Entry]:
+def with_labels(source: Path, flag: str) -> list[Entry]:
+    """The entries of class folders or a table, of which at least one must have a label."""
+    entries = _entries(source, flag)
+    if not any(label for _, label in entries):
+        raise UserError(
+            f"--{flag}={source} has no labels: give class folders or a filled-in table."
+        )
+    return entries
+
+
+def _entries(source: Path, flag: str) -> list[Entry]:
     """A table's rows, or a folder of class folders. Images beside those have no label."""
     if not source.is_dir():
         return _not_empty(tables.read(source), flag, source)
@@ -107,11 +124,26 @@ def _split_folders(root: Path) -> dict[Path, str | None]:
     )
 
 
+def _refuse_misnamed_splits(root: Path) -> None:
+    """Such as seg_train beside seg_test, which would otherwise be read as two classes."""
+    folders = _subfolders(root)
+    for train in (folder for folder in folders if "train" in folder.name.casefold()):
+        inside = {child.name for child in _subfolders(train)}
+        for other in folders:
+            if other != train and len(inside & {child.name for child in _subfolders(other)}) > 1:
+                raise UserError(
+                    f"{train} and {other} look like splits. Name them train, val or test, "
+                    "or give them as --dataset and --test."
+                )
+
+
 def dataset(source: Path) -> dict[str, list[Entry]]:
     """The entries of --dataset, by split: train, and perhaps validation and test."""
     folders = _split_folders(source) if source.is_dir() else {}
     if not folders:
-        return {"train": labeled(source, "dataset")}
+        if source.is_dir():
+            _refuse_misnamed_splits(source)
+        return {"train": _entries(source, "dataset")}
     splits: dict[str, list[Entry]] = {}
     for folder, split in folders.items():
         if split is None:
@@ -120,6 +152,6 @@ def dataset(source: Path) -> dict[str, list[Entry]]:
         elif split == "unlabeled":
             splits.setdefault("train", []).extend((path, "") for path in _walk(folder))
         else:
-            entries = labeled(folder, "dataset" if split == "train" else split)
+            entries = _entries(folder, "dataset" if split == "train" else split)
             splits.setdefault(split, []).extend(entries)
     return splits

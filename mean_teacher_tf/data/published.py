@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -65,8 +66,8 @@ def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
         if split in splits:
             train += read(split)
     # Where the test split's labels are secret, the validation split stands in for it.
-    held_out = [train.take([])] * 2 + scored("validation", "test")
-    return Data(tuple(features[label_key].names), train, *held_out[-2:])
+    *_, validation, test = [train.take([])] * 2 + scored("validation", "test")
+    return Data(tuple(features[label_key].names), train, validation, test)
 
 
 def _builder(name: str, data_dir: str) -> Any:
@@ -77,7 +78,7 @@ def _builder(name: str, data_dir: str) -> Any:
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
     unknown = f"--dataset={name} is not a folder, a table, or a data set that TFDS knows."
-    if name.partition(":")[2][:1].isalpha():  # namespace:name
+    if not re.fullmatch(r"[^:]+(:[\d.*]+)?", name):  # namespace:name would go online
         raise UserError(unknown)
     try:
         return tfds.builder(name, data_dir=data_dir or os.getenv("TFDS_DATA_DIR"))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf.config import Config
-from mean_teacher_tf.data import files, listing, published, split
+from mean_teacher_tf.data import bursts, files, listing, published, split
 from mean_teacher_tf.data.examples import Data, Examples
 from mean_teacher_tf.errors import UserError
 
@@ -35,7 +35,10 @@ def load(config: Config) -> Data:
         if some
     }
     data = dataclasses.replace(
-        data, **{name: own[name] for name in ("train", "validation", "test") if name in own}
+        data,
+        train=own.get("train", data.train),
+        validation=own.get("validation", data.validation),
+        test=own.get("test", data.test),
     )
     # Published sets stay as published. As soon as users' files take part, copies are looked for.
     data = _split(_without_copies(data) if own else data, config)
@@ -68,14 +71,9 @@ def _list(config: Config) -> dict[str, list[listing.Entry]]:
         entries.pop("validation", None)
     for flag, source in (("validation", config.validation), ("test", config.test)):
         if source and not source.isdecimal():
-            entries[flag] = listing.labeled(Path(source), flag)
-            if not any(label for _, label in entries[flag]):
-                raise UserError(f"--{flag}={source} has no labels: give class folders or a table.")
-    entries["extra"] = [
-        entry
-        for source in config.extra_labels
-        for entry in listing.labeled(Path(source), "extra_labels")
-    ]
+            entries[flag] = listing.with_labels(Path(source), flag)
+    extra = (listing.with_labels(Path(source), "extra_labels") for source in config.extra_labels)
+    entries["extra"] = [entry for some in extra for entry in some]
     if config.unlabeled:
         entries["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
     return entries
@@ -86,9 +84,9 @@ def _without_copies(data: Data) -> Data:
     problems = data.problems
     test = split.merge_copies(data.test, data.classes, problems)
     validation = split.merge_copies(data.validation, data.classes, problems)
-    validation = split.without(validation, test, "test", problems)
-    train = split.without(data.train, test, "test", problems)
-    train = split.without(train, validation, "validation", problems)
+    validation, test = split.separate(validation, test, "test", problems)
+    train, test = split.separate(data.train, test, "test", problems)
+    train, validation = split.separate(train, validation, "validation", problems)
     train = split.merge_copies(train, data.classes, problems)
     return dataclasses.replace(data, train=train, validation=validation, test=test)
 
@@ -96,7 +94,8 @@ def _without_copies(data: Data) -> Data:
 def _split(data: Data, config: Config) -> Data:
     train, validation = data.train, data.validation
     if config.validation.isdecimal():
-        train, validation = split.hold_out(train, int(config.validation), config.seed)
+        groups = bursts.groups(train) if config.from_files and train.labeled.any() else None
+        train, validation = split.hold_out(train, int(config.validation), config.seed, groups)
     if config.labels is not None:
         train = split.keep_labels(train, config.labels, data.classes, config.seed)
     return dataclasses.replace(data, train=train, validation=validation)

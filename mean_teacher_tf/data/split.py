@@ -15,14 +15,20 @@ def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:
     return np.random.RandomState([seed, purpose]).permutation(ids)
 
 
-def hold_out(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
-    """The rest, and `count` labelled examples drawn at random."""
+def hold_out(
+    examples: Examples, count: int, seed: int, groups: np.ndarray | None = None
+) -> tuple[Examples, Examples]:
+    """The rest, and `count` labelled examples drawn at random, a whole group at a time.
+
+    What is left over of the last group is in neither.
+    """
+    groups = np.arange(len(examples)) if groups is None else groups
     labeled = np.flatnonzero(examples.labeled)
     if count >= len(labeled):
         raise UserError(f"--validation={count} leaves none of the {len(labeled):,} labels.")
-    held = np.zeros(len(examples), bool)
-    held[_shuffled(labeled, seed, 0)[:count]] = True
-    return examples.take(~held), examples.take(held)
+    turn = _shuffled(np.arange(len(examples)), seed, 0)[groups[labeled]]
+    held = np.sort(labeled[np.argsort(turn, kind="stable")[:count]])
+    return examples.take(~np.isin(groups, groups[held])), examples.take(held)
 
 
 def keep_labels(examples: Examples, count: int, classes: Sequence[str], seed: int) -> Examples:
@@ -72,8 +78,17 @@ def merge_copies(examples: Examples, classes: Sequence[str], problems: Problems)
     return examples.take(first).relabeled(np.where(conflict, UNLABELED, high))
 
 
-def without(examples: Examples, held_out: Examples, role: str, problems: Problems) -> Examples:
-    """Drop every example that shows the same picture as one in `held_out`."""
+def separate(
+    examples: Examples, held_out: Examples, role: str, problems: Problems
+) -> tuple[Examples, Examples]:
+    """`examples` without the pictures in `held_out`, and that without the labels they dispute."""
     leaked = np.isin(examples.digests, held_out.digests)
     problems += [(name, f"held out: it is in the {role} set") for name in examples.names[leaked]]
-    return examples.take(~leaked)
+    labels, place = held_out.labels.copy(), {d: i for i, d in enumerate(held_out.digests.tolist())}
+    for i in np.flatnonzero(leaked & examples.labeled):
+        j = place[int(examples.digests[i])]
+        if labels[j] not in (UNLABELED, examples.labels[i]):
+            labels[j] = UNLABELED
+            reason = f"label ignored: {examples.names[i]} is the same picture with another label"
+            problems.append((held_out.names[j], reason))
+    return examples.take(~leaked), held_out.relabeled(labels)

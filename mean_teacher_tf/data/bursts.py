@@ -1,0 +1,57 @@
+"""Finding near-duplicates, such as a burst of shots, which must not be split up for scoring."""
+
+import numpy as np
+from PIL import Image
+
+from mean_teacher_tf.data.examples import Examples, Rows
+
+THRESHOLDS = (0.93, 0.97, 0.99, 0.998)  # of cosine similarity
+NEIGHBOURS = 8  # links kept per labelled image; a longer burst is still joined by a chain
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    """An 8x8 version without its mean colour, which a small shake hardly changes."""
+    small = Image.fromarray(image.squeeze()).resize((8, 8), Image.Resampling.BILINEAR)
+    pixels = np.asarray(small, np.float32)
+    return (pixels - pixels.mean((0, 1))).ravel()
+
+
+def _links(examples: Examples, features: Rows | None) -> tuple[np.ndarray, ...]:
+    """(image, labelled image, likeness) for each image's closest labelled ones."""
+
+    def vectors(ids: np.ndarray) -> list[np.ndarray]:
+        thumbnails = np.stack([_thumbnail(examples.images[i]) for i in ids])
+        return [_unit(thumbnails)] + ([] if features is None else [_unit(features[ids])])
+
+    labeled = np.flatnonzero(examples.labeled)
+    anchors, count, links = vectors(labeled), min(NEIGHBOURS, len(labeled)), []
+    for ids in np.array_split(np.arange(len(examples)), -(-len(examples) // 256)):
+        likeness = np.max([a @ b.T for a, b in zip(vectors(ids), anchors, strict=True)], axis=0)
+        closest = np.argpartition(likeness, -count, axis=1)[:, -count:]
+        likeness = np.take_along_axis(likeness, closest, axis=1)
+        rows, ranks = np.nonzero(likeness >= THRESHOLDS[0])
+        links.append((ids[rows], labeled[closest[rows, ranks]], likeness[rows, ranks]))
+    return tuple(map(np.concatenate, zip(*links, strict=True)))
+
+
+def groups(examples: Examples, features: Rows | None = None) -> np.ndarray:
+    """A number for each image, shared by those that are nearly the same picture.
+
+    Only likeness to a labelled image is looked for, since only those are scored. A group that
+    spans classes is no burst, just pictures that look alike, so a stricter test splits it.
+    """
+    from scipy import sparse
+
+    first, second, likeness = _links(examples, features)
+    kept, suspect = np.ones(len(first), bool), np.ones(len(examples), bool)
+    for threshold in THRESHOLDS:
+        kept &= (likeness >= threshold) | ~suspect[first]
+        graph = sparse.coo_array((kept[kept], (first[kept], second[kept])), (len(examples),) * 2)
+        group = sparse.csgraph.connected_components(graph, directed=False)[1]
+        pairs = np.unique(np.stack([group, examples.labels])[:, examples.labeled], axis=1)
+        suspect = np.bincount(pairs[0], minlength=len(examples))[group] > 1
+    return group
