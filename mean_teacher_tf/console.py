@@ -20,7 +20,7 @@ def duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.0f} s"
+    return f"{max(seconds, 1):.0f} s"
 
 
 def megabytes(size: float) -> str:
@@ -54,7 +54,7 @@ class Progress:
             self.bar.set_postfix_str(note, refresh=False)
             self.bar.update(count)
         elif now - self.spoke >= self.pause:
-            self.spoke, self.pause = now, min(1.5 * self.pause, 600)
+            self.spoke, self.pause = now, min(1.5 * self.pause, 120)
             left = (now - self.started) / (self.done - self.first) * (self.total - self.done)
             parts = f"{self.done:,}/{self.total:,} {self.unit}", f"{duration(left)} left", note
             say(self.topic, ", ".join(filter(None, parts)))
