@@ -61,7 +61,7 @@ def assemble(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Pa
         student.set_weights(plain.get_weights())
         model = MeanTeacher(
             student,
-            feed.view,
+            feed.mirrored_view(),
             schedules.ramp_up(config.consistency_weight, rampup),
             consistency=confident if config.consistency == "confident" else losses.mse,
             consistency_on_labeled=config.consistency_rows == "all",

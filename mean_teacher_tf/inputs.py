@@ -1,5 +1,6 @@
 """What a recipe's network is fed: standardised pixels, or a frozen backbone's cached features."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,12 +25,19 @@ class Inputs:
     pixel_shape: tuple[int, ...]
     train: Rows  # what batches are drawn from
     standardize: keras.Layer
-    view: augment.View
+    view: augment.Augment | augment.PickFeatures
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one input to the network."""
         return self.train.shape[-1:] if self.config.frozen else self.pixel_shape
+
+    def mirrored_view(self) -> augment.View:
+        """`view` with its weights copied into the current strategy: XLA reads only local ones."""
+        layer = type(self.standardize).from_config(self.standardize.get_config())
+        layer.build((None, *self.shape))
+        layer.set_weights(self.standardize.get_weights())
+        return dataclasses.replace(self.view, standardize=layer)
 
     def plain(self, examples: Examples) -> Rows:
         """`examples` as they go into `standardize`, without augmentation."""

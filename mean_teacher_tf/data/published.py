@@ -91,7 +91,8 @@ def _keys(builder: Any, name: str) -> tuple[str, str]:
     import tensorflow_datasets as tfds
 
     features = builder.info.features
-    for image, label in (builder.info.supervised_keys or ())[:2] or ("", ""), ("image", "label"):
+    stated = builder.info.supervised_keys or ("image", "label")
+    for image, label in (stated[:2], ("image", "label")):
         if (
             all(isinstance(key, str) and key in features for key in (image, label))
             and isinstance(features[image], tfds.features.Image)
