@@ -12,7 +12,7 @@ from mean_teacher_tf.data.examples import Data, spread
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.evaluation import Predictor
 from mean_teacher_tf.model import MeanTeacher
-from mean_teacher_tf.optimizer import AdamSchedule, ScheduledAdam
+from mean_teacher_tf.optimizer import OPTIMIZERS, AdamSchedule
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def assemble(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Pa
             teacher=teacher,
             seed=config.seed,
         )
-        optimizer = ScheduledAdam(adam_schedule(config), config.weight_decay)
+        optimizer = OPTIMIZERS[config.optimizer](adam_schedule(config), config.weight_decay)
         model.compile(optimizer, jit_compile={"on": True, "off": False}.get(config.xla, "auto"))
     ema = EMA(config.ema_decay, config.ema_decay_rampup, rampup)
     return Parts(feed, batches, model, ema, Predictor(feed.standardize, plain))

@@ -113,7 +113,8 @@ class Config:
         0, _whole(0), "Rows reserved for labelled images. 0: one mixed stream."
     )
     balance_classes: bool = _flag(True, SWITCH, "Draw those rows from every class equally often.")
-    learning_rate: float = _flag(0.003, _POSITIVE, "Adam's peak learning rate.")
+    optimizer: str = _flag("adam", _one_of("adam", "muon"), "muon learns kernels in fewer steps.")
+    learning_rate: float = _flag(0.003, _POSITIVE, "Peak learning rate.")
     lr_shape: str = _flag("gaussian", _one_of("gaussian", "linear"), "Shape of its ramps.")
     lr_rampup: float = _flag(0.0, _RAMP, "Share of the run over which it rises.")
     lr_rampdown: float = _flag(0.0, _SHARE, "Share of the run over which it falls.")

@@ -1,4 +1,4 @@
-"""Adam with the paper's schedules for the learning rate and both betas."""
+"""Optimizers, with the paper's schedules for the learning rate and both betas."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from mean_teacher_tf import schedules
+from mean_teacher_tf.keras_private import momentum_of
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,33 @@ class ScheduledAdam(keras.optimizers.Adam):
             super().apply(grads, trainable_variables)
         finally:
             self.beta_1, self.beta_2 = fixed
+
+
+def orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
+    """`matrix` with its singular values brought near 1, by five Newton-Schulz steps."""
+    x = matrix / (tf.norm(matrix) + 1e-12)
+    for _ in range(5):
+        gram = tf.matmul(x, x, transpose_a=True)
+        x = 3.4445 * x + tf.matmul(x, -4.775 * gram + 2.0315 * tf.matmul(gram, gram))
+    return x
+
+
+class Muon(ScheduledAdam):
+    """Convolution kernels move along their orthogonalised momentum; the rest as in Adam.
+
+    It needs far fewer steps than Adam. Updates are scaled to Adam's usual size, a root mean
+    square of 0.2, so that one learning rate serves both.
+    """
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        if len(variable.shape) != 4:
+            return super().update_step(gradient, variable, learning_rate)
+        momentum = momentum_of(self, variable)
+        self.assign_add(momentum, (1 - self.beta_1) * (gradient - momentum))
+        nesterov = self.beta_1 * momentum + (1 - self.beta_1) * gradient
+        matrix = tf.reshape(nesterov, [-1, variable.shape[-1]])
+        update = 0.2 * max(matrix.shape) ** 0.5 * orthogonalize(matrix)
+        self.assign_sub(variable, learning_rate * tf.reshape(update, variable.shape))
+
+
+OPTIMIZERS = {"adam": ScheduledAdam, "muon": Muon}

@@ -1,7 +1,4 @@
-"""The Keras side of the model: `compile`, `fit`, `evaluate` and `predict` made safe for it.
-
-Every use of a private Keras name is here: `_compile_metrics` and `_maybe_symbolic_build`.
-"""
+"""The Keras side of the model: `compile`, `fit`, `evaluate` and `predict` made safe for it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,9 +10,10 @@ import tensorflow as tf
 from mean_teacher_tf.data.batches import Batches, deal
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.ema import EMA
+from mean_teacher_tf.keras_private import PrebuiltModel
 
 
-class Trainer(keras.Model):
+class Trainer(PrebuiltModel):
     """A student, its teacher and a step count. Calling it gives the teacher's probabilities."""
 
     TRAINING_ONLY = ("classification_loss", "consistency_loss", "agreement")
@@ -63,9 +61,7 @@ class Trainer(keras.Model):
                 raise ValueError("mixed_float16 is not supported: use mixed_bfloat16 or float32.")
             if not self.optimizer.built:
                 self.optimizer.build(self.student.trainable_weights)
-            # Left to their first use, metrics would make variables in a step traced for replicas.
-            classes = getattr(self.student, "output_shape", (None, 2))[-1]
-            self._compile_metrics.build(tf.zeros(1), tf.zeros((1, classes)))
+            self.build_metrics(getattr(self.student, "output_shape", (None, 2))[-1])
 
     def fit(
         self,
@@ -178,9 +174,6 @@ class Trainer(keras.Model):
         if not self.run_eagerly:
             run = tf.function(run, reduce_retracing=True, autograph=False)
         return lambda batches: run(next(batches))
-
-    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        """All is built already. Keras's own build step eats a batch, and fails on workers."""
 
 
 def as_labels(labels: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,7 @@ from mean_teacher_tf import losses, networks, recipes, schedules
 from mean_teacher_tf.assembly import adam_schedule
 from mean_teacher_tf.networks import standardize
 from mean_teacher_tf.networks.layers import WeightNormed
-from mean_teacher_tf.optimizer import AdamSchedule, ScheduledAdam
+from mean_teacher_tf.optimizer import AdamSchedule, Muon, ScheduledAdam
 
 STUDENT = tf.constant([[2.0, 0, -1], [0.5, 0.5, 0]])
 TEACHER = tf.constant([[1.0, 1, 0], [0, 2, -1]])
@@ -140,3 +140,16 @@ def test_adam_follows_its_beta_schedules_inside_a_graph():
         m, v = b1 * m + (1 - b1) * g, b2 * v + (1 - b2) * g * g
         value -= lr * np.sqrt(1 - b2**k) / (1 - b1**k) * m / (np.sqrt(v) + 1e-8)
         assert_allclose(variable.numpy(), [value], 1e-5)
+
+
+def test_muon_moves_a_kernel_along_the_polar_factor_of_its_gradient():
+    gradient = np.random.default_rng(0).normal(size=(3, 3, 4, 6)).astype("f") * [1, 1, 1, 3, 5, 9]
+    kernel, bias = keras.Variable(np.zeros((3, 3, 4, 6), "f")), keras.Variable(np.zeros(2, "f"))
+    Muon(AdamSchedule(0.5, 10)).apply(
+        [tf.constant(gradient, tf.float32), tf.constant([3.0, -9])], [kernel, bias]
+    )
+    u, _, v = np.linalg.svd(gradient.reshape(36, 6), full_matrices=False)
+    along = u.T @ kernel.numpy().reshape(36, 6) @ v.T / (-0.5 * 0.2 * 6)
+    assert_allclose(along, np.diag(np.diag(along)), atol=1e-3)
+    assert_allclose(np.diag(along), 1, atol=0.33)
+    assert_allclose(bias.numpy(), [-0.5, 0.5], 1e-4)

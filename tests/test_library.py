@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from mean_teacher_tf import EMA, MeanTeacher
+from mean_teacher_tf import EMA, MeanTeacher, keras_private
 from tests.helpers import ROOT, mirrored, softmax
 
 X = np.random.default_rng(0).normal(size=(21, 4)).astype(np.float32)
@@ -98,7 +98,10 @@ def test_two_replicas_score_each_row_once_with_the_saved_statistics():
     assert_allclose(model.evaluate(X, labels, batch_size=4, verbose=0), [loss, accuracy], 1e-5)
 
 
-def test_keras_still_has_the_private_build_step_that_is_overridden():
+def test_keras_still_has_the_private_names_that_are_used():
+    adam, variables = keras.optimizers.Adam(), [keras.Variable(np.zeros(n, "f")) for n in (1, 2)]
+    adam.build(variables)
+    assert keras_private.momentum_of(adam, variables[1]).shape == (2,)
     assert hasattr(keras.Model, "_maybe_symbolic_build")
     drawn = []
 
