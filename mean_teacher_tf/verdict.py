@@ -62,7 +62,7 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     if not is_chief:
         return run
     if not trials:
-        console.say("Verdict", "none: there are no held-out labels to score. Give --test.")
+        console.say("Verdict", "none: too few unlike labelled images to hold any out. Give --test.")
         return run
 
     labels = np.concatenate([part.held_out[name].labels for part, _ in trials])

@@ -18,12 +18,12 @@ NETWORKS = {
     "compact": {"network": "compact", "standardize": "image", "consistency": "confident"},
     "speednet": {"network": "speednet"},
     "frozen": {"network": "pretrained", "feature_views": 1},
-    "finetuned": {"network": "pretrained", "finetune": True},
+    "finetuned": {"network": "pretrained", "finetune": True, "preset": "digits"},
 }
 
 
 def losses_and_update(flags, xla):
-    """Three steps' mean losses, and how the student moved."""
+    """One step's loss, and how the student moved."""
     config = resolve(
         **flags, xla=xla, image_size=12, width=4, batch_size=8, precision="float32", rampup=0
     )
@@ -36,8 +36,12 @@ def losses_and_update(flags, xla):
     def flat():
         return np.concatenate([w.numpy().ravel() for w in model.student.trainable_weights])
 
+    # Past the step with no consistency weight, and with a head that lets gradients through.
+    model.step.assign(5)
+    head = model.student.layers[-1].kernel
+    head.assign(np.random.default_rng(0).normal(0, 0.1, head.shape))
     before = flat()
-    logs = model.fit(parts.batches.dataset(0, 3), steps_per_epoch=3, verbose=0).history
+    logs = model.fit(parts.batches.dataset(5, 6), steps_per_epoch=1, verbose=0).history
     return np.array(logs["loss"]), flat() - before
 
 

@@ -30,7 +30,9 @@ def _links(examples: Examples, features: Rows | None) -> tuple[np.ndarray, ...]:
     labeled = np.flatnonzero(examples.labeled)
     anchors, count, links = vectors(labeled), min(NEIGHBOURS, len(labeled)), []
     for ids in np.array_split(np.arange(len(examples)), -(-len(examples) // 256)):
-        likeness = np.max([a @ b.T for a, b in zip(vectors(ids), anchors, strict=True)], axis=0)
+        layout, *content = (a @ b.T for a, b in zip(vectors(ids), anchors, strict=True))
+        # Features see through a larger movement, but alone they also match other scenes of a kind.
+        likeness = np.max([layout, *(each * (layout > 0.5) for each in content)], axis=0)
         closest = np.argpartition(likeness, -count, axis=1)[:, -count:]
         likeness = np.take_along_axis(likeness, closest, axis=1)
         rows, ranks = np.nonzero(likeness >= THRESHOLDS[0])
