@@ -85,7 +85,7 @@ def test_signals_and_kills_change_nothing(reference, cli, refused):
     assert "from step 300" in cli("train", *FLAGS, "--run_dir=run")
     assert_same_state(reference, "run")
     assert not list(Path("run").rglob(".partial*")) and Path("run/export/1/saved_model.pb").exists()
-    for who, tag in (("", "loss/total"), ("teacher", "error/test")):
+    for who, tag in (("train", "loss/total"), ("teacher", "error/test")):
         ours, theirs = (events(Path(run, "tensorboard", who))[tag] for run in ("run", reference))
         assert [step for step, _ in ours] == [step for step, _ in theirs]
 
@@ -105,7 +105,7 @@ def test_with_no_usable_checkpoint_it_stops(unfinished, refused):
         file.write_bytes(b"")
     assert "No checkpoint" in refused("train", *FLAGS, "--run_dir=run")
     assert sorted(Path("run/checkpoints").iterdir()) == unfinished
-    assert events("run/tensorboard")["loss/total"][-1][0] == 300
+    assert events("run/tensorboard/train")["loss/total"][-1][0] == 300
 
 
 def test_a_run_resumes_on_another_number_of_replicas(reference, unfinished, cli):

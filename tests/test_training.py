@@ -56,7 +56,7 @@ def test_the_default_run_as_a_user_sees_it(cli):
     assert result["test_error"] < 0.05 and result["seconds_per_step"] > 0
     assert len(read_csv(run / "split.csv")) == 50
 
-    logged = events(run / "tensorboard")
+    logged = events(run / "tensorboard/train")
     assert logged.keys() >= {
         *("loss/total", "loss/classification", "loss/consistency", "train/agreement"),
         *("schedule/ema_decay", "schedule/consistency_weight", "schedule/learning_rate"),
@@ -159,5 +159,5 @@ def test_the_svhn_recipe_trains_on_made_up_data():
     run = train(
         config, dataclasses.replace(data, train=labeled, test=data.test.take(range(20))), save=False
     )
-    assert all(value > 0 for _, value in events(run.tensorboard)["loss/classification"])
-    assert events(run.tensorboard)["loss/consistency"][-1][1] > 0
+    assert all(value > 0 for _, value in events(run.tensorboard / "train")["loss/classification"])
+    assert events(run.tensorboard / "train")["loss/consistency"][-1][1] > 0

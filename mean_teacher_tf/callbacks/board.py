@@ -17,7 +17,7 @@ MOST_NAMED = 30  # classes whose names fit on an axis
 
 
 class Board:
-    """Three TensorBoard runs: this folder, and teacher/ and student/, which share their charts."""
+    """Three TensorBoard runs: train/, and teacher/ and student/, which share their charts."""
 
     def __init__(self, folder: Path, step: int) -> None:
         for file in folder.rglob("events.out.tfevents.*"):
@@ -26,20 +26,20 @@ class Board:
             who: tf.summary.create_file_writer(
                 str(folder / who), max_queue=100, flush_millis=10_000
             )
-            for who in ("", "teacher", "student")
+            for who in ("train", "teacher", "student")
         }
 
-    def scalars(self, step: int, values: Mapping[str, Any], who: str = "") -> None:
+    def scalars(self, step: int, values: Mapping[str, Any], who: str = "train") -> None:
         with self.writers[who].as_default(step):
             for tag, value in values.items():
                 tf.summary.scalar(tag, value)
 
     def hyperparameters(self, values: Mapping[str, Any]) -> None:
-        with self.writers[""].as_default():
+        with self.writers["train"].as_default():
             hparams.hparams(values)
 
     def predicted_classes(self, step: int, predicted: np.ndarray, classes: int) -> None:
-        with self.writers[""].as_default(step):
+        with self.writers["train"].as_default(step):
             tf.summary.histogram("predicted_class/unlabeled", predicted, buckets=classes)
 
     def views(self, step: int, *views: np.ndarray) -> None:
@@ -72,7 +72,7 @@ class Board:
         self._image(step, tag, np.asarray(Image.open(picture)))
 
     def _image(self, step: int, tag: str, image: np.ndarray) -> None:
-        with self.writers[""].as_default(step):
+        with self.writers["train"].as_default(step):
             tf.summary.image(tag, image[None])
 
     def flush(self) -> None:

@@ -42,7 +42,7 @@ class Monitor(keras.callbacks.Callback):
         self.schedules = tf.function(self._schedules, autograph=False)
 
         # Samples are sized so that evaluating costs a few percent of the steps in between.
-        most = max(200, config.eval_every * config.batch_size // 40)
+        most = max(500, config.eval_every * config.batch_size // 40)
 
         def sample(examples: Examples, size: int) -> Examples:
             return examples.take(spread(len(examples), size))
