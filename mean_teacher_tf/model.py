@@ -89,7 +89,8 @@ class MeanTeacher(Trainer):
             "consistency_loss": consistency,
             "agreement": tf.reduce_mean(tf.cast(agree, tf.float32)),
         }
-        return tape.gradient(share, self.student.trainable_weights), terms, teacher_logits
+        weights = self.student.trainable_weights
+        return tape.gradient(share, weights, unconnected_gradients="zero"), terms, teacher_logits
 
     def _noisy_pass(
         self, network: keras.Model, inputs: tf.Tensor, seed: tf.Tensor, role: Role
