@@ -21,11 +21,12 @@ from mean_teacher_tf.run import Run
 def choose(features: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np.ndarray:
     """`count` positions: the image at the heart of each of `count` doubt-weighted clusters.
 
-    The weights draw clusters to where the teacher is unsure, a cluster's heart is typical of it,
-    and different clusters keep the picks apart.
+    Doubt, from 0 to 1, draws clusters to where the teacher is unsure, a cluster's heart is typical
+    of it, and different clusters keep the picks apart. Sure images still count half, because a
+    teacher with few labels can be sure and wrong about a whole kind of image.
     """
     points = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-9)
-    clusters = KMeans(count, n_init=3, random_state=seed).fit(points, sample_weight=doubt + 1e-6)
+    clusters = KMeans(count, n_init=5, random_state=seed).fit(points, sample_weight=1 + doubt)
     distances = clusters.transform(points)
     picks: list[int] = []
     for cluster in np.argsort(-np.bincount(clusters.labels_, doubt, count), kind="stable"):

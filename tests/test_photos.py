@@ -216,6 +216,7 @@ def test_suggestions_are_unsure_typical_and_varied():
     features = np.vstack([np.eye(8)[cluster] + random.normal(0, 0.05, (200, 8)), np.eye(8)[7]])
     doubt = np.append(np.where(cluster < 2, 0.8, 0.001), 1.0)  # the last is an unsure outlier
     assert sorted(suggest.choose(features, doubt, 2, 0) // 50) == [0, 1]
+    assert sorted(suggest.choose(features, doubt, 4, 0) // 50) == [0, 1, 2, 3]  # sure may be wrong
 
 
 def test_recall_confusion_and_confidence():
