@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 
 from mean_teacher_tf import evaluation, inference, inputs, report
 from mean_teacher_tf.config import Config
-from mean_teacher_tf.data import files, listing, pictures, published, sources, split, tables
+from mean_teacher_tf.data import bursts, files, listing, pictures, published, sources, split, tables
 from mean_teacher_tf.data.examples import Examples
 from mean_teacher_tf.errors import UserError
 from mean_teacher_tf.run import Run
@@ -25,7 +25,7 @@ def choose(features: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np
     of it, and different clusters keep the picks apart. Sure images still count half, because a
     teacher with few labels can be sure and wrong about a whole kind of image.
     """
-    points = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-9)
+    points = bursts.unit_rows(features)
     clusters = KMeans(count, n_init=5, random_state=seed).fit(points, sample_weight=1 + doubt)
     distances = clusters.transform(points)
     picks: list[int] = []

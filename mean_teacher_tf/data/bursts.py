@@ -9,7 +9,7 @@ THRESHOLDS = (0.93, 0.97, 0.99, 0.998)  # of cosine similarity
 NEIGHBOURS = 8  # links kept per labelled image; a longer burst is still joined by a chain
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
 
@@ -25,7 +25,7 @@ def _links(examples: Examples, features: Rows | None) -> tuple[np.ndarray, ...]:
 
     def vectors(ids: np.ndarray) -> list[np.ndarray]:
         thumbnails = np.stack([_thumbnail(examples.images[i]) for i in ids])
-        return [_unit(thumbnails)] + ([] if features is None else [_unit(features[ids])])
+        return [unit_rows(thumbnails)] + ([] if features is None else [unit_rows(features[ids])])
 
     labeled = np.flatnonzero(examples.labeled)
     anchors, count, links = vectors(labeled), min(NEIGHBOURS, len(labeled)), []
