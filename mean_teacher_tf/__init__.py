@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `--help` does not wait for TensorFlow.
 _HOMES = {
     "Augment": "augment",
+    "DualHead": "networks.layers",
     "EMA": "ema",
     "MeanTeacher": "model",
     "UserError": "errors",

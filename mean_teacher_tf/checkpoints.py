@@ -20,6 +20,7 @@ def state_of(model: keras.Model) -> dict[str, keras.Variable]:
         "student": model.student.weights,
         "teacher": model.teacher.weights,
         "optimizer": model.optimizer.variables,
+        "method": model.method.variables,
     }
     numbered = {f"{name}/{i}": v for name, group in groups.items() for i, v in enumerate(group)}
     return {"step": model.step, **numbered}

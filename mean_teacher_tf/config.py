@@ -78,6 +78,7 @@ class Config:
         (), PATHS, "More labels, as a folder or table. Repeatable.", recipe=False
     )
     unlabeled: str = _flag("", _TEXT, "A tree of unlabelled images.", recipe=False)
+    extra_images: int = _flag(0, _whole(0), "Unlabelled images to draw from SVHN's extra split.")
     validation: str = _flag(
         "", _TEXT, "Images to tune on: a count to hold out, a folder or a table.", recipe=False
     )
@@ -90,19 +91,23 @@ class Config:
     # Method and network
     preset: str = _flag("", _TEXT, "The recipe to start from: a name in flags/.", recipe=False)
     method: str = _flag(
-        "mean_teacher", _one_of("mean_teacher", "supervised"), "supervised uses labels only."
+        "mean_teacher",
+        _one_of("mean_teacher", "supervised", "pi", "temporal_ensembling", "pseudo_label"),
+        "Where the student's targets come from.",
     )
     network: str = _flag(
-        "compact", _one_of("convnet13", "compact", "speednet", "pretrained"), "What to train."
+        "compact",
+        _one_of("convnet13", "shake_shake", "wrn28", "compact", "speednet", "pretrained"),
+        "What to train.",
     )
-    width: int = _flag(32, _whole(1, 512), "First-stage channels of compact and speednet.")
+    width: int = _flag(32, _whole(1, 512), "First-stage channels, except in convnet13.")
     backbone: str = _flag(
         "hf://facebook/dinov2-small", _TEXT, "For pretrained: a keras-hub preset or its folder."
     )
     finetune: bool = _flag(False, SWITCH, "Train the pretrained backbone too.")
     feature_views: int = _flag(2, _whole(0, 32), "Cropped views cached for a frozen backbone.")
     standardize: str = _flag(
-        "channel", _one_of("channel", "image", "zca"), "How pixels are standardised."
+        "channel", _one_of("channel", "image", "zca", "pixel_zca"), "How pixels are standardised."
     )
     bn_momentum: float = _flag(0.999, _RATE, "Momentum of the running statistics.")
 
@@ -113,34 +118,46 @@ class Config:
         0, _whole(0), "Rows reserved for labelled images. 0: one mixed stream."
     )
     balance_classes: bool = _flag(True, SWITCH, "Draw those rows from every class equally often.")
-    optimizer: str = _flag("adam", _one_of("adam", "muon"), "muon learns kernels in fewer steps.")
+    optimizer: str = _flag(
+        "adam", _one_of("adam", "muon", "sgd"), "muon learns kernels in fewer steps."
+    )
     learning_rate: float = _flag(0.003, _POSITIVE, "Peak learning rate.")
-    lr_shape: str = _flag("gaussian", _one_of("gaussian", "linear"), "Shape of its ramps.")
+    lr_shape: str = _flag(
+        "gaussian", _one_of("gaussian", "linear", "cosine", "quarter_cosine"), "Shape of its ramps."
+    )
     lr_rampup: float = _flag(0.0, _RAMP, "Share of the run over which it rises.")
-    lr_rampdown: float = _flag(0.0, _SHARE, "Share of the run over which it falls.")
+    lr_rampdown: float = _flag(0.0, _RAMP, "Share of the run over which it falls.")
     beta1_end: float = _flag(0.9, _RATE, "Adam's beta1 moves from 0.9 to this in ramp-down.")
     beta2_rampup: float = _flag(0.999, _RATE, "Adam's beta2 during ramp-up; 0.999 after.")
-    weight_decay: float = _flag(0.0, _AMOUNT, "Decoupled weight decay on kernels.")
+    weight_decay: float = _flag(0.0, _AMOUNT, "On kernels: decoupled, or with sgd an L2 penalty.")
+    decay_all: bool = _flag(False, SWITCH, "Decay biases and gains too.")
     seed: int = _flag(0, _whole(0), "Decides the label split, weights, batches and noise.")
 
     # Consistency and the teacher
     consistency: str = _flag(
-        "mse", _one_of("mse", "confident"), "confident: cross-entropy on sure targets."
+        "mse", _one_of("mse", "kl", "tau", "confident"), "The loss between student and target."
     )
+    tau: float = _flag(1.0, _SHARE, "Selects the tau loss, from MSE at 0 to scaled KL at 1.")
     consistency_weight: float = _flag(1.0, _AMOUNT, "Its weight after ramp-up.")
     consistency_rows: str = _flag("all", _one_of("all", "unlabeled"), "Rows that it covers.")
     confidence_threshold: float = _flag(0.95, _SHARE, "How sure a confident target must be.")
     rampup: float = _flag(0.0, _RAMP, "Share of the run over which the weight rises.")
+    logit_distance: float | None = _flag(
+        None, _or_none("off", _AMOUNT), "Give consistency a second head, tied by this cost."
+    )
+    ensemble_decay: float = _flag(0.6, _RATE, "Decay per epoch of temporal_ensembling's average.")
     ema_decay_rampup: float = _flag(0.99, _RATE, "Cap on the teacher's decay during ramp-up.")
     ema_decay: float = _flag(0.999, _RATE, "Cap on the teacher's decay after it.")
 
     # Noise
     flip: bool = _flag(True, SWITCH, "Mirror images at random. Off for sets of digits.")
+    shared_flip: bool = _flag(False, SWITCH, "Mirror an image in both of its views, or neither.")
     shift: int = _flag(2, _whole(0, 256), "Largest shift, in pixels.")
     rotate: float = _flag(0.0, _AMOUNT, "Largest rotation, in degrees.")
     zoom: float = _flag(0.0, _RATE, "Largest change of scale, as a share.")
     noise: float = _flag(0.0, _AMOUNT, "Deviation of Gaussian noise on standardised inputs.")
     strong_augment: bool = _flag(False, SWITCH, "Give the student RandAugment and cutout too.")
+    weak_labeled: bool = _flag(False, SWITCH, "Give it labelled rows in the teacher's weak view.")
     dropout: float = _flag(0.5, _RATE, "Dropout rate.")
     teacher_dropout: float | None = _flag(
         None, _or_none("same", _RATE), "The teacher's dropout rate, if it differs."
@@ -180,14 +197,23 @@ class Config:
                 f"--labeled_per_batch={self.labeled_per_batch} leaves no rows for unlabelled "
                 "images. Lower it, or use --method=supervised."
             )
+        if self.method == "pi" and self.consistency == "confident":
+            raise UserError(
+                "--consistency=confident passes no gradient to its target, which --method=pi "
+                "needs. Use --method=pseudo_label."
+            )
         if self.finetune and self.network != "pretrained":
             raise UserError("--finetune needs --network=pretrained.")
         if self.frozen and self.strong_augment:
             raise UserError("--strong_augment changes pixels, so a backbone needs --finetune.")
+        if self.frozen and self.shared_flip:
+            raise UserError("--shared_flip changes pixels, so a backbone needs --finetune.")
         if self.network == "convnet13" and (self.image_size or 32) < 12:
             raise UserError("--network=convnet13 needs an --image_size of at least 12.")
-        if self.standardize == "zca" and (self.image_size or 32) > 32:
-            raise UserError("--standardize=zca needs an --image_size of at most 32.")
+        if self.standardize.endswith("zca") and (self.image_size or 32) > 32:
+            raise UserError(
+                f"--standardize={self.standardize} needs an --image_size of at most 32."
+            )
         if "://" in self.run_dir:
             raise UserError(f"--run_dir={self.run_dir} must be a local or mounted folder.")
 

@@ -16,8 +16,8 @@ class Diverged(UserError):
 
 
 class Interrupted(Exception):
-    """A signal stopped training, after a checkpoint was written."""
+    """A signal stopped the job, after its work was saved."""
 
-    def __init__(self, step: int, signal: int) -> None:
-        super().__init__(f"Stopped and saved at step {step}. The same command carries on.")
+    def __init__(self, what: str, signal: int) -> None:
+        super().__init__(f"{what}. The same command carries on.")
         self.signal = signal

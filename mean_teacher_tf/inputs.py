@@ -70,7 +70,7 @@ def prepare(config: Config, train: Examples) -> Inputs:
     else:
         layer = _fitted(config.standardize, train.images, train.digests)
     view = augment.Augment(
-        flip=config.flip,
+        flip=config.flip and not config.shared_flip,
         shift=config.shift,
         rotate=config.rotate,
         zoom=config.zoom,
@@ -90,7 +90,7 @@ def _fitted(kind: str, rows: Rows, digests: np.ndarray) -> keras.Layer:
     sample = spread(len(rows), most)
     batches = rows.take(sample).batches(max(1, 2**23 // values))
     if isinstance(layer, ZCA):  # slow to fit, so it is cached
-        file = cache.folder() / f"zca-{digest(digests[sample].tobytes()):016x}.npz"
+        file = cache.folder() / f"{kind}-{digest(digests[sample].tobytes()):016x}.npz"
         if not file.exists():
             layer.adapt(batches)
             with atomic.writing(file) as partial:

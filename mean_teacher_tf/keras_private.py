@@ -17,5 +17,7 @@ class PrebuiltModel(keras.Model):
         self._compile_metrics.build(tf.zeros(1), tf.zeros((1, classes)))
 
 
-def momentum_of(adam: keras.optimizers.Adam, variable: Any) -> keras.Variable:
-    return adam._momentums[adam._get_variable_index(variable)]
+def momentum_of(optimizer: keras.Optimizer, variable: Any) -> keras.Variable:
+    is_sgd = isinstance(optimizer, keras.optimizers.SGD)
+    momentums = optimizer.momentums if is_sgd else optimizer._momentums
+    return momentums[optimizer._get_variable_index(variable)]

@@ -18,6 +18,32 @@ def mse(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.square(tf.nn.softmax(logits) - tf.nn.softmax(target)), axis=-1)
 
 
+def kl(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """KL(q || p): the sum over classes of q log(q / p)."""
+    log_p, log_q = tf.nn.log_softmax(logits), tf.nn.log_softmax(target)
+    return tf.reduce_sum(tf.exp(log_q) * (log_q - log_p), axis=-1)
+
+
+def blended_kl(tau: float) -> Consistency:
+    """The paper's C_tau: 2/(C tau)^2 KL(q' || p'), with p' = tau p + (1 - tau)/C and q' alike.
+
+    It is `mse` at tau = 0, and 2/C^2 times `kl` at tau = 1.
+    """
+
+    def loss(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+        classes = logits.shape[-1]
+        scale = 2 / (classes * tau) ** 2
+        if tau == 1:
+            return scale * kl(logits, target)
+        p, q = (tf.nn.softmax(tf.cast(each, tf.float64)) for each in (logits, target))
+        blended = tau * q + (1 - tau) / classes
+        excess = tau * (p - q) / blended  # p'/q' - 1; written so, a small tau loses no digits
+        divergence = tf.reduce_sum(blended * (excess - tf.math.log1p(excess)), axis=-1)
+        return tf.cast(scale * divergence, tf.float32)
+
+    return loss if tau > 1e-8 else mse
+
+
 def confident(threshold: float) -> Consistency:
     """-log p[argmax q] where max q >= threshold, and 0 elsewhere."""
 
@@ -26,3 +52,8 @@ def confident(threshold: float) -> Consistency:
         return classification(logits, tf.where(sure, tf.argmax(target, -1, tf.int32), -1))
 
     return loss
+
+
+def distance(logits: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    """The sum over classes of the squared difference between two heads' logits."""
+    return tf.reduce_sum(tf.square(logits - other), axis=-1)

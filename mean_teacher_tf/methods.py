@@ -1,9 +1,16 @@
-"""Methods. Each only says where the student's consistency target comes from."""
+"""Methods. Each says where the student's consistency target comes from, and what to remember.
+
+Under every method the teacher is averaged, evaluated and exported.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import keras
 import tensorflow as tf
+
+from mean_teacher_tf import losses
+from mean_teacher_tf.data.batches import Batches
 
 
 @dataclass(frozen=True)
@@ -11,17 +18,96 @@ class Passes:
     """What one step offers a method."""
 
     teacher: tf.Tensor  # the teacher's logits on its own view, without gradient
+    student_again: Callable[[], tf.Tensor]  # runs the student on the teacher's view
+    ids: tf.Tensor | None  # which examples the rows are
 
 
-Method = Callable[[Passes], tf.Tensor | None]
+@dataclass(frozen=True)
+class Target:
+    logits: tf.Tensor
+    known: tf.Tensor | float = 1.0  # 0 for a row that has no target
 
 
-def mean_teacher(passes: Passes) -> tf.Tensor:
-    return passes.teacher
+class Method:
+    """The labels-only method, which has no target. The others override what they need."""
+
+    default_loss: tuple[losses.Consistency, float] = (losses.mse, 10.0)  # with its weight
+    first_target_step = 0
+    variables: tuple[keras.Variable, ...] = ()
+
+    def build(self, batches: Batches, classes: int) -> None:
+        """Make `variables` for these batches."""
+
+    def target(self, passes: Passes) -> Target | None:
+        return None
+
+    def remember(self, ids: tf.Tensor | None, labels: tf.Tensor, logits: tf.Tensor) -> None:
+        """Called on each replica after the step, with the logits that were trained on."""
 
 
-def supervised(passes: Passes) -> None:
-    """No target. The teacher is still averaged, evaluated and exported."""
+class TeacherTargets(Method):
+    def target(self, passes: Passes) -> Target:
+        return Target(passes.teacher)
 
 
-METHODS: dict[str, Method] = {"mean_teacher": mean_teacher, "supervised": supervised}
+class Pi(Method):
+    """The Π model (Laine and Aila, 2017): two student passes, with gradients through both."""
+
+    def target(self, passes: Passes) -> Target:
+        return Target(passes.student_again())
+
+
+class PseudoLabel(Method):
+    """Self-training. With a strong view for the student, it is FixMatch (Sohn et al., 2020)."""
+
+    default_loss = (losses.confident(0.95), 1 / 3)
+
+    def target(self, passes: Passes) -> Target:
+        return Target(tf.stop_gradient(passes.student_again()))
+
+
+class TemporalEnsembling(Method):
+    """Targets from a running average of each image's past predictions (Laine and Aila, 2017).
+
+    Once an epoch, when the stream over all images comes to it, an image's row of the table moves
+    to Z <- decay Z + (1 - decay) p. After k epochs the row sums to 1 - decay^k, so the softmax
+    of log Z is the bias-corrected average.
+    """
+
+    def __init__(self, decay: float = 0.6) -> None:
+        self.decay = decay
+
+    def build(self, batches: Batches, classes: int) -> None:
+        shape = len(batches.labels), classes
+        self.mixed = not batches.labeled
+        self.first_target_step = shape[0] // max(1, batches.size - batches.labeled)
+        if not self.variables:
+            self.table = keras.Variable(tf.zeros(shape), trainable=False, name="ensemble")
+            self.variables = (self.table,)
+        elif tuple(self.table.shape) != shape:
+            raise ValueError("Temporal ensembling needs the same examples in every `fit`.")
+
+    def target(self, passes: Passes) -> Target:
+        if passes.ids is None or not self.variables:
+            raise ValueError("Temporal ensembling tells examples by position: give `fit` arrays.")
+        past = tf.gather(self.table.value, passes.ids)
+        return Target(tf.math.log(past + 1e-30), tf.sign(tf.reduce_sum(past, -1)))
+
+    def remember(self, ids: tf.Tensor | None, labels: tf.Tensor, logits: tf.Tensor) -> None:
+        # Every replica takes in the whole batch, so that all hold the same table.
+        everyone = tf.distribute.get_replica_context()
+        ids, labels, logits = everyone.all_gather((ids, labels, logits), axis=0)
+        streamed = (labels < 0) | self.mixed  # the labelled stream repeats within an epoch
+        seen, place = tf.unique(ids[streamed])  # a batch across two epochs may hold an image twice
+        now = tf.math.unsorted_segment_mean(tf.nn.softmax(logits[streamed]), place, tf.size(seen))
+        rows = self.decay * tf.gather(self.table.value, seen) + (1 - self.decay) * now
+        self.table.value.scatter_update(tf.IndexedSlices(rows, seen))
+
+
+METHODS: dict[str, type[Method]] = {
+    "mean_teacher": TeacherTargets,
+    "supervised": Method,
+    "pi": Pi,
+    "temporal_ensembling": TemporalEnsembling,
+    "pseudo_label": PseudoLabel,
+}

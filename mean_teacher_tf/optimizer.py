@@ -11,8 +11,8 @@ from mean_teacher_tf.keras_private import momentum_of
 
 
 @dataclass(frozen=True)
-class AdamSchedule(keras.optimizers.schedules.LearningRateSchedule):
-    """Adam's three rates as functions of t. Lengths are in steps."""
+class Rates(keras.optimizers.schedules.LearningRateSchedule):
+    """The learning rate and Adam's betas as functions of t. Lengths are in steps."""
 
     peak: float
     steps: int
@@ -40,10 +40,11 @@ class ScheduledAdam(keras.optimizers.Adam):
     beta_1: Any
     beta_2: Any
 
-    def __init__(self, schedule: AdamSchedule, weight_decay: float = 0.0) -> None:
+    def __init__(self, schedule: Rates, weight_decay: float = 0.0, decay_all: bool = False) -> None:
         super().__init__(schedule, epsilon=1e-8, weight_decay=weight_decay or None, name="adam")
         self.schedule = schedule
-        self.exclude_from_weight_decay(var_names=["bias", "gain", "beta", "gamma"])
+        if not decay_all:
+            self.exclude_from_weight_decay(var_names=["bias", "gain", "beta", "gamma"])
 
     def apply(self, grads: list[tf.Tensor], trainable_variables: Any = None) -> None:
         fixed = self.beta_1, self.beta_2
@@ -81,4 +82,23 @@ class Muon(ScheduledAdam):
         self.assign_sub(variable, learning_rate * tf.reshape(update, variable.shape))
 
 
-OPTIMIZERS = {"adam": ScheduledAdam, "muon": Muon}
+class Nesterov(keras.optimizers.SGD):
+    """SGD with Nesterov momentum 0.9, as the residual networks' recipes mean it.
+
+    Unlike in Keras, weight decay joins the gradient, and the learning rate stays outside the
+    momentum.
+    """
+
+    def __init__(self, schedule: Rates, weight_decay: float = 0.0, decay_all: bool = False) -> None:
+        super().__init__(schedule, momentum=0.9, nesterov=True, name="sgd")
+        self.schedule, self.l2, self.decay_all = schedule, weight_decay, decay_all
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        if self.decay_all or len(variable.shape) > 1:
+            gradient += self.l2 * variable
+        momentum = momentum_of(self, variable)
+        self.assign(momentum, self.momentum * momentum + gradient)
+        self.assign_sub(variable, learning_rate * (gradient + self.momentum * momentum))
+
+
+OPTIMIZERS = {"adam": ScheduledAdam, "muon": Muon, "sgd": Nesterov}

@@ -8,9 +8,11 @@ import dataclasses
 import difflib
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+from mean_teacher_tf import variations
 from mean_teacher_tf.config import FIELDS, Config, read_flagfile
 from mean_teacher_tf.errors import UserError
 
@@ -21,6 +23,7 @@ PRESETS = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.pare
 _OWN_PRESET = {"digits": "digits", "cifar10": "cifar10", "svhn_cropped": "svhn"}
 _NEVER_FLIPPED = {"digits", "svhn_cropped", "mnist", "mnist_corrupted", "emnist", "kmnist"}
 _NEVER_FLIPPED |= {"cmaterdb", "omniglot"}
+_PUBLISHED_WIDTH = {"shake_shake": 96, "wrn28": 32}
 
 _TFDS_NAME = re.compile(r"\w+(/[\w-]+)?(:[\d.*]+)?")  # name/config:version
 
@@ -43,22 +46,31 @@ def resolve(**explicit: Any) -> Config:
     elif "dataset" not in explicit and "dataset" not in preset:
         raise UserError(f"--preset={name} needs a --dataset.")
 
-    chosen = Config(**{**preset, "labeled_per_batch": 0, **explicit})  # checks every value
-    if name in _PAPER:
-        few = chosen.from_files or chosen.unlabeled  # --labels is unset, but not all have one
-        preset |= _PAPER[name](chosen.labels or (1 if few else None), chosen.method == "supervised")
-    if _set_name(chosen.dataset) in _NEVER_FLIPPED:
-        preset["flip"] = False
-    preset |= _rescaled(Config(**preset), chosen)
+    def chosen() -> Config:
+        return Config(**{**preset, "labeled_per_batch": 0, **explicit})  # checks every value
+
+    method = explicit.get("method", preset.get("method"))
+    preset |= _for_method(Config(**preset), method)
+    preset |= variations.of(name, chosen())
+    preset |= _implied(explicit, chosen())
+    preset |= _rescaled(Config(**preset), chosen())
     config = Config(**{**preset, **explicit, "preset": name})
-    return labels_only(config) if config.method == "supervised" else config
+    return labels_only(config, keep=explicit) if config.method == "supervised" else config
 
 
-def labels_only(config: Config) -> Config:
+def labels_only(config: Config, keep: Container[str] = ()) -> Config:
     """The baseline for `config`: the same network, noise and EMA, on labelled rows alone."""
-    return dataclasses.replace(
-        config, method="supervised", labeled_per_batch=config.batch_size, consistency_weight=0.0
-    )
+    values: Values = {}
+    if config.optimizer == "sgd" and config.labeled_per_batch:
+        # More labelled rows make a larger gradient. Adam's steps do not grow with it; SGD's would.
+        share = config.labeled_per_batch / config.batch_size
+        same = {
+            "learning_rate": config.learning_rate * share,
+            "weight_decay": config.weight_decay / share,
+        }
+        values = {name: value for name, value in same.items() if name not in keep}
+    values |= {"labeled_per_batch": config.batch_size, "consistency_weight": 0.0}
+    return dataclasses.replace(config, method="supervised", **values)
 
 
 def did_you_mean(word: str, known: list[str]) -> str:
@@ -97,15 +109,15 @@ def _locate(explicit: Values) -> Values:
     return values
 
 
-def _set_name(dataset: str) -> str:
-    return re.split("[/:]", dataset)[0]
-
-
 def _default_preset(explicit: Values) -> str:
     dataset = explicit.get("dataset", "digits")
     if explicit.get("finetune"):
         return "photos_finetune"
-    return "photos" if os.path.isabs(dataset) else _OWN_PRESET.get(_set_name(dataset), "small")
+    if os.path.isabs(dataset):
+        return "photos"
+    own = _OWN_PRESET.get(variations.set_name(dataset), "small")
+    ensembling = explicit.get("method") == "temporal_ensembling"
+    return "laine_aila" if ensembling and own in ("cifar10", "svhn") else own
 
 
 def _read_preset(name: str) -> Values:
@@ -114,31 +126,26 @@ def _read_preset(name: str) -> Values:
     return read_flagfile((PRESETS / f"{name}.flags").read_text(encoding="utf-8"))
 
 
-def _paper_length(steps: int, rampdown: int) -> Values:
-    """The paper ramps up over 40,000 steps even where a baseline ends sooner."""
-    rampup = 40_000 / steps
-    return {"steps": steps, "rampup": rampup, "lr_rampup": rampup, "lr_rampdown": rampdown / steps}
+def _for_method(recipe: Config, method: str | None) -> Values:
+    """The method's own kind of consistency, where the preset was written for another kind."""
+    # At this weight, the mean over labelled rows and the mean over the others count the same.
+    even = recipe.labeled_per_batch / max(1, recipe.batch_size - recipe.labeled_per_batch)
+    if recipe.consistency != "confident" and method == "pseudo_label":
+        return {"consistency": "confident", "consistency_weight": even}
+    if recipe.consistency == "confident" and method in ("pi", "temporal_ensembling"):
+        return {"consistency": "mse", "consistency_weight": 30 * even}
+    return {}
 
 
-def _cifar10(labels: int | None, supervised: bool) -> Values:
-    if labels is None:
-        return {"consistency_weight": 100.0}
-    if supervised:
-        count = min(max(labels, 1000), 20_000)  # 7,500 steps per 1,000 labels, within the paper's
-        return _paper_length(count * 15 // 2, count)
-    if labels < 1000:  # most mixed batches would hold no label; this is the authors' quick mix
-        return {"labeled_per_batch": 50, "consistency_weight": 50.0}
-    return {"consistency_weight": 100 * labels / 50_000}
-
-
-def _svhn(labels: int | None, supervised: bool) -> Values:
-    if labels is None:
-        every_row = {"labeled_per_batch": 0, "consistency_rows": "all"}
-        return every_row | {"consistency_weight": 100.0} | _paper_length(180_000, 25_000)
-    return _paper_length(40_000, 10_000) if supervised else {}
-
-
-_PAPER = {"cifar10": _cifar10, "svhn": _svhn}
+def _implied(explicit: Values, chosen: Config) -> Values:
+    values: Values = {}
+    if variations.set_name(chosen.dataset) in _NEVER_FLIPPED:
+        values["flip"] = False
+    if chosen.network in _PUBLISHED_WIDTH:
+        values["width"] = _PUBLISHED_WIDTH[chosen.network]
+    if "tau" in explicit:
+        values["consistency"] = "tau"
+    return values
 
 
 def _rescaled(recipe: Config, chosen: Config) -> Values:

@@ -1,5 +1,6 @@
 """Ramps, as pure functions of t, the number of completed optimizer steps."""
 
+import math
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -12,25 +13,32 @@ def _progress(t: tf.Tensor, start: int, length: int) -> tf.Tensor:
 
 
 def up(t: tf.Tensor, length: int, shape: str = "gaussian") -> tf.Tensor:
-    """exp(-5 (1 - t/length)^2), or (t + 1)/length if linear; 1 from `length` on."""
+    """exp(-5 (1 - t/length)^2), or (t + 1)/length for any other shape; 1 from `length` on."""
     if length == 0:
         return tf.constant(1.0)
-    if shape == "linear":
+    if shape != "gaussian":
         return _progress(t, -1, length)
     return tf.exp(-5.0 * tf.square(1.0 - _progress(t, 0, length)))
 
 
+_FALLS: dict[str, Schedule] = {
+    "gaussian": lambda x: tf.exp(-12.5 * tf.square(x)),
+    "linear": lambda x: 1.0 - x,
+    "cosine": lambda x: (1.0 + tf.cos(math.pi * x)) / 2,
+    "quarter_cosine": lambda x: tf.cos(math.pi / 2 * x),
+}
+
+
 def down(t: tf.Tensor, length: int, total: int, shape: str = "gaussian") -> tf.Tensor:
-    """exp(-12.5 x^2), or 1 - x if linear, as x goes from 0 to 1 over the last `length` steps."""
+    """A fall from 1 over the last `length` steps. One longer than the run is cut off at its end."""
     if length == 0:
         return tf.constant(1.0)
-    x = _progress(t, total - length, length)
-    return 1.0 - x if shape == "linear" else tf.exp(-12.5 * tf.square(x))
+    return _FALLS[shape](_progress(t, max(total - length, 0), length))
 
 
 def ramp_up(value: float, steps: int) -> Schedule:
     """A consistency weight: exactly 0 at the first step, then value * up(t)."""
-    return lambda t: tf.where(tf.equal(t, 0), 0.0, value * up(t, steps))
+    return lambda t: tf.where(tf.equal(t, 0), 0.0, float(value) * up(t, steps))
 
 
 def ema_decay(k: tf.Tensor, rampup_steps: int, during: float, after: float) -> tf.Tensor:

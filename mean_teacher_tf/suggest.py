@@ -76,10 +76,11 @@ def following(
         features = inputs.plain_features(config, pool)[:]
         logits = network(standardize(features))
     else:
-        body = keras.Sequential([standardize, *network.layers[:-1]])
+        head = network.layers.index(network.get_layer("logits"))
+        body = keras.Sequential([standardize, *network.layers[:head]])
         batches = pool.images.batches(evaluation.batch_size(teacher.input_shape[1:]))
         features = np.concatenate([body(batch.astype(np.float32)) for batch in batches])
-        logits = network.layers[-1](features)
+        logits = keras.Sequential(network.layers[head:])(features)
     probabilities = np.asarray(keras.ops.softmax(logits))
     second, best = np.sort(probabilities)[:, -2:].T
     picks = choose(features, 1 - (best - second), count, config.seed)

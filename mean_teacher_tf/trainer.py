@@ -11,6 +11,7 @@ from mean_teacher_tf.data.batches import Batches, deal
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.keras_private import PrebuiltModel
+from mean_teacher_tf.methods import Method
 
 
 class Trainer(PrebuiltModel):
@@ -20,7 +21,9 @@ class Trainer(PrebuiltModel):
     train_function: Callable | None
     test_function: Callable | None
 
-    def __init__(self, network: keras.Model, teacher: keras.Model | None, seed: int) -> None:
+    def __init__(
+        self, network: keras.Model, teacher: keras.Model | None, method: Method, seed: int
+    ) -> None:
         super().__init__(autocast=False)
         _check_network(network)
         self.student = network
@@ -28,7 +31,7 @@ class Trainer(PrebuiltModel):
         self.teacher = keras.models.clone_model(network) if teacher is None else teacher
         self.teacher.set_weights(network.get_weights())
         self.step = self.add_weight((), "zeros", "int32", trainable=False, name="step")
-        self.seed = seed
+        self.method, self.seed = method, seed
         self.built = True
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -61,7 +64,11 @@ class Trainer(PrebuiltModel):
                 raise ValueError("mixed_float16 is not supported: use mixed_bfloat16 or float32.")
             if not self.optimizer.built:
                 self.optimizer.build(self.student.trainable_weights)
-            self.build_metrics(getattr(self.student, "output_shape", (None, 2))[-1])
+            self.build_metrics(self._classes(2))
+
+    def _classes(self, otherwise: int) -> int:
+        """The number of logits. A subclassed network does not state it."""
+        return getattr(self.student, "output_shape", (otherwise,))[-1]
 
     def fit(
         self,
@@ -92,6 +99,8 @@ class Trainer(PrebuiltModel):
 
         if not isinstance(x, tf.data.Dataset):
             batches = self._batches(np.asarray(x), y, batch_size or 32, labeled_per_batch)
+            with self.distribute_strategy.scope():
+                self.method.build(batches, self._classes(int(np.max(y)) + 1))
             steps = kwargs.pop("steps_per_epoch", None) or -(-len(x) // batches.size)
             kwargs["steps_per_epoch"] = steps
             start = int(self.step.numpy())

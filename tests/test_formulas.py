@@ -7,10 +7,10 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import losses, networks, recipes, schedules
-from mean_teacher_tf.assembly import adam_schedule
+from mean_teacher_tf.assembly import rates
 from mean_teacher_tf.networks import standardize
 from mean_teacher_tf.networks.layers import WeightNormed
-from mean_teacher_tf.optimizer import AdamSchedule, Muon, ScheduledAdam
+from mean_teacher_tf.optimizer import Muon, Rates, ScheduledAdam
 
 STUDENT = tf.constant([[2.0, 0, -1], [0.5, 0.5, 0]])
 TEACHER = tf.constant([[1.0, 1, 0], [0, 2, -1]])
@@ -32,7 +32,7 @@ TEACHER = tf.constant([[1.0, 1, 0], [0, 2, -1]])
 )
 def test_cifar10_schedule(t, lr, beta1, weight):
     config, t = recipes.resolve(dataset="cifar10", labels=4000), tf.constant(t)
-    adam = adam_schedule(config)
+    adam = rates(config)
     ramp = schedules.ramp_up(config.consistency_weight, config.steps_in(config.rampup))
     assert_allclose([adam(t), *adam.betas(t), ramp(t)], [lr, beta1, 0.999, weight], rtol=1e-5)
 
@@ -40,13 +40,13 @@ def test_cifar10_schedule(t, lr, beta1, weight):
 @pytest.mark.parametrize(("labels", "peak"), [(1000, 9.0e-5), (2000, 3.1e-4), (4000, 1.6e-3)])
 def test_the_supervised_baseline_never_finishes_ramping_up(labels, peak):
     config = recipes.resolve(dataset="cifar10", labels=labels, method="supervised")
-    assert np.max(adam_schedule(config)(tf.range(config.steps))) == pytest.approx(peak, rel=0.03)
+    assert np.max(rates(config)(tf.range(config.steps))) == pytest.approx(peak, rel=0.03)
 
 
 def test_svhn_switches_beta2_and_the_ema_cap_at_step_40000():
     config = recipes.resolve(dataset="svhn", labels=500)
     t = tf.constant([39_999, 40_000])
-    assert_allclose(adam_schedule(config).betas(t)[1], [0.99, 0.999])
+    assert_allclose(rates(config).betas(t)[1], [0.99, 0.999])
     caps = config.steps_in(config.rampup), config.ema_decay_rampup, config.ema_decay
     assert_allclose(schedules.ema_decay(t + 1, *caps), [0.99, 0.999])
 
@@ -61,7 +61,7 @@ def test_ramps_of_laine_and_aila():
 
 
 def test_linear_ramps_make_a_triangle_without_a_dead_step():
-    assert_allclose(AdamSchedule(1.0, 6, 2, 4, "linear")(tf.range(6)), [0.5, 1, 1, 0.75, 0.5, 0.25])
+    assert_allclose(Rates(1.0, 6, 2, 4, "linear")(tf.range(6)), [0.5, 1, 1, 0.75, 0.5, 0.25])
 
 
 def test_ema_decay_starts_at_zero():
@@ -127,7 +127,7 @@ def test_zca_against_numpy():
 
 
 def test_adam_follows_its_beta_schedules_inside_a_graph():
-    schedule = AdamSchedule(
+    schedule = Rates(
         0.1, 4, lr_rampdown=4, shape="linear", beta1_end=0.5, beta2_rampup=0.9, rampup=2
     )
     variable, optimizer = keras.Variable([1.0]), ScheduledAdam(schedule)
@@ -145,7 +145,7 @@ def test_adam_follows_its_beta_schedules_inside_a_graph():
 def test_muon_moves_a_kernel_along_the_polar_factor_of_its_gradient():
     gradient = np.random.default_rng(0).normal(size=(3, 3, 4, 6)).astype("f") * [1, 1, 1, 3, 5, 9]
     kernel, bias = keras.Variable(np.zeros((3, 3, 4, 6), "f")), keras.Variable(np.zeros(2, "f"))
-    Muon(AdamSchedule(0.5, 10)).apply(
+    Muon(Rates(0.5, 10)).apply(
         [tf.constant(gradient, tf.float32), tf.constant([3.0, -9])], [kernel, bias]
     )
     u, _, v = np.linalg.svd(gradient.reshape(36, 6), full_matrices=False)

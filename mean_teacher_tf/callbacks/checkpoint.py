@@ -66,4 +66,4 @@ class Checkpoint(keras.callbacks.Callback):
                     raise Diverged(self.clock.step, f"The {owner}'s weight {state[name].path}")
             self.save(arrays | {"timed": self.clock.timed})
         if stop:
-            raise Interrupted(self.clock.step, stop)
+            raise Interrupted(f"Stopped and saved at step {self.clock.step}", stop)

@@ -17,6 +17,13 @@ class Health:
             self.said.add(kind)
             console.warn(f"At step {step}, {text}")
 
+    def check_first_target(self, step: int) -> None:
+        if step >= self.steps:
+            console.warn(
+                f"This method has no targets until its first epoch ends at step {step:,}, so "
+                "unlabelled images teach nothing. Raise --steps or --batch_size."
+            )
+
     def check_predictions(self, step: int, predicted: np.ndarray) -> None:
         share = np.bincount(predicted).max() / len(predicted)
         if share >= 0.95 and len(predicted) >= 20:

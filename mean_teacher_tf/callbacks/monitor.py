@@ -55,6 +55,7 @@ class Monitor(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.board and self.clock.step == 0:
+            self.health.check_first_target(self.model.method.first_target_step)
             shown = {"dataset", "preset", "precision"}
             self.board.hyperparameters(
                 {
@@ -92,7 +93,7 @@ class Monitor(keras.callbacks.Callback):
             "train/images_per_second": (step - then) * self.config.batch_size / (now - before),
         }
         board.scalars(step, values | self.schedules(tf.constant(step)))
-        if self.config.consistency_weight:
+        if self.config.consistency_weight and then > self.model.method.first_target_step:
             self.health.check_consistency(step, means["consistency_loss"])
 
     def _evaluate(self, board: Board, step: int) -> None:

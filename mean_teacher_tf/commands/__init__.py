@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "score a trained teacher on labelled images",
     "export": "publish a teacher as the next version for TF Serving",
     "suggest": "choose which images to label next, or first",
+    "sweep": "vary flags and seeds; write a table and a plot",
 }
 
 

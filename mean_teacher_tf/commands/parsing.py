@@ -25,11 +25,20 @@ class Flag:
 RUN_DIR = Flag("The directory of a finished run.", required=True)
 
 
-def parse(arguments: Sequence[str], usage: str, known: Mapping[str, Flag]) -> dict[str, Any]:
-    """The flags that were given, as text; a switch as a bool, and a repeated flag as a list."""
+def parse(
+    arguments: Sequence[str],
+    usage: str,
+    known: Mapping[str, Flag],
+    unlisted: Mapping[str, Flag] | None = None,
+) -> dict[str, Any]:
+    """The flags that were given, as text; a switch as a bool, and a repeated flag as a list.
+
+    `unlisted` flags are accepted too, but left out of --help.
+    """
     if {"-h", "--help", "-help", "--helpfull"} & set(arguments):
         print(_help(usage, known))
         sys.exit(0)
+    known = {**(unlisted or {}), **known}
     values = flags.FlagValues()
     for name, flag in known.items():
         text = flags.DEFINE_multi_string if flag.repeated else flags.DEFINE_string

@@ -4,33 +4,40 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from mean_teacher_tf.errors import UserError
 
 
-def load_tensorflow() -> None:
+def load_tensorflow(gpus: bool = True) -> None:
     """Import it quietly. Setting TF_CPP_MIN_LOG_LEVEL=0 lets its messages through."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("NO_GCE_CHECK", "true")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
-        return
-    # Its C++ side writes to the descriptor before it reads that setting.
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
+    with _no_stderr() if quiet else nullcontext():
+        import tensorflow as tf
+
+        if tf.config.list_physical_devices("GPU") and not gpus:
+            tf.config.set_visible_devices([], "GPU")
+    if quiet:
+        tf.get_logger().setLevel(logging.ERROR)
+        logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+
+@contextmanager
+def _no_stderr() -> Iterator[None]:
+    """TensorFlow's C++ side writes to the descriptor before it reads its log level."""
     sys.stderr.flush()
     original = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        import tensorflow as tf
-
-        tf.config.list_physical_devices()
+        yield
     finally:
         os.dup2(original, 2)
         os.close(original)
-    tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
 
 
 @contextmanager

@@ -9,8 +9,8 @@ beat both. --flagfile=FILE reads flags from a file. The same command again carri
 """
 
 import shlex
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mean_teacher_tf import console, recipes
 from mean_teacher_tf.commands import parsing, startup
@@ -22,17 +22,26 @@ if TYPE_CHECKING:
     from mean_teacher_tf.run import Run
 
 
+# Roughly, for one training step at 32x32 and the published width, on two cores.
+_CPU_SECONDS_PER_ROW = {"convnet13": 0.014, "wrn28": 0.01, "shake_shake": 0.12}
+
+
+def _flag(name: str) -> parsing.Flag:
+    kind, text = FIELDS[name].metadata["kind"], FIELDS[name].metadata["help"]
+    choices = f"one of {', '.join(recipes.preset_names())}" if name == "preset" else kind.words
+    text += f" ({choices})" if choices.startswith("one of") else ""
+    return parsing.Flag(text, switch=kind is SWITCH, repeated=kind is PATHS)
+
+
+FLAGS = {name: _flag(name) for name in FIELDS}
+
+
+def read_values(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: read_value(name, v) if isinstance(v, str) else v for name, v in given.items()}
+
+
 def read_config(arguments: Sequence[str]) -> Config:
-    known = {}
-    for name, field in FIELDS.items():
-        kind, text = field.metadata["kind"], field.metadata["help"]
-        choices = f"one of {', '.join(recipes.preset_names())}" if name == "preset" else kind.words
-        text += f" ({choices})" if choices.startswith("one of") else ""
-        known[name] = parsing.Flag(text, switch=kind is SWITCH, repeated=kind is PATHS)
-    given = parsing.parse(arguments, __doc__, known)
-    return recipes.resolve(
-        **{name: read_value(name, v) if isinstance(v, str) else v for name, v in given.items()}
-    )
+    return recipes.resolve(**read_values(parsing.parse(arguments, __doc__, FLAGS)))
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -74,9 +83,10 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
     workers = f" on {hardware.workers} workers" if hardware.workers > 1 else ""
     replicas = f"{count} replica{'s' * (count > 1)}{workers}"
     console.say("Devices", f"{hardware.name}; {replicas}; {config.precision}")
-    if hardware.kind == "CPU" and config.network == "convnet13" and config.steps > 5000:
+    seconds = config.steps * config.batch_size * _CPU_SECONDS_PER_ROW.get(config.network, 0)
+    if hardware.kind == "CPU" and seconds > 7200:
         quick = "cifar10_fast" if config.dataset == "cifar10" else "small"
-        length = console.duration(config.steps * config.batch_size * 0.014)
+        length = console.duration(seconds)
         console.warn(
             f"There is no GPU, and this recipe takes about {length} on two CPU cores. "
             f"--preset={quick} takes minutes."

@@ -70,6 +70,14 @@ def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
     return Data(tuple(features[label_key].names), train, validation, test)
 
 
+def tfds_extra(name: str, data_dir: str, shape: tuple[int, ...]) -> Examples | None:
+    """The `extra` split of a set that is prepared, if it has one."""
+    builder = _builder(name, data_dir)
+    if "extra" not in builder.info.splits:
+        return None
+    return _read_split(builder, "extra", *_keys(builder, name), shape)
+
+
 def _builder(name: str, data_dir: str) -> Any:
     os.environ.setdefault("NO_GCE_CHECK", "true")
     import tensorflow_datasets as tfds

@@ -42,6 +42,8 @@ def load(config: Config) -> Data:
     )
     # Published sets stay as published. As soon as users' files take part, copies are looked for.
     data = _split(_without_copies(data) if own else data, config)
+    if config.extra_images:  # after the split, so that a seed labels the same images either way
+        data = dataclasses.replace(data, train=data.train + _extra_images(config, data))
     if added := [own[name] for name in ("extra", "unlabeled") if name in own]:
         chosen = own["extra"].digests[own["extra"].labeled].tolist() if "extra" in own else []
         train = sum(added, data.train)
@@ -77,6 +79,20 @@ def _list(config: Config) -> dict[str, list[listing.Entry]]:
     if config.unlabeled:
         entries["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
     return entries
+
+
+def _extra_images(config: Config, data: Data) -> Examples:
+    count, extra = config.extra_images, None
+    if not config.from_files and config.dataset != "digits":
+        extra = published.tfds_extra(config.dataset, config.data_dir, data.train.images.shape[1:])
+    if extra is None:
+        raise UserError(
+            f"--extra_images needs a set with an extra split, such as svhn. "
+            f"Add files to {config.dataset} with --unlabeled."
+        )
+    if count > len(extra):
+        raise UserError(f"--extra_images={count} is more than the {len(extra):,} that there are.")
+    return split.unlabeled_sample(extra, count, config.seed)
 
 
 def _without_copies(data: Data) -> Data:

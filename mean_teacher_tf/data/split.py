@@ -61,6 +61,12 @@ def keep_labels(examples: Examples, count: int, classes: Sequence[str], seed: in
     return examples.relabeled(kept)
 
 
+def unlabeled_sample(examples: Examples, count: int, seed: int) -> Examples:
+    """`count` of the examples, drawn at random, without their labels."""
+    chosen = np.sort(_shuffled(np.arange(len(examples)), seed, 4)[:count])
+    return examples.take(chosen).relabeled(np.full(count, UNLABELED))
+
+
 def merge_copies(examples: Examples, classes: Sequence[str], problems: Problems) -> Examples:
     """One example per picture. It has a label only if all its labelled copies agree."""
     _, first, picture = np.unique(examples.digests, return_index=True, return_inverse=True)

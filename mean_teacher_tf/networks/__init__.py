@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.networks import compact, convnet13, pretrained, speednet, standardize
+from mean_teacher_tf.networks import compact, convnet13, pretrained, residual, speednet, standardize
+from mean_teacher_tf.networks.layers import DualHead
 
 __all__ = ["build", "initialize", "precision", "pretrained", "standardize"]
 
@@ -24,20 +25,25 @@ def build(
     momentum: float,
     width: int = 32,
     backbone: str = "",
+    dual_head: bool = False,
 ) -> keras.Sequential:
     """The network `name`. On feature vectors, `pretrained` is the head alone."""
+    outputs = 2 * classes if dual_head else classes
 
     def on_backbone() -> list[keras.Layer]:
         encoder = [pretrained.load_encoder(backbone, shape[0])] if len(shape) == 3 else []
-        return [*encoder, *pretrained.head(classes, dropout)]
+        return [*encoder, *pretrained.head(outputs, dropout)]
 
     families = {
-        "convnet13": lambda: convnet13.layers(classes, dropout, momentum),
-        "compact": lambda: compact.layers(classes, dropout, momentum, width),
-        "speednet": lambda: speednet.layers(classes, dropout, momentum, width),
+        "convnet13": lambda: convnet13.layers(outputs, dropout, momentum),
+        "compact": lambda: compact.layers(outputs, dropout, momentum, width),
+        "speednet": lambda: speednet.layers(outputs, dropout, momentum, width),
+        "shake_shake": lambda: residual.shake_shake(shape, outputs, dropout, momentum, width),
+        "wrn28": lambda: residual.wrn28(shape, outputs, dropout, momentum, width),
         "pretrained": on_backbone,
     }
-    return keras.Sequential([keras.Input(shape), *families[name]()], name=name)
+    split = [DualHead(dtype="float32", name="heads")] if dual_head else []
+    return keras.Sequential([keras.Input(shape), *families[name](), *split], name=name)
 
 
 def initialize(network: keras.Sequential, batch: tf.Tensor) -> None:

@@ -123,10 +123,34 @@ class WeightNormed(_Normalizing):
 
 
 @register
-class ConvBlock(_Normalizing):
+class BatchNorm(_Normalizing):
+    """Batch norm by TensorFlow's fused kernel. Keras's layer takes many more passes."""
+
+    def __init__(self, *args: Any, epsilon: float = 1e-4, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.epsilon = epsilon
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        super().build(shape)
+        self.variance = self.vector("variance", "ones", trainable=False)
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        running = () if training else (self.mean, self.variance)
+        y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            x, self.gain, self.bias, *running, epsilon=self.epsilon, is_training=bool(training)
+        )
+        if training:
+            self.track((self.mean, mean), (self.variance, variance))
+        return y
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"epsilon": self.epsilon}
+
+
+@register
+class ConvBlock(BatchNorm):
     """A 3x3 convolution, an optional 2x2 max-pool, batch norm and a leaky ReLU.
 
-    The batch norm is TensorFlow's fused kernel; Keras's layer takes many more passes.
     With `identity`, the first output channels start as copies of the inputs.
     """
 
@@ -144,7 +168,6 @@ class ConvBlock(_Normalizing):
             name="kernel",
         )
         super().build(shape)
-        self.variance = self.vector("variance", "ones", trainable=False)
 
     def initialize(self, x: tf.Tensor) -> None:
         if self.identity:
@@ -157,13 +180,16 @@ class ConvBlock(_Normalizing):
         x = convolve(x, self.kernel, "SAME", training)
         if self.pool:
             x = tf.nn.max_pool2d(x, 2, 2, "VALID")
-        running = () if training else (self.mean, self.variance)
-        y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-            x, self.gain, self.bias, *running, epsilon=1e-4, is_training=bool(training)
-        )
-        if training:
-            self.track((self.mean, mean), (self.variance, variance))
-        return tf.nn.leaky_relu(y, SLOPE)
+        return tf.nn.leaky_relu(super().call(x, training), SLOPE)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"pool": self.pool, "identity": self.identity}
+
+
+@register
+class DualHead(keras.layers.Layer):
+    """Reads 2C logits as two heads: [rows, 2, C] in training, and otherwise the first alone."""
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        heads = tf.reshape(x, [-1, 2, x.shape[-1] // 2])
+        return heads if training else heads[:, 0]

@@ -59,6 +59,9 @@ def contrast_normalize(vectors: tf.Tensor) -> tf.Tensor:
 class ZCA(_Fixed):
     """Contrast normalisation, then whitening by (covariance + 0.1 I)^(-1/2)."""
 
+    RIDGE = 0.1
+    SUMS_IN = "float32"
+
     def build(self, shape: tuple[int, ...]) -> None:
         self.size = size = int(np.prod(shape[1:]))
         self.mean = self.add_weight((size,), "zeros", trainable=False, name="mean")
@@ -67,7 +70,7 @@ class ZCA(_Fixed):
     def adapt(self, batches: Iterable[np.ndarray]) -> None:
         count, sums, products = 0, np.zeros(self.size), np.zeros((self.size, self.size))
         for batch in batches:
-            x = self._vectors(batch).numpy()
+            x = self._vectors(batch).numpy().astype(self.SUMS_IN, copy=False)
             count += len(x)
             sums += x.sum(0, dtype=np.float64)
             products += x.T @ x
@@ -75,7 +78,7 @@ class ZCA(_Fixed):
         variances, directions = np.linalg.eigh(
             (products - count * np.outer(mean, mean)) / (count - 1)
         )
-        self.set_weights([mean, (directions / np.sqrt(variances + 0.1)) @ directions.T])
+        self.set_weights([mean, (directions / np.sqrt(variances + self.RIDGE)) @ directions.T])
 
     def _vectors(self, x: tf.Tensor) -> tf.Tensor:
         return contrast_normalize(tf.reshape(tf.cast(x, tf.float32), [-1, self.size]))
@@ -85,4 +88,15 @@ class ZCA(_Fixed):
         return tf.reshape(whitened, [-1, *x.shape[1:]])
 
 
-STANDARDIZERS = {"image": PerImage, "channel": PerChannel, "zca": ZCA}
+@register
+class PixelZCA(ZCA):
+    """Laine and Aila's whitening: of pixels in [0, 1], with no contrast normalisation."""
+
+    RIDGE = 1e-5
+    SUMS_IN = "float64"  # float32's rounding would outweigh so small a ridge
+
+    def _vectors(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.cast(x, tf.float32), [-1, self.size]) / 255
+
+
+STANDARDIZERS = {"image": PerImage, "channel": PerChannel, "zca": ZCA, "pixel_zca": PixelZCA}

@@ -1,0 +1,107 @@
+"""Residual networks. Each has a 16-channel stem, then three stages of four blocks."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import KerasTensor
+
+from mean_teacher_tf.networks.layers import SLOPE, BatchNorm, register
+
+# Normal, with variance 2 / (kernel height x kernel width x output channels).
+_HE = {
+    "class_name": "VarianceScaling",
+    "config": {"scale": 2.0, "mode": "fan_out", "distribution": "untruncated_normal"},
+}
+
+
+def _conv(x: KerasTensor, filters: int, size: int, stride: int = 1, **options: Any) -> KerasTensor:
+    options = {"padding": "same", "use_bias": False, "kernel_initializer": _HE} | options
+    return keras.layers.Conv2D(filters, size, stride, **options)(x)
+
+
+def _blocks(width: int) -> list[tuple[int, int]]:
+    """The channels and the stride of each block."""
+    return [(width * 2**s, 2 if s and not b else 1) for s in range(3) for b in range(4)]
+
+
+@register
+class Shake(keras.layers.Layer):
+    """Mixes two branches at random for each image, and afresh for the gradient (Gastaldi, 2017)."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.seeds = keras.random.SeedGenerator()
+
+    def call(self, a: tf.Tensor, b: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return (a + b) / 2
+        shares = keras.random.uniform((2, tf.shape(a)[0], 1, 1, 1), seed=self.seeds)
+        forward, backward = tf.unstack(tf.cast(shares, a.dtype), 2)
+        return b + backward * (a - b) + tf.stop_gradient((forward - backward) * (a - b))
+
+
+def shake_shake(
+    shape: tuple[int, ...], outputs: int, dropout: float, momentum: float, width: int
+) -> list[keras.Layer]:
+    """Shake-Shake ResNet-26: 2x96d at width 96, with 26,197,316 parameters for two heads."""
+
+    def norm(x: KerasTensor) -> KerasTensor:
+        return BatchNorm(x.shape[-1], momentum, epsilon=1e-5)(x)
+
+    def branch(x: KerasTensor, filters: int, stride: int) -> KerasTensor:
+        x = keras.layers.ZeroPadding2D()(x)  # at stride 2, "same" would pad one side only
+        x = norm(_conv(x, filters, 3, stride, padding="valid"))
+        return norm(_conv(keras.layers.ReLU()(x), filters, 3))
+
+    def halve(x: KerasTensor, filters: int) -> KerasTensor:
+        """Half of the channels come from the even pixels, and half from the odd ones."""
+        odd = keras.layers.ZeroPadding2D(((0, 1), (0, 1)))(x)
+        odd = keras.layers.Cropping2D(((1, 0), (1, 0)))(odd)
+        halves = [_conv(pixels, filters // 2, 1, 2, use_bias=True) for pixels in (x, odd)]
+        return norm(keras.layers.Concatenate()(halves))
+
+    inputs = keras.Input(shape)
+    x = _conv(inputs, 16, 3)
+    for number, (filters, stride) in enumerate(_blocks(width)):
+        active = keras.layers.ReLU()(x)
+        if number == 0:
+            x = norm(_conv(x, filters, 1))
+        elif stride == 2:
+            x = halve(active, filters)
+        shaken = Shake()(branch(active, filters, stride), branch(active, filters, stride))
+        x = keras.layers.Add()([x, shaken])
+    uniform = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
+    return _with_head(keras.Model(inputs, x, name="blocks"), outputs, dropout, uniform)
+
+
+def wrn28(
+    shape: tuple[int, ...], outputs: int, dropout: float, momentum: float, width: int
+) -> list[keras.Layer]:
+    """Wide ResNet-28 (Zagoruyko and Komodakis, 2016): WRN-28-2 at width 32, with 1,467,610."""
+
+    def activate(x: KerasTensor) -> KerasTensor:
+        return keras.layers.LeakyReLU(SLOPE)(BatchNorm(x.shape[-1], momentum, epsilon=1e-3)(x))
+
+    inputs = keras.Input(shape)
+    x = _conv(inputs, 16, 3)
+    for number, (filters, stride) in enumerate(_blocks(width)):
+        active = activate(x)
+        if x.shape[-1] != filters:
+            x = _conv(x if number else active, filters, 1, stride)
+        change = _conv(activate(_conv(active, filters, 3, stride)), filters, 3)
+        x = keras.layers.Add()([x, change])
+    return _with_head(
+        keras.Model(inputs, activate(x), name="blocks"), outputs, dropout, "glorot_normal"
+    )
+
+
+def _with_head(
+    blocks: keras.Model, outputs: int, dropout: float, initializer: Any
+) -> list[keras.Layer]:
+    return [
+        blocks,
+        keras.layers.GlobalAveragePooling2D(dtype="float32"),
+        keras.layers.Dropout(dropout, dtype="float32"),
+        keras.layers.Dense(outputs, kernel_initializer=initializer, dtype="float32", name="logits"),
+    ]

@@ -1,0 +1,73 @@
+"""Training a sweep's runs, each by `mean-teacher train` in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from mean_teacher_tf import console
+from mean_teacher_tf.errors import Interrupted
+from mean_teacher_tf.sweep.plan import Plan, Trial
+
+_SHOWN = ("Resuming", "Training", "Warning")  # the rest of what a run prints is only in its log
+
+
+def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
+    """Train every unfinished run, a seed at a time. Note in `failures` why any failed."""
+    by_seed = zip(
+        *([(each, trial) for trial in each.trials] for each in plan.settings), strict=True
+    )
+    runs = {trial.run: (setting, trial) for seed in by_seed for setting, trial in seed}
+    todo = [pair for run, pair in runs.items() if not run.finished]
+    done = len(runs) - len(todo)
+    console.say("Runs", f"{len(runs)}, of which {done} are finished")
+    for number, (setting, trial) in enumerate(todo, done + 1):
+        console.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
+        log = logs / f"{trial.run.path.name}.txt"
+        if reason := _train(trial, log):
+            failures[trial.run.path] = reason
+            console.say("Failed", f"{reason} See {log}")
+        else:
+            error = trial.run.result()[f"{plan.held_out}_error"]
+            console.say("Result", f"{plan.held_out} error {error:.2%}")
+
+
+def _train(trial: Trial, log: Path) -> str | None:
+    """Why the run failed, if it did. Ctrl-C and SIGTERM wait for it to save, and then stop all."""
+    flags = [*trial.config.to_flagfile().split("\n")[:-1], f"--run_dir={trial.run.path}"]
+    log.parent.mkdir(exist_ok=True)
+    signals: list[int] = []
+    last = ""
+
+    def stop(number: int, _: object) -> None:
+        child.send_signal(signal.SIGKILL if signals else signal.SIGTERM)
+        signals.append(number)
+
+    with (
+        open(log, "a", encoding="utf-8", buffering=1) as file,
+        subprocess.Popen(
+            [sys.executable, "-m", "mean_teacher_tf", "train", *flags],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            encoding="utf-8",
+            errors="replace",
+        ) as child,
+    ):
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            for line in child.stdout or ():
+                file.write(line)
+                last = line.strip() or last
+                if line.startswith(_SHOWN):
+                    print(line, end="", flush=True)
+            status = child.wait()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+    if signals:
+        raise Interrupted("Stopped", signals[0])
+    if status < 0:
+        return f"It was ended by {signal.Signals(-status).name}."
+    return last.removeprefix("Error: ") if status else None

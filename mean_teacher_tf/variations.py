@@ -1,0 +1,88 @@
+"""How each preset varies with the data set, the label count and the method.
+
+A file in flags/ holds one setting of a recipe. The others are computed here.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from mean_teacher_tf.config import Config
+
+Values = dict[str, Any]
+
+
+def of(preset: str, chosen: Config) -> Values:
+    """What replaces the preset's own values, given the user's choices."""
+    return _BY_PRESET[preset](chosen) if preset in _BY_PRESET else {}
+
+
+def set_name(dataset: str) -> str:
+    """A TFDS name without its config and version."""
+    return re.split("[/:]", dataset)[0]
+
+
+def _label_count(chosen: Config) -> int | None:
+    """None if every image has a label. Among users' files, few are taken to have one."""
+    few = chosen.from_files or chosen.unlabeled or chosen.extra_images
+    return chosen.labels or (1 if few else None)
+
+
+def _paper_length(steps: int, rampdown: int) -> Values:
+    """The paper ramps up over 40,000 steps, however long the run is."""
+    rampup = 40_000 / steps
+    return {"steps": steps, "rampup": rampup, "lr_rampup": rampup, "lr_rampdown": rampdown / steps}
+
+
+def _weight(chosen: Config, for_mse: float) -> Values:
+    """The paper's weights are 100 times the labelled share; for cross-entropy, once is enough."""
+    return {"consistency_weight": for_mse / 100 if chosen.method == "pseudo_label" else for_mse}
+
+
+def _cifar10(chosen: Config) -> Values:
+    labels = _label_count(chosen)
+    if labels is None:
+        return _weight(chosen, 100.0)
+    if chosen.method == "supervised":
+        count = min(max(labels, 1000), 20_000)  # 7,500 steps per 1,000 labels, within the paper's
+        return _paper_length(count * 15 // 2, count)
+    if labels < 1000:  # most mixed batches would hold no label; this is the authors' quick mix
+        return {"labeled_per_batch": 50} | _weight(chosen, 50.0)
+    return _weight(chosen, 100 * labels / 50_000)
+
+
+def _svhn(chosen: Config) -> Values:
+    if _label_count(chosen) is None:
+        every_row = {"labeled_per_batch": 0, "consistency_rows": "all"}
+        return every_row | _weight(chosen, 100.0) | _paper_length(180_000, 25_000)
+    if chosen.method == "supervised":
+        return _paper_length(40_000, 10_000)
+    if chosen.extra_images:
+        return _paper_length(400_000 if chosen.extra_images <= 100_000 else 600_000, 0)
+    return {}
+
+
+def _laine_aila(chosen: Config) -> Values:
+    ensembling, images = chosen.method == "temporal_ensembling", 50_000
+    values: Values = {}
+    if set_name(chosen.dataset) == "svhn_cropped":
+        images = 73_257
+        values = {"standardize": "image", "steps": 300 * (images // 100)}
+        values["learning_rate"] = 0.001 if ensembling else 0.003
+    return values | _weight(
+        chosen, (30 if ensembling else 100) * (chosen.labels or images) / images
+    )
+
+
+def _shake_shake(chosen: Config) -> Values:
+    if chosen.labels is None or chosen.labels > 1000:
+        return {}
+    return {"steps": 180 * 126, "rampup": 5 / 180, "ema_decay_rampup": 0.97, "ema_decay": 0.97}
+
+
+_BY_PRESET: dict[str, Callable[[Config], Values]] = {
+    "cifar10": _cifar10,
+    "svhn": _svhn,
+    "laine_aila": _laine_aila,
+    "shake_shake": _shake_shake,
+}
