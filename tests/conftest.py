@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 
 from mean_teacher_tf.commands import main
+from mean_teacher_tf.networks import residual
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
@@ -70,3 +71,10 @@ def backbone(tmp_path_factory):
         block_type="basic_block",
     ).save_to_preset(str(folder))
     return folder
+
+
+@pytest.fixture
+def three_blocks(monkeypatch):
+    """Residual networks with one block a stage, which trace in a quarter of the time."""
+    whole = residual._blocks
+    monkeypatch.setattr(residual, "_blocks", lambda width: whole(width)[::4])

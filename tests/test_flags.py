@@ -10,6 +10,7 @@ from mean_teacher_tf import recipes
 from mean_teacher_tf.commands import COMMANDS
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.config import FIELDS, Config, read_flagfile
+from mean_teacher_tf.methods import METHODS
 from tests.helpers import ROOT
 
 
@@ -29,6 +30,23 @@ from tests.helpers import ROOT
         ("--dataset=svhn --labels=250", {"labeled_per_batch": 1, "flip": False, "steps": 180_000}),
         ("--dataset=svhn --labels=250 --method=supervised", {"steps": 40_000, "lr_rampdown": 0.25}),
         ("--dataset=svhn_cropped", {"consistency_weight": 100, "consistency_rows": "all"}),
+        (
+            "--dataset=cifar10 --labels=2000 --method=pi",
+            {"consistency_weight": 4, "rampup": 4 / 15},
+        ),
+        ("--dataset=cifar10 --labels=4000 --method=pseudo_label", {"consistency_weight": 0.08}),
+        ("--dataset=svhn --labels=500 --extra_images=100000", {"steps": 400_000, "rampup": 0.1}),
+        ("--dataset=svhn --labels=500 --extra_images=500000", {"steps": 600_000}),
+        (
+            "--dataset=svhn --labels=500 --method=temporal_ensembling",
+            {"preset": "laine_aila", "standardize": "image", "flip": False, "ema_decay": 0},
+        ),
+        ("--preset=shake_shake --labels=1000", {"width": 96, "steps": 22_680, "ema_decay": 0.97}),
+        ("--preset=fixmatch --method=mean_teacher", {"width": 32, "consistency": "confident"}),
+        ("--preset=fixmatch --method=supervised --learning_rate=1", {"learning_rate": 1}),
+        ("--method=pseudo_label", {"consistency": "confident", "consistency_weight": 1 / 3}),
+        ("--dataset=. --method=pi", {"consistency": "mse"}),
+        ("--tau=0.5", {"consistency": "tau"}),
         ("--dataset=. --preset=cifar10", {"labeled_per_batch": 50}),
         ("--dataset=mnist:3.0.1", {"preset": "small", "flip": False}),
         ("--dataset=fashion_mnist", {"preset": "small", "flip": True}),
@@ -48,7 +66,7 @@ def test_recipes(flags, expected):
 
 
 @pytest.mark.parametrize("preset", recipes.preset_names())
-@pytest.mark.parametrize("method", ["mean_teacher", "supervised"])
+@pytest.mark.parametrize("method", METHODS)
 def test_config_flags_gives_the_same_recipe_again(preset, method):
     Path("a b=#c").mkdir()
     flags = [f"--preset={preset}", f"--method={method}", "--steps=77", "--dataset=a b=#c"]
@@ -66,6 +84,8 @@ def test_config_flags_gives_the_same_recipe_again(preset, method):
         ("--preset=huge", "--preset=huge must be one of cifar10,"),
         ("--preset=small", "needs a --dataset"),
         ("--method=magic", "--method=magic must be one of"),
+        ("--method=pi --consistency=confident", "Use --method=pseudo_label"),
+        ("--extra_images=10", "needs a set with an extra split"),
         ("--steps=0", "--steps=0 must be"),
         ("--steps=ten", "--steps=ten must be"),
         ("--steps=", "--steps= must be"),
@@ -104,7 +124,7 @@ for command in {list(COMMANDS)}:
 assert not {{"tensorflow", "keras"}} & set(sys.modules)
 """
     shown = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
-    assert all(name in shown for name in [*FIELDS, "--export_dir", "--count"])
+    assert all(name in shown for name in [*FIELDS, "--export_dir", "--count", "--vary"])
 
 
 def test_the_reference_lists_every_flag():

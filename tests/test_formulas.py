@@ -10,7 +10,7 @@ from mean_teacher_tf import losses, networks, recipes, schedules
 from mean_teacher_tf.assembly import rates
 from mean_teacher_tf.networks import standardize
 from mean_teacher_tf.networks.layers import WeightNormed
-from mean_teacher_tf.optimizer import Muon, Rates, ScheduledAdam
+from mean_teacher_tf.optimizer import Muon, Nesterov, Rates, ScheduledAdam
 
 STUDENT = tf.constant([[2.0, 0, -1], [0.5, 0.5, 0]])
 TEACHER = tf.constant([[1.0, 1, 0], [0, 2, -1]])
@@ -51,13 +51,51 @@ def test_svhn_switches_beta2_and_the_ema_cap_at_step_40000():
     assert_allclose(schedules.ema_decay(t + 1, *caps), [0.99, 0.999])
 
 
-def test_ramps_of_laine_and_aila():
-    assert_allclose(
-        schedules.up(tf.constant([1, 40, 79]), 80), [0.0076291316, 0.2865048, 0.99921906], 1e-5
-    )
-    assert_allclose(
-        schedules.down(tf.constant([275, 299]), 50, 300), [0.043936934, 6.113568e-6], 1e-5
-    )
+def weight_at(config, t):
+    return schedules.ramp_up(config.consistency_weight, config.steps_in(config.rampup))(t)
+
+
+@pytest.mark.parametrize(
+    ("flags", "epoch", "lr", "weight"),
+    [
+        ({"dataset": "cifar10", "labels": 4000, "method": "temporal_ensembling"}, 500, 0.003, 2.4),
+        ({"dataset": "svhn", "labels": 500, "method": "temporal_ensembling"}, 732, 0.001, 0.205),
+        ({"preset": "laine_aila", "method": "pi"}, 500, 0.003, 8),
+        (
+            {"preset": "laine_aila", "method": "pi", "dataset": "svhn", "labels": 1000},
+            732,
+            0.003,
+            1.365,
+        ),
+    ],
+)
+def test_the_schedules_of_laine_and_aila(flags, epoch, lr, weight):
+    config = recipes.resolve(**flags)
+    t = epoch * tf.constant([1, 40, 79, 275, 299])
+    up = np.array([0.0076291316, 0.2865048, 0.99921906, 1, 1])
+    down = np.array([1, 1, 1, 0.043936934, 6.113568e-6])
+    assert_allclose(rates(config)(t), lr * up * down, 1e-5)
+    assert_allclose(rates(config).betas(t)[0], 0.5 + 0.4 * down, 1e-5)
+    assert_allclose(weight_at(config, t), weight * up, 2e-3)
+
+
+def test_the_shake_shake_schedule():
+    config = recipes.resolve(preset="shake_shake")
+    lr = rates(config)(118 * tf.constant([0, 100, 175, 300]))
+    assert_allclose(lr, [0.2, 0.16234898, 0.1, 0.00990311], 1e-5)
+    weights = weight_at(config, 118 * tf.range(1, 6))
+    assert_allclose(weights, [4.0762204, 16.529889, 44.932896, 81.873075, 100], 1e-5)
+    shorter = recipes.resolve(preset="shake_shake", labels=1000)
+    assert_allclose(rates(shorter)(tf.constant(126 * 105)), 0.1, 1e-5)
+
+
+@pytest.mark.parametrize("method", ["pseudo_label", "supervised"])
+def test_fixmatch_takes_the_published_steps_for_a_mean_over_labelled_rows(method):
+    config = recipes.resolve(preset="fixmatch", method=method)
+    share = config.labeled_per_batch / config.batch_size
+    lr = share * rates(config)(tf.constant([0, 2**19, 2**20]))
+    assert_allclose(lr, [0.03, 0.02319031, 0.00585271], 1e-5)
+    assert config.weight_decay / share == pytest.approx(5e-4)
 
 
 def test_linear_ramps_make_a_triangle_without_a_dead_step():
@@ -78,6 +116,27 @@ def test_mse_and_its_gradient():
     assert_allclose(rows, [0.09514362, 0.10689991], 1e-5)
     expected = [[0.02975359, -0.02374554, -0.00600805], [0.03814031, -0.05516373, 0.01702343]]
     assert_allclose(tape.gradient(mean, STUDENT), expected, 1e-5)
+
+
+def test_kl_has_the_teacher_first():
+    assert_allclose(losses.kl(STUDENT, TEACHER), [0.46321362, 0.45475850], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tau", "mean"),
+    [
+        (0, 0.10102177),
+        (1e-7, 0.10102177),
+        (0.0001, 0.10101748),
+        (0.01, 0.10059941),
+        (0.1, 0.09730440),
+        (0.5, 0.09074170),
+        (1, 0.10199690),
+    ],
+)
+def test_the_tau_family(tau, mean):
+    assert_allclose(np.mean(losses.blended_kl(tau)(STUDENT, TEACHER)), mean, 1e-5)
+    assert np.isfinite(losses.blended_kl(tau)(1000 * STUDENT, -1000 * TEACHER)).all()
 
 
 def test_classification_ignores_unlabelled_rows():
@@ -124,6 +183,31 @@ def test_zca_against_numpy():
     d, e = np.linalg.eigh(np.cov(x.T) + 0.1 * np.eye(12))
     expected = (x - x.mean(0)) @ e @ np.diag(d**-0.5) @ e.T
     assert_allclose(np.reshape(layer(images), (200, -1)), expected, atol=1e-3)
+
+
+def test_pixel_zca_whitens_even_faint_directions():
+    random = np.random.default_rng(0)
+    images = random.integers(0, 200, (300, 1, 1, 1)) + random.integers(0, 3, (300, 2, 2, 3))
+    layer = standardize.PixelZCA()
+    layer.build(images.shape)
+    layer.adapt([images])
+    x = images.reshape(300, -1) / 255
+    d, e = np.linalg.eigh(np.cov(x.T) + 1e-5 * np.eye(12))
+    expected = (x - x.mean(0)) @ e @ np.diag(d**-0.5) @ e.T
+    assert_allclose(np.reshape(layer(images), (300, -1)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("decay_all", [False, True])
+def test_sgd_puts_decay_inside_the_momentum_and_the_rate_outside(decay_all):
+    kernel, bias = keras.Variable([[1.0]]), keras.Variable([1.0])
+    optimizer = Nesterov(Rates(0.1, 4, lr_rampdown=4, shape="linear"), 0.5, decay_all)
+    values, m = np.ones(2), 0.0
+    for t, g in enumerate([1.0, -2.0, 0.5]):
+        optimizer.apply([tf.constant([[g]]), tf.constant([g])], [kernel, bias])
+        total = g + 0.5 * values * [1, decay_all]
+        m = 0.9 * m + total
+        values -= 0.1 * (1 - t / 4) * (total + 0.9 * m)
+        assert_allclose([kernel.numpy().item(), bias.numpy().item()], values, 1e-5)
 
 
 def test_adam_follows_its_beta_schedules_inside_a_graph():

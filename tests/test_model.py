@@ -3,29 +3,11 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mean_teacher_tf import EMA, Augment, MeanTeacher
+from mean_teacher_tf import EMA, Augment, DualHead, MeanTeacher
+from tests.by_hand import RANDOM, X, Y, fit, linear, scaled_for_teacher
 from tests.helpers import mirrored, softmax
-
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(size=(8, 4)).astype(np.float32)
-Y = np.array([0, 1, 2, -1, -1, -1, -1, -1])
-
-
-def linear(*before, inputs=4):
-    keras.utils.set_random_seed(0)
-    return keras.Sequential([keras.Input((inputs,)), *before, keras.layers.Dense(3)])
-
-
-def fit(model, x=X, y=Y, steps=1, callbacks=()):
-    batches = tf.data.Dataset.from_tensors((x, y)).repeat(steps)
-    return model.fit(batches, steps_per_epoch=steps, callbacks=callbacks, verbose=0).history
-
-
-def scaled_for_teacher(inputs, seed, role):
-    return inputs * (0.5 if role == "teacher" else 1.0)
 
 
 class Recorder(keras.layers.Layer):
@@ -75,6 +57,32 @@ def test_golden_total_loss(on_labeled, total):
     model.step.assign(1)
     logs = fit(model, np.eye(2, dtype=np.float32), np.array([0, -1]))
     assert_allclose([logs["loss"], logs["classification_loss"]], [[total], [0.08492301]], 1e-5)
+
+
+def test_the_second_head_chases_the_teachers_first_and_is_tied_to_its_own():
+    network = keras.Sequential(
+        [keras.Input((2,)), keras.layers.Dense(6, use_bias=False), DualHead()]
+    )
+    model = MeanTeacher(network, consistency_weight=10, logit_distance=0.01)
+    a, b = np.array([[2, 0, -1], [0.5, 0.5, 0]]), np.array([[1, 1, 0], [0, 2, -1]])
+    model.student.set_weights([np.hstack([a, b])])
+    model.teacher.set_weights([np.hstack([a, -b])])
+    model.compile("sgd")
+    assert_allclose(model.predict(np.eye(2), verbose=0), softmax(a), 1e-5)
+    model.step.assign(1)
+    logs = fit(model, np.eye(2, dtype=np.float32), np.array([0, -1]))
+    assert_allclose(logs["loss"], [0.08492301 + 10 * 0.10102177 + 0.0325], 1e-5)
+
+
+def test_a_shared_view_reaches_both_and_weak_labelled_rows_reach_the_student():
+    model = MeanTeacher(
+        linear(Recorder()), scaled_for_teacher, shared_view=Augment(noise=1.0), weak_labeled=True
+    )
+    model.compile("sgd")
+    fit(model)
+    student, teacher = (each.layers[0].seen.numpy() for each in (model.student, model.teacher))
+    assert np.abs(2 * teacher - X[:4]).min() > 0
+    assert_allclose(student, teacher * [[1], [1], [1], [2]])
 
 
 class Still(EMA):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import networks
-from mean_teacher_tf.networks import layers, winograd
+from mean_teacher_tf.networks import layers, residual, winograd
 
 
 def normal(*shape, seed=0):
@@ -29,8 +29,37 @@ def assert_agree(fast, plain, *inputs, tolerance=1e-4):
         assert np.linalg.norm(got - expected) <= tolerance * np.linalg.norm(expected)
 
 
-def build(name, shape):
-    return networks.build(name, shape, 10, dropout=0.5, momentum=0.9, width=8)
+def build(name, shape, width=8, **options):
+    return networks.build(name, shape, 10, dropout=0.5, momentum=0.9, width=width, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "dual_head", "count"),
+    [
+        ("convnet13", 0, True, 3_123_112),
+        ("shake_shake", 96, True, 26_197_316),
+        ("wrn28", 32, False, 1_467_610),
+    ],
+)
+def test_published_parameter_counts(name, width, dual_head, count):
+    network = build(name, (32, 32, 3), width, dual_head=dual_head)
+    assert sum(np.prod(w.shape) for w in network.trainable_weights) == count
+    assert network.output_shape == (None, 10)
+    assert name == "convnet13" or network.get_layer("blocks").output_shape[1:3] == (8, 8)
+
+
+def test_shake_draws_for_each_image_and_again_for_the_gradient():
+    keras.utils.set_random_seed(0)
+    shake, a, b = residual.Shake(), tf.ones((500, 2, 2, 1)), tf.zeros((500, 2, 2, 1))
+    with tf.GradientTape() as tape:
+        tape.watch([a, b])
+        mixed = shake(a, b, training=True)
+    to_a, to_b = tape.gradient(mixed, [a, b])
+    assert_allclose(to_a + to_b, 1, 1e-6)
+    shares = np.reshape([mixed, to_a], (2, 500, 4))
+    assert np.ptp(shares, axis=2).max() == 0
+    assert_allclose(np.cov(shares[..., 0]), np.eye(2) / 12, atol=0.01)  # independent and uniform
+    assert_allclose(shake(a, b), 0.5)
 
 
 def test_convnet13_has_the_papers_size():
@@ -50,14 +79,14 @@ def test_initialisation_gives_logits_of_unit_variance(shape):
     assert_allclose(np.std(network(batch, training=True), axis=0), 1, atol=0.01)
 
 
-@pytest.mark.parametrize("name", ["convnet13", "compact", "speednet"])
-def test_bfloat16_keeps_weights_and_logits_in_float32(name):
+@pytest.mark.parametrize("name", ["convnet13", "compact", "speednet", "shake_shake", "wrn28"])
+def test_bfloat16_keeps_weights_and_logits_in_float32(name, three_blocks):
     plain, batch = build(name, (12, 12, 3)), normal(8, 12, 12, 3)
     networks.initialize(plain, batch)
     with networks.precision("bfloat16"):
         mixed = build(name, (12, 12, 3))
     mixed.set_weights(plain.get_weights())
-    assert mixed.layers[1].compute_dtype == "bfloat16"
+    assert mixed.layers[0].compute_dtype == "bfloat16"
     assert {weight.dtype for weight in mixed.weights} == {"float32"}
     assert mixed(batch).dtype == tf.float32
     assert np.linalg.norm(mixed(batch) - plain(batch)) < 0.05 * np.linalg.norm(plain(batch))

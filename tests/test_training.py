@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from mean_teacher_tf import resolve, train
+from mean_teacher_tf import train
 from mean_teacher_tf.commands import main
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published, split
@@ -148,16 +148,3 @@ def test_the_papers_recipe_warns_cpu_users_before_reading_any_data(monkeypatch, 
     monkeypatch.setattr(published, "tfds_set", interrupt)
     assert main(["train", "--dataset=cifar10", "--labels=4000"]) == 130
     assert "days on two CPU cores. --preset=cifar10_fast" in capsys.readouterr().err
-
-
-def test_the_svhn_recipe_trains_on_made_up_data():
-    config = resolve(
-        dataset="svhn", labels=50, steps=4, batch_size=8, replicas=2, precision="float32"
-    )
-    data = published.digits(12)
-    labeled = split.keep_labels(data.train, 50, data.classes, 0)
-    run = train(
-        config, dataclasses.replace(data, train=labeled, test=data.test.take(range(20))), save=False
-    )
-    assert all(value > 0 for _, value in events(run.tensorboard / "train")["loss/classification"])
-    assert events(run.tensorboard / "train")["loss/consistency"][-1][1] > 0

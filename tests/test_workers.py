@@ -16,9 +16,9 @@ from mean_teacher_tf.commands.train import read_config
 from tests.helpers import importing_the_checkout
 
 FLAGS = ["--width=8", "--image_size=8", "--steps=600", "--checkpoint_every=50"]
-FLAGS += ["--precision=float32", "--run_dir=run"]
+FLAGS += ["--precision=float32", "--run_dir=run", "--method=temporal_ensembling"]
 
-# The command itself, which then prints a hash of this worker's own weights.
+# The command itself, which then prints a hash of this worker's own weights and table.
 WORKER = """
 import hashlib, sys
 from mean_teacher_tf.commands import main, startup
@@ -28,7 +28,9 @@ assemble, made = training.assemble, []
 training.assemble = lambda *args: made.append(assemble(*args)) or made[0]
 status = main(["train", *sys.argv[1:]])
 if status == 0:
-    weights = b"".join(w.numpy().tobytes() for w in made[0].model.trainable_weights)
+    model = made[0].model
+    assert model.method.table.numpy().sum(1).min() > 0.99  # no worker's rows are missing
+    weights = b"".join(w.numpy().tobytes() for w in [*model.trainable_weights, model.method.table])
     print(hashlib.sha256(weights).hexdigest())
 sys.exit(status)
 """

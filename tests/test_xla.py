@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,11 +14,15 @@ from tests.helpers import mirrored
 
 QUIET = {"shift": 0, "rotate": 0, "zoom": 0, "noise": 0, "dropout": 0, "flip": False}
 NOISY = {"shift": 2, "rotate": 10, "zoom": 0.1, "noise": 0.1, "dropout": 0.3, "flip": True}
+pytestmark = pytest.mark.usefixtures("three_blocks")
+
 NETWORKS = {
     "convnet13": {"network": "convnet13", "standardize": "zca"},
     "compact": {"network": "compact", "standardize": "image", "consistency": "confident"},
-    "speednet": {"network": "speednet"},
-    "frozen": {"network": "pretrained", "feature_views": 1},
+    "speednet": {"network": "speednet", "method": "pi", "tau": 0.5, "consistency_weight": 100},
+    "shake_shake": {"network": "shake_shake", "logit_distance": 0.01},
+    "wrn28": {"network": "wrn28", "method": "pseudo_label", "weak_labeled": True},
+    "frozen": {"network": "pretrained", "feature_views": 1, "method": "temporal_ensembling"},
     "finetuned": {"network": "pretrained", "finetune": True, "preset": "digits"},
 }
 
@@ -38,7 +43,7 @@ def losses_and_update(flags, xla):
 
     # Past the step with no consistency weight, and with a head that lets gradients through.
     model.step.assign(5)
-    head = model.student.layers[-1].kernel
+    head = model.student.get_layer("logits").kernel
     head.assign(np.random.default_rng(0).normal(0, 0.1, head.shape))
     before = flat()
     logs = model.fit(parts.batches.dataset(5, 6), steps_per_epoch=1, verbose=0).history
@@ -46,7 +51,8 @@ def losses_and_update(flags, xla):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_without_noise_it_agrees_with_the_uncompiled_step(name, backbone):
+def test_without_noise_it_agrees_with_the_uncompiled_step(name, backbone, monkeypatch):
+    monkeypatch.setattr(keras.random, "uniform", lambda shape, seed: tf.fill(shape, 0.3))  # Shake's
     flags = NETWORKS[name] | QUIET | {"backbone": str(backbone)}
     for compiled, plain in zip(
         *(losses_and_update(flags, xla) for xla in ("on", "off")), strict=True
