@@ -79,7 +79,10 @@ class Batches:
             batch = tf.numpy_function(self.at, [step], dtypes, stateful=False)
             return tuple(map(tf.ensure_shape, batch, shapes))
 
-        return tf.data.Dataset.range(start, stop).map(read).prefetch(4)
+        # There is nothing to tune, and `fit` would end by waiting up to a minute for the tuner.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return tf.data.Dataset.range(start, stop).map(read).prefetch(4).with_options(options)
 
 
 def deal(batches: tf.data.Dataset, strategy: tf.distribute.Strategy) -> Any:

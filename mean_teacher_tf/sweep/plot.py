@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -12,8 +13,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from mean_teacher_tf import atomic
 from mean_teacher_tf.sweep.table import Row
 
-_BARS = {"marker": "o", "capsize": 3}
-_SEEDS = {"linestyle": "none", "marker": ".", "alpha": 0.35}
+_BARS: dict[str, Any] = {"marker": "o", "capsize": 3}
+_SEEDS: dict[str, Any] = {"linestyle": "none", "marker": ".", "alpha": 0.35}
 
 
 def write(path: Path, rows: Sequence[Row], held_out: str) -> None:
