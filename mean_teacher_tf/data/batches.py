@@ -79,9 +79,8 @@ class Batches:
             batch = tf.numpy_function(self.at, [step], dtypes, stateful=False)
             return tuple(map(tf.ensure_shape, batch, shapes))
 
-        # There is nothing to tune, and `fit` would end by waiting up to a minute for the tuner.
         options = tf.data.Options()
-        options.autotune.enabled = False
+        options.autotune.enabled = False  # see `_on_one_replica`
         return tf.data.Dataset.range(start, stop).map(read).prefetch(4).with_options(options)
 
 
@@ -93,7 +92,7 @@ def deal(batches: tf.data.Dataset, strategy: tf.distribute.Strategy) -> Any:
     """
     replicas = strategy.num_replicas_in_sync
     if replicas == 1:
-        return batches
+        return _on_one_replica(batches, strategy)
 
     def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
         local = replicas // context.num_input_pipelines
@@ -105,3 +104,17 @@ def deal(batches: tf.data.Dataset, strategy: tf.distribute.Strategy) -> Any:
         return batches.filter(lambda *batch: tf.shape(batch[0])[0] >= replicas).flat_map(hands)
 
     return strategy.distribute_datasets_from_function(for_worker)
+
+
+def _on_one_replica(batches: tf.data.Dataset, strategy: tf.distribute.Strategy) -> Any:
+    """On a CPU, keep batches that want no tuning thread away from the strategy's iterator.
+
+    That starts one regardless. When every core is busy, the thread can miss its signal to stop,
+    and `fit` ends by waiting up to a minute for it. A GPU needs that iterator's prefetching.
+    """
+    on_cpu = not tf.config.list_logical_devices("GPU")
+    untuned = batches.options().autotune.enabled is False
+    if not (on_cpu and untuned and isinstance(strategy, tf.distribute.MirroredStrategy)):
+        return batches
+    plain = tf.distribute.InputOptions(False, tf.distribute.InputReplicationMode.PER_REPLICA)
+    return strategy.distribute_datasets_from_function(lambda _: batches, plain)
