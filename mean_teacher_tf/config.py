@@ -119,7 +119,9 @@ class Config:
     )
     balance_classes: bool = _flag(True, SWITCH, "Draw those rows from every class equally often.")
     optimizer: str = _flag(
-        "adam", _one_of("adam", "muon", "sgd"), "muon learns kernels in fewer steps."
+        "adam",
+        _one_of("adam", "muon", "sgd"),
+        "sgd has Nesterov momentum; muon needs fewest steps.",
     )
     learning_rate: float = _flag(0.003, _POSITIVE, "Peak learning rate.")
     lr_shape: str = _flag(
@@ -202,6 +204,10 @@ class Config:
                 "--consistency=confident passes no gradient to its target, which --method=pi "
                 "needs. Use --method=pseudo_label."
             )
+        if self.method == "pseudo_label" and self.consistency != "confident":
+            raise UserError("--method=pseudo_label needs --consistency=confident.")
+        if self.tau != 1 and self.consistency != "tau":
+            raise UserError(f"--tau={self.tau} needs --consistency=tau.")
         if self.finetune and self.network != "pretrained":
             raise UserError("--finetune needs --network=pretrained.")
         if self.frozen and self.strong_augment:
@@ -249,6 +255,8 @@ class Config:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+EXECUTION = list(FIELDS)[list(FIELDS).index("precision") :]  # how a run is carried out
+Values = dict[str, Any]  # some flags, by name
 
 
 def read_value(name: str, text: str) -> Any:

@@ -12,7 +12,7 @@ from PIL import Image
 from mean_teacher_tf import atomic, augment
 from mean_teacher_tf.config import Config
 from mean_teacher_tf.data import cache
-from mean_teacher_tf.data.examples import Examples, Rows, digest, spread
+from mean_teacher_tf.data.examples import Examples, Rows, digest, hex_digest, spread
 from mean_teacher_tf.networks import pretrained
 from mean_teacher_tf.networks.standardize import STANDARDIZERS, ZCA
 
@@ -90,7 +90,7 @@ def _fitted(kind: str, rows: Rows, digests: np.ndarray) -> keras.Layer:
     sample = spread(len(rows), most)
     batches = rows.take(sample).batches(max(1, 2**23 // values))
     if isinstance(layer, ZCA):  # slow to fit, so it is cached
-        file = cache.folder() / f"{kind}-{digest(digests[sample].tobytes()):016x}.npz"
+        file = cache.folder() / f"{kind}-{hex_digest(digests[sample].tobytes())}.npz"
         if not file.exists():
             layer.adapt(batches)
             with atomic.writing(file) as partial:

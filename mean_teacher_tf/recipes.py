@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mean_teacher_tf import variations
-from mean_teacher_tf.config import FIELDS, Config, read_flagfile
+from mean_teacher_tf.config import FIELDS, Config, Values, read_flagfile
 from mean_teacher_tf.errors import UserError
 
 _PACKAGE = Path(__file__).parent
@@ -27,8 +27,6 @@ _PUBLISHED_WIDTH = {"shake_shake": 96, "wrn28": 32}
 
 _TFDS_NAME = re.compile(r"\w+(/[\w-]+)?(:[\d.*]+)?")  # name/config:version
 
-Values = dict[str, Any]
-
 
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.flags"))
@@ -36,8 +34,8 @@ def preset_names() -> list[str]:
 
 def resolve(**explicit: Any) -> Config:
     """The Config that the command line makes of these flags."""
-    for name in explicit.keys() - FIELDS.keys():
-        raise UserError(f"--{name} is not a flag.{did_you_mean(name, list(FIELDS))}")
+    if unknown := min(explicit.keys() - FIELDS.keys(), default=""):
+        raise UserError(f"--{unknown} is not a flag.{did_you_mean(unknown, list(FIELDS))}")
     explicit = _locate(explicit)
     name = explicit.get("preset") or _default_preset(explicit)
     preset = _read_preset(name)
@@ -49,11 +47,11 @@ def resolve(**explicit: Any) -> Config:
     def chosen() -> Config:
         return Config(**{**preset, "labeled_per_batch": 0, **explicit})  # checks every value
 
-    method = explicit.get("method", preset.get("method"))
-    preset |= _for_method(Config(**preset), method)
-    preset |= variations.of(name, chosen())
-    preset |= _implied(explicit, chosen())
-    preset |= _rescaled(Config(**preset), chosen())
+    written_for = preset.get("consistency", "mse")
+    preset |= _loss_for({**preset, **explicit}, written_for)
+    preset |= variations.of(name, chosen()) | _implied(chosen())
+    preset |= _rescaled(preset, chosen())
+    preset |= _weight_for(Config(**{**preset, **explicit}), written_for)
     config = Config(**{**preset, **explicit, "preset": name})
     return labels_only(config, keep=explicit) if config.method == "supervised" else config
 
@@ -115,7 +113,7 @@ def _default_preset(explicit: Values) -> str:
         return "photos_finetune"
     if os.path.isabs(dataset):
         return "photos"
-    own = _OWN_PRESET.get(variations.set_name(dataset), "small")
+    own = _OWN_PRESET.get(variations.base_name(dataset), "small")
     ensembling = explicit.get("method") == "temporal_ensembling"
     return "laine_aila" if ensembling and own in ("cifar10", "svhn") else own
 
@@ -126,30 +124,43 @@ def _read_preset(name: str) -> Values:
     return read_flagfile((PRESETS / f"{name}.flags").read_text(encoding="utf-8"))
 
 
-def _for_method(recipe: Config, method: str | None) -> Values:
-    """The method's own kind of consistency, where the preset was written for another kind."""
-    # At this weight, the mean over labelled rows and the mean over the others count the same.
-    even = recipe.labeled_per_batch / max(1, recipe.batch_size - recipe.labeled_per_batch)
-    if recipe.consistency != "confident" and method == "pseudo_label":
-        return {"consistency": "confident", "consistency_weight": even}
-    if recipe.consistency == "confident" and method in ("pi", "temporal_ensembling"):
-        return {"consistency": "mse", "consistency_weight": 30 * even}
+def _loss_for(values: Values, written_for: str) -> Values:
+    """The consistency loss that the other flags call for."""
+    method = values.get("method")
+    if "tau" in values:
+        return {"consistency": "tau"}
+    if method == "pseudo_label":
+        return {"consistency": "confident"}
+    if method in ("pi", "temporal_ensembling") and written_for == "confident":
+        return {"consistency": "mse"}
     return {}
 
 
-def _implied(explicit: Values, chosen: Config) -> Values:
+def _weight_for(config: Config, written_for: str) -> Values:
+    """A weight for a squared error where the preset's is for a cross-entropy, or the reverse."""
+    squared, was_squared = config.consistency in ("mse", "tau"), written_for in ("mse", "tau")
+    if squared == was_squared:
+        return {}
+    if not config.labeled_per_batch:  # the paper's weights are 100 times the labelled share
+        return {"consistency_weight": config.consistency_weight * (100 if squared else 0.01)}
+    # At this weight, the mean over labelled rows and the mean over covered rows count the same.
+    covered = config.batch_size - config.labeled_per_batch * (config.consistency_rows != "all")
+    even = config.labeled_per_batch / max(1, covered)
+    return {"consistency_weight": even * (30 if squared else 1)}
+
+
+def _implied(chosen: Config) -> Values:
     values: Values = {}
-    if variations.set_name(chosen.dataset) in _NEVER_FLIPPED:
+    if variations.base_name(chosen.dataset) in _NEVER_FLIPPED:
         values["flip"] = False
     if chosen.network in _PUBLISHED_WIDTH:
         values["width"] = _PUBLISHED_WIDTH[chosen.network]
-    if "tau" in explicit:
-        values["consistency"] = "tau"
     return values
 
 
-def _rescaled(recipe: Config, chosen: Config) -> Values:
+def _rescaled(preset: Values, chosen: Config) -> Values:
     """What follows when the user changes the recipe's batch size or shortens it."""
+    recipe = Config(**preset | {"method": "mean_teacher"})  # which goes with any loss
     values: Values = {}
     if recipe.labeled_per_batch:
         share = recipe.labeled_per_batch / recipe.batch_size

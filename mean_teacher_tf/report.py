@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf import atomic, console
-from mean_teacher_tf.data.report import MOST_CLASSES, padded
+from mean_teacher_tf.data.summary import MOST_CLASSES, padded
 from mean_teacher_tf.evaluation import Scores
 
 MOST_COLUMNS = 10  # of a confusion matrix on a terminal

@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from mean_teacher_tf import evaluation, inference, inputs, report
 from mean_teacher_tf.config import Config
 from mean_teacher_tf.data import bursts, files, listing, pictures, published, sources, split, tables
-from mean_teacher_tf.data.examples import Examples
+from mean_teacher_tf.data.examples import Examples, Problems
 from mean_teacher_tf.errors import UserError
 from mean_teacher_tf.run import Run
 
@@ -35,7 +35,7 @@ def choose(features: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np
     return np.array(picks)
 
 
-def _read_pool(images: Path, shape: tuple[int, ...], problems: files.Problems) -> Examples:
+def _read_pool(images: Path, shape: tuple[int, ...], problems: Problems) -> Examples:
     pool = files.read(listing.unlabeled(images, "images"), (), shape, problems)
     return split.merge_copies(pool, (), [])
 
@@ -45,7 +45,7 @@ def _check_count(count: int, pool: Examples) -> None:
         raise UserError(f"--count={count} is more than the {len(pool):,} unlabelled images.")
 
 
-def first(config: Config, images: Path, count: int, problems: files.Problems) -> dict[str, list]:
+def first(config: Config, images: Path, count: int, problems: Problems) -> dict[str, list]:
     """A varied set from the backbone's features alone, as the columns of a table."""
     size = config.image_size or published.DEFAULT_SIZE
     pool = _read_pool(images, (size, size, 3), problems)
@@ -55,9 +55,7 @@ def first(config: Config, images: Path, count: int, problems: files.Problems) ->
     return {"path": list(pool.names[picks])}
 
 
-def following(
-    run: Run, images: Path | None, count: int, problems: files.Problems
-) -> dict[str, list]:
+def following(run: Run, images: Path | None, count: int, problems: Problems) -> dict[str, list]:
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, teacher = run.config(), inference.load_teacher(run)
     if images:

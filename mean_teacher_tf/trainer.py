@@ -7,7 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.batches import Batches, deal
+from mean_teacher_tf import losses
+from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.dealing import deal
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.keras_private import PrebuiltModel
@@ -49,7 +51,7 @@ class Trainer(PrebuiltModel):
     ) -> None:
         """As in Keras, without a loss. `metrics` score the teacher on labelled rows.
 
-        `jit_compile` covers the views, both passes and the gradients; "auto" means on GPUs.
+        `jit_compile` covers the views, the passes and the gradients; "auto" means on GPUs.
         """
         if kwargs.get("loss") is not None:
             raise ValueError("MeanTeacher has its own loss: leave `loss` out.")
@@ -142,7 +144,7 @@ class Trainer(PrebuiltModel):
         logits, labels = self._teacher_logits(data[0]), as_labels(data[1])
         # Keras averages the replicas' results unweighted, so each scores the whole batch.
         logits, labels = tf.distribute.get_replica_context().all_gather((logits, labels), axis=0)
-        loss = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(labels, 0), logits)
+        loss = losses.classification(logits, labels)
         logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))
         return {name: logs[name] for name in logs if name not in self.TRAINING_ONLY}
 

@@ -14,9 +14,9 @@ from mean_teacher_tf import __version__, atomic, checkpoints, console, devices
 from mean_teacher_tf import run as runs
 from mean_teacher_tf.assembly import Parts, assemble
 from mean_teacher_tf.callbacks.board import Board
-from mean_teacher_tf.callbacks.checkpoint import Checkpoint, FiniteLoss
 from mean_teacher_tf.callbacks.monitor import Monitor
 from mean_teacher_tf.callbacks.progress import Clock, Profile, ProgressBar
+from mean_teacher_tf.callbacks.saving import Checkpoint, FiniteLoss
 from mean_teacher_tf.config import Config
 from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.examples import Data

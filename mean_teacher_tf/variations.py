@@ -5,11 +5,8 @@ A file in flags/ holds one setting of a recipe. The others are computed here.
 
 import re
 from collections.abc import Callable
-from typing import Any
 
-from mean_teacher_tf.config import Config
-
-Values = dict[str, Any]
+from mean_teacher_tf.config import Config, Values
 
 
 def of(preset: str, chosen: Config) -> Values:
@@ -17,7 +14,7 @@ def of(preset: str, chosen: Config) -> Values:
     return _BY_PRESET[preset](chosen) if preset in _BY_PRESET else {}
 
 
-def set_name(dataset: str) -> str:
+def base_name(dataset: str) -> str:
     """A TFDS name without its config and version."""
     return re.split("[/:]", dataset)[0]
 
@@ -34,27 +31,22 @@ def _paper_length(steps: int, rampdown: int) -> Values:
     return {"steps": steps, "rampup": rampup, "lr_rampup": rampup, "lr_rampdown": rampdown / steps}
 
 
-def _weight(chosen: Config, for_mse: float) -> Values:
-    """The paper's weights are 100 times the labelled share; for cross-entropy, once is enough."""
-    return {"consistency_weight": for_mse / 100 if chosen.method == "pseudo_label" else for_mse}
-
-
 def _cifar10(chosen: Config) -> Values:
     labels = _label_count(chosen)
     if labels is None:
-        return _weight(chosen, 100.0)
+        return {"consistency_weight": 100.0}
     if chosen.method == "supervised":
         count = min(max(labels, 1000), 20_000)  # 7,500 steps per 1,000 labels, within the paper's
         return _paper_length(count * 15 // 2, count)
     if labels < 1000:  # most mixed batches would hold no label; this is the authors' quick mix
-        return {"labeled_per_batch": 50} | _weight(chosen, 50.0)
-    return _weight(chosen, 100 * labels / 50_000)
+        return {"labeled_per_batch": 50, "consistency_weight": 50.0}
+    return {"consistency_weight": 100 * labels / 50_000}
 
 
 def _svhn(chosen: Config) -> Values:
     if _label_count(chosen) is None:
         every_row = {"labeled_per_batch": 0, "consistency_rows": "all"}
-        return every_row | _weight(chosen, 100.0) | _paper_length(180_000, 25_000)
+        return every_row | {"consistency_weight": 100.0} | _paper_length(180_000, 25_000)
     if chosen.method == "supervised":
         return _paper_length(40_000, 10_000)
     if chosen.extra_images:
@@ -65,13 +57,16 @@ def _svhn(chosen: Config) -> Values:
 def _laine_aila(chosen: Config) -> Values:
     ensembling, images = chosen.method == "temporal_ensembling", 50_000
     values: Values = {}
-    if set_name(chosen.dataset) == "svhn_cropped":
-        images = 73_257
+    if base_name(chosen.dataset) == "svhn_cropped":
+        images = 73_257 + chosen.extra_images
         values = {"standardize": "image", "steps": 300 * (images // 100)}
         values["learning_rate"] = 0.001 if ensembling else 0.003
-    return values | _weight(
-        chosen, (30 if ensembling else 100) * (chosen.labels or images) / images
-    )
+    if chosen.method == "mean_teacher":  # they have no teacher, so its decay is the later paper's
+        values |= {"ema_decay_rampup": 0.999, "ema_decay": 0.999}
+    share = (chosen.labels or images - chosen.extra_images) / images
+    if chosen.from_files or chosen.unlabeled:  # the share is unknown, so each batch is given one
+        values["labeled_per_batch"], share = 50, 0.5
+    return values | {"consistency_weight": (30 if ensembling else 100) * share}
 
 
 def _shake_shake(chosen: Config) -> Values:
@@ -80,9 +75,14 @@ def _shake_shake(chosen: Config) -> Values:
     return {"steps": 180 * 126, "rampup": 5 / 180, "ema_decay_rampup": 0.97, "ema_decay": 0.97}
 
 
+def _small(chosen: Config) -> Values:
+    return {"consistency_weight": 15.0} if chosen.method == "temporal_ensembling" else {}
+
+
 _BY_PRESET: dict[str, Callable[[Config], Values]] = {
     "cifar10": _cifar10,
     "svhn": _svhn,
     "laine_aila": _laine_aila,
     "shake_shake": _shake_shake,
+    "small": _small,
 }

@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 
 from mean_teacher_tf import recipes
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.batches import Batches, deal
+from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.dealing import deal
 from mean_teacher_tf.data.examples import Rows
 from tests.helpers import mirrored
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from mean_teacher_tf import UserError, resolve
-from mean_teacher_tf.data import cache, pictures, report, sources
+from mean_teacher_tf.data import cache, pictures, sources, summary
 from tests.helpers import class_folders, photo
 
 
@@ -59,7 +59,7 @@ def test_a_table_is_joined_by_path_and_spellings_are_one_class():
     assert load(dataset="b.csv").fingerprints() == data.fingerprints()
 
 
-def test_clutter_is_passed_over_and_bad_files_are_reported():
+def test_clutter_is_passed_over_and_bad_files_are_summaryed():
     root = class_folders("set", 2)
     for hidden in ("red/._a.png", "__MACOSX/red/b.png", ".git/c.png"):
         photo(root / hidden, "red", 50)
@@ -74,7 +74,7 @@ def test_clutter_is_passed_over_and_bad_files_are_reported():
     reasons = {Path(path).name: reason for path, reason in data.problems}
     assert reasons.keys() == {"empty.jpg", "cut.png", "huge.png"}
     assert "120 megapixels" in reasons["huge.png"] and "truncated" in reasons["cut.png"]
-    assert report.count_problems(data.problems) == "3 skipped"
+    assert summary.count_problems(data.problems) == "3 skipped"
     assert before == {path: path.read_bytes() for path in root.rglob("*.*") if path.is_file()}
 
 
@@ -184,7 +184,7 @@ def test_a_held_out_label_that_training_disputes_is_not_scored():
         6,
         ["blue10.png", "green10.png"],
     )
-    assert "1 label ignored" in report.count_problems(data.problems)
+    assert "1 label ignored" in summary.count_problems(data.problems)
 
 
 def test_misnamed_splits_and_unfilled_tables_are_refused():

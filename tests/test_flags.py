@@ -46,6 +46,11 @@ from tests.helpers import ROOT
         ("--preset=fixmatch --method=supervised --learning_rate=1", {"learning_rate": 1}),
         ("--method=pseudo_label", {"consistency": "confident", "consistency_weight": 1 / 3}),
         ("--dataset=. --method=pi", {"consistency": "mse"}),
+        ("--consistency=kl --labeled_per_batch=32", {"consistency_weight": 1}),
+        ("--preset=shake_shake --method=pseudo_label", {"consistency_weight": 124 / 512}),
+        ("--dataset=cifar10 --method=temporal_ensembling", {"labels": None}),
+        ("--preset=laine_aila --method=mean_teacher", {"ema_decay": 0.999}),
+        ("--dataset=fashion_mnist --method=temporal_ensembling", {"consistency_weight": 15}),
         ("--tau=0.5", {"consistency": "tau"}),
         ("--dataset=. --preset=cifar10", {"labeled_per_batch": 50}),
         ("--dataset=mnist:3.0.1", {"preset": "small", "flip": False}),
@@ -76,6 +81,15 @@ def test_config_flags_gives_the_same_recipe_again(preset, method):
     assert Config(**read_flagfile(config.to_flagfile())) == config
 
 
+@pytest.mark.parametrize("preset", recipes.preset_names())
+def test_a_presets_file_as_a_flagfile_is_that_preset(preset):
+    as_file = read_config([f"--flagfile={ROOT}/flags/{preset}.flags", "--dataset=cifar10"])
+    by_name = read_config(
+        [f"--preset={preset}", "--dataset=cifar10", f"--labels={as_file.labels or 'all'}"]
+    )
+    assert as_file.preset == preset and as_file.noise == by_name.noise
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -85,6 +99,8 @@ def test_config_flags_gives_the_same_recipe_again(preset, method):
         ("--preset=small", "needs a --dataset"),
         ("--method=magic", "--method=magic must be one of"),
         ("--method=pi --consistency=confident", "Use --method=pseudo_label"),
+        ("--method=pseudo_label --consistency=mse", "needs --consistency=confident"),
+        ("--tau=0.5 --consistency=mse", "needs --consistency=tau"),
         ("--extra_images=10", "needs a set with an extra split"),
         ("--steps=0", "--steps=0 must be"),
         ("--steps=ten", "--steps=ten must be"),

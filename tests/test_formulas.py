@@ -60,7 +60,7 @@ def weight_at(config, t):
     [
         ({"dataset": "cifar10", "labels": 4000, "method": "temporal_ensembling"}, 500, 0.003, 2.4),
         ({"dataset": "svhn", "labels": 500, "method": "temporal_ensembling"}, 732, 0.001, 0.205),
-        ({"preset": "laine_aila", "method": "pi"}, 500, 0.003, 8),
+        ({"preset": "laine_aila", "method": "pi", "labels": 4000}, 500, 0.003, 8),
         (
             {"preset": "laine_aila", "method": "pi", "dataset": "svhn", "labels": 1000},
             732,

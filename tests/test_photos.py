@@ -134,10 +134,11 @@ def test_features_are_computed_once_per_picture(backbone):
     assert store.stat().st_size - before == 3 * 16  # the new picture's three views
 
 
-def test_fine_tuning_moves_the_backbone_and_exports_it(backbone):
+def test_fine_tuning_moves_the_backbone_and_exports_it(backbone, cli):
     class_folders("set", 4)
     class_folders("test", 2, start=50)
     flags = {"backbone": str(backbone), "image_size": 16, "shift": 2, "precision": "float32"}
+    flags["logit_distance"] = 0.01  # the second head must not show in what follows
     run = train(
         resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags)
     )
@@ -145,6 +146,9 @@ def test_fine_tuning_moves_the_backbone_and_exports_it(backbone):
     original = pretrained.load_encoder(str(backbone), 16).get_weights()[0]
     assert np.abs(teacher.layers[1].layers[0].get_weights()[0] - original).max() > 0.01
     assert run.result()["test_error"] == 0
+    class_folders("new", 1, start=70)
+    cli("suggest", f"--run_dir={run.path}", "--images=new", "--count=3", "--output=next.csv")
+    assert all(row["guess"] == colour_of(row["path"]) for row in read_csv("next.csv"))
 
 
 def test_a_backbone_that_cannot_be_loaded_is_named(refused):

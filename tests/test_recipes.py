@@ -8,9 +8,10 @@ import tensorflow_datasets as tfds
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mean_teacher_tf import inference, train
+from mean_teacher_tf.assembly import assemble
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published, sources
-from tests.helpers import events
+from tests.helpers import events, mirrored
 
 
 def made_up(split, count):
@@ -25,7 +26,7 @@ def configured(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("tfds"))
     for name, extra in (("cifar10", {}), ("svhn_cropped", {"extra": 30})):
         builder = published._builder(name, folder)
-        sizes = {"train": 20, "test": 10} | extra
+        sizes = {"train": 20 if extra else 1100, "test": 10} | extra
         splits = {split: made_up(split, count) for split, count in sizes.items()}
         with mock.patch.object(type(builder), "_split_generators", lambda *_, s=splits: s):
             builder.download_and_prepare(
@@ -38,10 +39,10 @@ def configured(tmp_path_factory):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--dataset=cifar10",
+        "--dataset=cifar10 --labels=1000",
         "--dataset=svhn --extra_images=20",
-        "--dataset=cifar10 --method=temporal_ensembling",
-        "--preset=laine_aila --method=pi",
+        "--dataset=svhn --method=temporal_ensembling",
+        "--preset=laine_aila --method=pi --labels=1000",
         "--preset=shake_shake",
         "--preset=fixmatch --confidence_threshold=0.1",
     ],
@@ -56,6 +57,17 @@ def test_both_losses_are_at_work(flags, configured, three_blocks):
     if saved:
         answer = inference.load_teacher(run)(sources.load(config).test.images[:])
         assert_allclose(answer, run.probabilities("test"), atol=1e-5)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_shared_flip_mirrors_both_views_or_neither(shared, configured):
+    flags = "--preset=laine_aila --network=compact --standardize=image --shift=0 --noise=0"
+    config = configured(f"{flags} --shared_flip={shared}")
+    model = assemble(config, data := sources.load(config), mirrored(1)).model
+    images = model.shared_view(data.train.images[:40], [0, 0], "student")
+    one, two = model.view(images, [0, 1], "student"), model.view(images, [0, 2], "teacher")
+    assert np.array_equal(one, two) == shared
+    assert np.array_equal(images, data.train.images[:40]) != shared
 
 
 def test_extra_images_join_without_labels_and_leave_the_split_alone(configured):

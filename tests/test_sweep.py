@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from mean_teacher_tf.commands import main
+from mean_teacher_tf.data import listing
 from mean_teacher_tf.sweep import runner
 from tests import helpers
 from tests.helpers import TINY, class_folders, events, read_csv
@@ -68,6 +69,15 @@ def test_other_data_or_another_precision_is_never_taken_for_finished(cli, traine
     cli(*flags, "--preset=small", "--validation=2", "--sweep_dir=s")
     assert len({config.run_dir for config in trained}) == 4
     assert r"a\|\<b\>" in Path("s/results.md").read_text()
+
+
+def test_a_sweep_among_the_photos_is_no_class_and_survives_other_execution_flags(cli, trained):
+    class_folders(".", 2)
+    flags = "sweep", "--dataset=.", "--preset=small", "--validation=2", "--seeds=0"
+    cli(*flags)
+    cli(*flags, "--checkpoint_every=7", "--also=--precision=bfloat16")
+    assert [config.precision for config in trained] == ["auto", "bfloat16"]
+    assert len(listing.unlabeled(Path.cwd(), "unlabeled")) == 6
 
 
 @pytest.mark.parametrize(

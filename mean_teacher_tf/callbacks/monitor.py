@@ -12,7 +12,7 @@ from mean_teacher_tf.assembly import Parts
 from mean_teacher_tf.callbacks.board import Board
 from mean_teacher_tf.callbacks.health import Health
 from mean_teacher_tf.callbacks.progress import Clock, ProgressBar
-from mean_teacher_tf.config import FIELDS, Config
+from mean_teacher_tf.config import Config
 from mean_teacher_tf.data.examples import Data, Examples, spread
 from mean_teacher_tf.evaluation import Scores
 
@@ -56,12 +56,11 @@ class Monitor(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if self.board and self.clock.step == 0:
             self.health.check_first_target(self.model.method.first_target_step)
-            shown = {"dataset", "preset", "precision"}
             self.board.hyperparameters(
                 {
-                    name: "default" if value is None else value
+                    name: value if isinstance(value, str | int | float) else str(value or None)
                     for name, value in dataclasses.asdict(self.config).items()
-                    if name in shown or FIELDS[name].metadata["recipe"]
+                    if name != "run_dir"
                 }
             )
 

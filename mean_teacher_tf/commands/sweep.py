@@ -16,8 +16,8 @@ from typing import Any
 from mean_teacher_tf import atomic, console
 from mean_teacher_tf.commands import startup, train
 from mean_teacher_tf.commands.parsing import Flag, parse
-from mean_teacher_tf.config import read_value
-from mean_teacher_tf.data.examples import digest
+from mean_teacher_tf.config import EXECUTION, read_value
+from mean_teacher_tf.data.examples import hex_digest
 from mean_teacher_tf.errors import UserError
 from mean_teacher_tf.sweep import plan, runner, table
 
@@ -82,7 +82,8 @@ def _folder(named: str | None, base: Mapping[str, Any], axes: list[list[plan.Lev
     """By default, more values or seeds find the same folder, and another recipe gets a new one."""
     words = [Path(base.get("preset") or base.get("dataset", "digits")).stem]
     words += [axis[0].axis for axis in axes]
-    tag = f"{digest(repr(sorted(base.items())).encode()):016x}"[:6]
+    recipe = sorted(item for item in base.items() if item[0] not in {*EXECUTION, "seed"})
+    tag = hex_digest(repr(recipe).encode())[:6]
     name = re.sub(r"\W+", "-", " ".join(words))[:100].strip("-")
     folder = Path(named).expanduser() if named else Path("sweeps", f"{name}-{tag}")
     if any(folder.glob("[!.]*")) and not (folder / "sweep.flags").exists():
@@ -98,11 +99,13 @@ def _as_flagfile(given: Mapping[str, Any]) -> str:
 def _report(folder: Path, planned: plan.Plan, failures: Mapping[Path, str]) -> None:
     from mean_teacher_tf.sweep import plot
 
-    rows = table.rows_of(planned)
-    print(f"\n{table.write(folder, planned, rows, failures)}")
-    console.say("Table", f"{folder / 'results.md'}, and as CSV beside it")
-    (folder / "results.png").unlink(missing_ok=True)
+    rows, picture = table.rows_of(planned), folder / "results.png"
+    text = table.write(folder, planned, rows, failures)
+    picture.unlink(missing_ok=True)
     if any(row.errors for row in rows):
-        plot.write(folder / "results.png", rows, planned.held_out)
-        console.say("Plot", str(folder / "results.png"))
+        plot.write(picture, rows, planned.held_out)
+    print(f"\n{text}")
+    console.say("Table", f"{folder / 'results.md'}, and as CSV beside it")
+    if picture.exists():
+        console.say("Plot", str(picture))
     console.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(folder / 'runs'))}")

@@ -94,11 +94,11 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
 
 
 def _describe_data(config: Config, data: "Data", run: "Run") -> None:
-    from mean_teacher_tf.data import report
+    from mean_teacher_tf.data import summary
 
-    report.describe(config.dataset, data, per_class=config.from_files)
+    summary.describe(config.dataset, data, per_class=config.from_files)
     if data.problems:
-        counts = report.count_problems(data.problems)
+        counts = summary.count_problems(data.problems)
         console.say("Files", f"{counts}; see {run.path / 'problems.csv'}")
     console.say("Run", str(run.path))
 

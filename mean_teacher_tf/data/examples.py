@@ -8,11 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 UNLABELED = -1
+Problems = list[tuple[str, str]]  # (file, what was done and why)
 
 
 def digest(*parts: bytes) -> int:
     """A 64-bit hash, as a key for a cache or for finding equal images."""
     return int.from_bytes(hashlib.sha256(b"\0".join(parts)).digest()[:8], "little")
+
+
+def hex_digest(*parts: bytes) -> str:
+    return f"{digest(*parts):016x}"
 
 
 def digests_of(rows: Iterable[np.ndarray]) -> np.ndarray:
@@ -116,7 +121,7 @@ class Data:
     validation: Examples
     test: Examples
     chosen: frozenset[int] = frozenset()  # digests of --extra_labels, which are no random sample
-    problems: list[tuple[str, str]] = field(default_factory=list)  # (file, what was done and why)
+    problems: Problems = field(default_factory=list)
 
     @property
     def held_out(self) -> dict[str, Examples]:
@@ -143,4 +148,4 @@ class Data:
             "validation set": [self.validation.digests.tobytes(), self.validation.labels.tobytes()],
             "test set": [self.test.digests.tobytes(), self.test.labels.tobytes()],
         }
-        return {name: f"{digest(*content):016x}" for name, content in parts.items()}
+        return {name: hex_digest(*content) for name, content in parts.items()}

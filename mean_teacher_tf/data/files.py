@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mean_teacher_tf.data import cache, listing, pictures
-from mean_teacher_tf.data.examples import UNLABELED, Examples, digest
+from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems, digest
 from mean_teacher_tf.errors import UserError
-
-Problems = list[tuple[str, str]]
 
 
 def _key(path: str) -> int:

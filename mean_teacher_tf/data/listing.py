@@ -44,15 +44,17 @@ def _is_picture(name: str) -> bool:
     return _visible(name) and (suffix in pictures.SUFFIXES or suffix in _OTHER_PICTURES)
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    """Apart from our own run directories, which land here when --dataset is the current folder."""
-    children = (child for child in folder.iterdir() if _visible(child.name) and child.is_dir())
-    return sorted(
-        child
-        for child in children
-        if not (child / "run.json").exists()
-        and not (child.name == "runs" and any(child.glob("*/run.json")))
+def _is_ours(folder: Path) -> bool:
+    """Runs and sweeps land among the images when those are in the current folder."""
+    return any(
+        (folder / marker).exists() or (folder.name == parent and any(folder.glob(f"*/{marker}")))
+        for parent, marker in (("runs", "run.json"), ("sweeps", "sweep.flags"))
     )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    children = (child for child in folder.iterdir() if _visible(child.name) and child.is_dir())
+    return sorted(child for child in children if not _is_ours(child))
 
 
 def _walk(root: Path) -> list[str]:
@@ -65,6 +67,7 @@ def _walk(root: Path) -> list[str]:
     for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         real = os.path.realpath(folder)
         folders[:] = [] if real in seen else sorted(filter(_visible, folders))
+        folders[:] = [name for name in folders if not _is_ours(Path(folder, name))]
         if real not in seen:
             paths += [os.path.join(folder, name) for name in sorted(files) if _is_picture(name)]
         seen.add(real)

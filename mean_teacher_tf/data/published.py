@@ -15,7 +15,7 @@ from PIL import Image
 
 from mean_teacher_tf import atomic, console
 from mean_teacher_tf.data import cache, pictures
-from mean_teacher_tf.data.examples import Data, Examples, digest
+from mean_teacher_tf.data.examples import Data, Examples, hex_digest
 from mean_teacher_tf.errors import UserError
 
 DEFAULT_SIZE = 32
@@ -144,8 +144,8 @@ def _read_split(
 ) -> Examples:
     """One split in TFDS's own order, from the cache."""
     info = Path(builder.data_dir, "dataset_info.json")
-    stamp = digest(repr((str(info), info.exists() and info.stat().st_mtime_ns)).encode())
-    store = cache.Store(f"{builder.name}-{split}-{stamp:016x}", shape, np.uint8)
+    stamp = hex_digest(repr((str(info), info.exists() and info.stat().st_mtime_ns)).encode())
+    store = cache.Store(f"{builder.name}-{split}-{stamp}", shape, np.uint8)
     count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npy"
 
     def column(key: str) -> Any:

@@ -50,9 +50,11 @@ def load(config: Config) -> Data:
         data = _without_copies(dataclasses.replace(data, train=train, chosen=frozenset(chosen)))
 
     if config.from_files:
-        for label in np.setdiff1d(range(len(data.classes)), data.train.labels):
+        emptied = np.setdiff1d(range(len(data.classes)), data.train.labels)
+        if len(emptied):
+            name = data.classes[emptied[0]]
             raise UserError(
-                f"The class {data.classes[label]!r} has no label left to train on: its images are "
+                f"The class {name!r} has no label left to train on: its images are "
                 "unreadable, held out, or labelled otherwise too."
             )
     for name, examples in data.held_out.items():

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mean_teacher_tf.data.examples import UNLABELED, Examples
+from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems
 from mean_teacher_tf.errors import UserError
-
-Problems = list[tuple[str, str]]
 
 
 def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import keras
 from mean_teacher_tf.networks.layers import ConvBlock
 
 
-def layers(classes: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
+def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
     return [
         ConvBlock(width, momentum, name="conv1a"),
         ConvBlock(width, momentum, pool=True, name="conv1b"),
@@ -15,5 +15,5 @@ def layers(classes: int, dropout: float, momentum: float, width: int) -> list[ke
         ConvBlock(4 * width, momentum, name="conv3b"),
         keras.layers.GlobalAveragePooling2D(dtype="float32"),
         keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(classes, dtype="float32", name="logits"),
+        keras.layers.Dense(outputs, dtype="float32", name="logits"),
     ]

@@ -5,7 +5,7 @@ import keras
 from mean_teacher_tf.networks.layers import WeightNormed
 
 
-def layers(classes: int, dropout: float, momentum: float) -> list[keras.Layer]:
+def layers(outputs: int, dropout: float, momentum: float) -> list[keras.Layer]:
     def stage(number: int, filters: int) -> list[keras.Layer]:
         return [
             *(WeightNormed(filters, momentum, name=f"conv{number}{letter}") for letter in "abc"),
@@ -20,5 +20,5 @@ def layers(classes: int, dropout: float, momentum: float) -> list[keras.Layer]:
         WeightNormed(256, momentum, size=1, name="conv3b"),
         WeightNormed(128, momentum, size=1, name="conv3c"),
         keras.layers.GlobalAveragePooling2D(dtype="float32"),
-        WeightNormed(classes, momentum, dtype="float32", name="logits"),
+        WeightNormed(outputs, momentum, dtype="float32", name="logits"),
     ]

@@ -93,8 +93,8 @@ def identity(preset: str) -> str:
     return hashlib.sha256(repr((preset, state)).encode()).hexdigest()[:12]
 
 
-def head(classes: int, dropout: float) -> list[keras.Layer]:
+def head(outputs: int, dropout: float) -> list[keras.Layer]:
     return [
         keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(classes, kernel_initializer="zeros", dtype="float32", name="logits"),
+        keras.layers.Dense(outputs, kernel_initializer="zeros", dtype="float32", name="logits"),
     ]

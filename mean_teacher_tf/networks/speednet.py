@@ -32,7 +32,7 @@ class PatchWhitening(keras.layers.Layer):
         return tf.nn.relu(tf.nn.conv2d(x, tf.cast(self.kernel, x.dtype), 2, "VALID"))
 
 
-def layers(classes: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
+def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
     def block(name: str, filters: int, pool: bool = False) -> keras.Layer:
         return ConvBlock(filters, momentum, pool=pool, identity=True, name=name)
 
@@ -45,5 +45,5 @@ def layers(classes: int, dropout: float, momentum: float, width: int) -> list[ke
         block("conv3b", 4 * width),
         keras.layers.GlobalAveragePooling2D(dtype="float32"),
         keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(classes, dtype="float32", name="logits"),
+        keras.layers.Dense(outputs, dtype="float32", name="logits"),
     ]

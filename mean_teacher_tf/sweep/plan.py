@@ -12,7 +12,7 @@ from typing import Any
 from mean_teacher_tf import recipes
 from mean_teacher_tf.config import FIELDS, Config, read_value
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.examples import digest
+from mean_teacher_tf.data.examples import Data, hex_digest
 from mean_teacher_tf.errors import UserError
 from mean_teacher_tf.run import Run, identity
 
@@ -37,6 +37,7 @@ class Trial:
 
     config: Config
     run: Run
+    held_out: tuple[str, ...]  # the names of the sets that it is scored on
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,8 @@ def combine(
     for name in varied:
         if varied.count(name) > 1:
             raise UserError(f"--vary names {name} twice.")
-    for level in itertools.chain(also, *axes):
-        for name in level.flags.keys() & {"seed", "run_dir"}:
-            raise UserError(f"A sweep sets --{name} itself. Use --seeds and --sweep_dir.")
+    if any({"seed", "run_dir"} & level.flags.keys() for level in itertools.chain(also, *axes)):
+        raise UserError("A sweep sets --seed and --run_dir itself. Use --seeds and --sweep_dir.")
     alone = not grid and bool(axes)
     count = seeds * (len(also) + (sum if alone else math.prod)(map(len, axes)))
     if count > MOST_RUNS:
@@ -103,24 +103,17 @@ def make(
     folder: Path,
 ) -> Plan:
     """Resolve every run and read its data, so that no mistake waits for its turn to show."""
-    varied = sorted({name for levels in combinations for level in levels for name in level.flags})
     paths = {path.name[-10:]: path for path in folder.glob("*")}
-    held_out = ["validation", "test"]
 
     def trial(levels: tuple[Level, ...], seed: int) -> Trial:
-        flags = {name: value for level in levels for name, value in level.flags.items()}
-        config = recipes.resolve(**{**base, **flags, "seed": seed, "verdict": False})
+        varied = {name: value for level in levels for name, value in level.flags.items()}
+        config = recipes.resolve(**{**base, **varied, "seed": seed, "verdict": False})
         data = sources.load(config)
-        held_out[:] = [name for name in held_out if name in data.held_out]
-        if not held_out:
+        if not data.held_out:
             raise UserError("A sweep scores every run: give --validation or --test.")
-        # A varied flag that is no part of a run's identity, such as --precision, still needs runs
-        # of its own. Otherwise equal runs share a folder, whatever they are called.
-        others = [getattr(config, name) for name in varied if not FIELDS[name].metadata["recipe"]]
-        tag = f"{digest(repr((identity(config, data), others)).encode()):016x}"[:10]
-        name = re.sub(r"[^\w=.]+", "-", _name(levels))[:100].strip("-.")
-        path = paths.setdefault(tag, folder / f"{name}-seed{seed}-{tag}")
-        return Trial(dataclasses.replace(config, run_dir=str(path)), Run(path))
+        name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)
+        path = paths.setdefault(tag, folder / f"{name.strip('-.')}-seed{seed}-{tag}")
+        return Trial(dataclasses.replace(config, run_dir=str(path)), Run(path), (*data.held_out,))
 
     settings = []
     for levels in combinations:
@@ -128,4 +121,18 @@ def make(
             settings.append(Setting(levels, tuple(trial(levels, seed) for seed in seeds)))
         except UserError as error:
             raise UserError(f"With {_name(levels)}: {error}" if levels else str(error)) from None
-    return Plan(settings, held_out[0])
+    for name in ("validation", "test"):
+        if all(name in each.held_out for setting in settings for each in setting.trials):
+            return Plan(settings, name)
+    raise UserError("Some runs have only a validation set and others only a test set.")
+
+
+def _tag(config: Config, data: Data, varied: Mapping[str, Any]) -> str:
+    """Equal runs share a folder, whatever their settings are called.
+
+    The precision is no part of a run's identity, but a table must not mix two. Nor is a flag
+    such as --replicas, which needs runs of its own when it is varied.
+    """
+    others = {name: value for name, value in varied.items() if not FIELDS[name].metadata["recipe"]}
+    others["precision"] = config.precision
+    return hex_digest(repr((identity(config, data), sorted(others.items()))).encode())[:10]

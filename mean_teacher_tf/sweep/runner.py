@@ -15,10 +15,9 @@ _SHOWN = ("Resuming", "Training", "Warning")  # the rest of what a run prints is
 
 def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
     """Train every unfinished run, a seed at a time. Note in `failures` why any failed."""
-    by_seed = zip(
-        *([(each, trial) for trial in each.trials] for each in plan.settings), strict=True
-    )
-    runs = {trial.run: (setting, trial) for seed in by_seed for setting, trial in seed}
+    pairs = [(setting, trial) for setting in plan.settings for trial in setting.trials]
+    pairs.sort(key=lambda pair: pair[1].config.seed)
+    runs = {trial.run: (setting, trial) for setting, trial in pairs}  # equal runs count once
     todo = [pair for run, pair in runs.items() if not run.finished]
     done = len(runs) - len(todo)
     console.say("Runs", f"{len(runs)}, of which {done} are finished")
@@ -41,16 +40,17 @@ def _train(trial: Trial, log: Path) -> str | None:
     last = ""
 
     def stop(number: int, _: object) -> None:
-        child.send_signal(signal.SIGKILL if signals else signal.SIGTERM)
+        again = number == signal.SIGINT and number in signals  # a second Ctrl-C does not wait
+        child.send_signal(signal.SIGKILL if again else signal.SIGTERM)
         signals.append(number)
 
     with (
         open(log, "a", encoding="utf-8", buffering=1) as file,
         subprocess.Popen(
-            [sys.executable, "-m", "mean_teacher_tf", "train", *flags],
+            [sys.executable, "-P", "-m", "mean_teacher_tf", "train", *flags],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            env=os.environ | {"PYTHONIOENCODING": "utf-8", "PYTHONPATH": os.pathsep.join(sys.path)},
             encoding="utf-8",
             errors="replace",
         ) as child,

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 
 from mean_teacher_tf import console
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.examples import Data, Problems
 
 MOST_CLASSES = 20
 
@@ -39,7 +39,7 @@ def describe(name: str, data: Data, per_class: bool) -> None:
         console.say("", f"and {more} more classes, none with fewer labels")
 
 
-def count_problems(problems: list[tuple[str, str]]) -> str:
+def count_problems(problems: Problems) -> str:
     """Such as "2 skipped, 1 duplicate"."""
     kinds = collections.Counter(problem.partition(":")[0] for _, problem in problems)
     return ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
