@@ -5,7 +5,7 @@ from typing import Any
 
 import wrapt
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `--help` does not wait for TensorFlow.
 _HOMES = {

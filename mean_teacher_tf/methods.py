@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from mean_teacher_tf import losses
 from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.dealing import gather
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,7 @@ class TemporalEnsembling(Method):
 
     def remember(self, ids: tf.Tensor | None, labels: tf.Tensor, logits: tf.Tensor) -> None:
         # Every replica takes in the whole batch, so that all hold the same table.
-        everyone = tf.distribute.get_replica_context()
-        ids, labels, logits = everyone.all_gather((ids, labels, logits), axis=0)
+        ids, labels, logits = gather(ids, labels, logits)
         streamed = (labels < 0) | self.mixed  # the labelled stream repeats within an epoch
         seen, place = tf.unique(ids[streamed])  # a batch across two epochs may hold an image twice
         now = tf.math.unsorted_segment_mean(tf.nn.softmax(logits[streamed]), place, tf.size(seen))

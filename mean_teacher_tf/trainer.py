@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from mean_teacher_tf import losses
 from mean_teacher_tf.data.batches import Batches
-from mean_teacher_tf.data.dealing import deal
+from mean_teacher_tf.data.dealing import deal, gather
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.keras_private import PrebuiltModel
@@ -143,7 +143,7 @@ class Trainer(PrebuiltModel):
     def test_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
         logits, labels = self._teacher_logits(data[0]), as_labels(data[1])
         # Keras averages the replicas' results unweighted, so each scores the whole batch.
-        logits, labels = tf.distribute.get_replica_context().all_gather((logits, labels), axis=0)
+        logits, labels = gather(logits, labels)
         loss = losses.classification(logits, labels)
         logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))
         return {name: logs[name] for name in logs if name not in self.TRAINING_ONLY}

@@ -4,6 +4,7 @@ import tempfile
 # Before TensorFlow loads. Child processes inherit these.
 os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
 os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling outweighs running
 os.environ.pop("TF_CONFIG", None)
 CACHE = tempfile.TemporaryDirectory()
 os.environ["MEAN_TEACHER_CACHE"] = CACHE.name

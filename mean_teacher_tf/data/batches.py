@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 
+NAME = "mean_teacher_batches"  # marks a dataset that gives every reader the same batches
+
 
 class _Stream:
     """An endless chain of fresh permutations of `ids`, which can be read at any position."""
@@ -79,5 +81,5 @@ class Batches:
             return tuple(map(tf.ensure_shape, batch, shapes))
 
         options = tf.data.Options()
-        options.autotune.enabled = False  # nothing to tune; see dealing.py
+        options.dataset_name, options.autotune.enabled = NAME, False
         return tf.data.Dataset.range(start, stop).map(read).prefetch(4).with_options(options)
