@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from mean_teacher_tf import atomic
 from mean_teacher_tf.sweep.table import Row
 
-_BARS: dict[str, Any] = {"marker": "o", "capsize": 3}
+_BARS: dict[str, Any] = {"linestyle": "none", "marker": "o", "capsize": 3}
 _SEEDS: dict[str, Any] = {"linestyle": "none", "marker": ".", "alpha": 0.35}
 
 
@@ -70,6 +71,8 @@ def _curves(axes: Axes, rows: Sequence[Row], extra: Sequence[Row]) -> None:
         places = [ticks.index(row.setting.levels[0].text) for row in curve]
         means, sds, seeds = zip(*map(_percent, curve), strict=True)
         axes.errorbar(places, means, sds, color=f"C{number}", label=name or None, **_BARS)
+        joined = [None not in row.setting.levels[0].flags.values() for row in curve]  # not "off"
+        axes.plot([*compress(places, joined)], [*compress(means, joined)], color=f"C{number}")
         for place, errors in zip(places, seeds, strict=True):
             axes.plot([place] * len(errors), errors, color=f"C{number}", **_SEEDS)
     for number, row in enumerate(extra, len(curves)):
