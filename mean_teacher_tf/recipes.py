@@ -160,7 +160,7 @@ def _implied(chosen: Config) -> Values:
 
 def _rescaled(preset: Values, chosen: Config) -> Values:
     """What follows when the user changes the recipe's batch size or shortens it."""
-    recipe = Config(**preset | {"method": "mean_teacher"})  # which goes with any loss
+    recipe = Config(**Values(preset, method="mean_teacher"))  # which goes with any loss
     values: Values = {}
     if recipe.labeled_per_batch:
         share = recipe.labeled_per_batch / recipe.batch_size
