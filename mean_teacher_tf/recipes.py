@@ -165,6 +165,8 @@ def _rescaled(preset: Values, chosen: Config) -> Values:
     if recipe.labeled_per_batch:
         share = recipe.labeled_per_batch / recipe.batch_size
         values["labeled_per_batch"] = max(1, int(share * chosen.batch_size + 1e-6))
+    if recipe.optimizer == chosen.optimizer == "sgd":  # as the authors do for fewer GPUs
+        values["learning_rate"] = recipe.learning_rate * (chosen.batch_size / recipe.batch_size)
     if chosen.steps < recipe.steps:
         # A decay d remembers 1/(1 - d) steps: keep that within a fifteenth of the run.
         cap = round(max(0.0, 1 - 15 / chosen.steps), 6)

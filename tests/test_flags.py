@@ -60,6 +60,7 @@ from tests.helpers import ROOT
         ("--dataset=. --finetune", {"preset": "photos_finetune", "frozen": False}),
         ("--preset=cifar10_fast", {"dataset": "cifar10", "labels": 4000}),
         ("--noflip --noise=0 --preset=cifar10", {"flip": False, "noise": 0}),
+        ("--preset=shake_shake --batch_size=128", {"labeled_per_batch": 31, "learning_rate": 0.05}),
         ("--batch_size=8", {"labeled_per_batch": 2}),
         ("--dataset=cifar10 --steps=1500", {"ema_decay": 0.99, "bn_momentum": 0.9}),
         ("--dataset=cifar10 --steps=1500 --ema_decay=0.9999", {"ema_decay": 0.9999}),
