@@ -2,15 +2,14 @@
 
 import math
 import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import keras
 import numpy as np
 
-from mean_teacher_tf import checkpoints
+from mean_teacher_tf import checkpoints, signals
 from mean_teacher_tf.callbacks.progress import Clock
 from mean_teacher_tf.devices import Devices
 from mean_teacher_tf.errors import Diverged, Interrupted
@@ -37,8 +36,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.clock, self.every, self.devices, self.save = clock, every, devices, save
         self.signal = 0
 
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
+    def catching_signals(self) -> AbstractContextManager[None]:
         """Inside, Ctrl-C and SIGTERM wait for the end of the step. A second Ctrl-C does not."""
 
         def note(number: int, _: Any) -> None:
@@ -46,14 +44,7 @@ class Checkpoint(keras.callbacks.Callback):
                 raise KeyboardInterrupt
             self.signal = number
 
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-        before = {number: signal.signal(number, note) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return signals.sent_to(note)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         stop = self.devices.largest(self.signal)  # workers must all stop at the same step

@@ -2,7 +2,7 @@
 
 import keras
 
-from mean_teacher_tf.networks.layers import ConvBlock
+from mean_teacher_tf.networks.layers import ConvBlock, pooled_head
 
 
 def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
@@ -13,7 +13,5 @@ def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[ke
         ConvBlock(2 * width, momentum, pool=True, name="conv2b"),
         ConvBlock(4 * width, momentum, name="conv3a"),
         ConvBlock(4 * width, momentum, name="conv3b"),
-        keras.layers.GlobalAveragePooling2D(dtype="float32"),
-        keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(outputs, dtype="float32", name="logits"),
+        *pooled_head(outputs, dropout),
     ]

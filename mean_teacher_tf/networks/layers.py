@@ -193,3 +193,14 @@ class DualHead(keras.layers.Layer):
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         heads = tf.reshape(x, [-1, 2, x.shape[-1] // 2])
         return heads if training else heads[:, 0]
+
+
+def pooled_head(
+    outputs: int, dropout: float, initializer: Any = "glorot_uniform"
+) -> list[keras.Layer]:
+    """From feature maps to logits, in float32."""
+    return [
+        keras.layers.GlobalAveragePooling2D(dtype="float32"),
+        keras.layers.Dropout(dropout, dtype="float32"),
+        keras.layers.Dense(outputs, kernel_initializer=initializer, dtype="float32", name="logits"),
+    ]

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 from keras import KerasTensor
 
-from mean_teacher_tf.networks.layers import SLOPE, BatchNorm, register
+from mean_teacher_tf.networks.layers import SLOPE, BatchNorm, pooled_head, register
 
 # Normal, with variance 2 / (kernel height x kernel width x output channels).
 _HE = {
@@ -72,7 +72,7 @@ def shake_shake(
         shaken = Shake()(branch(active, filters, stride), branch(active, filters, stride))
         x = keras.layers.Add()([x, shaken])
     uniform = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
-    return _with_head(keras.Model(inputs, x, name="blocks"), outputs, dropout, uniform)
+    return [keras.Model(inputs, x, name="blocks"), *pooled_head(outputs, dropout, uniform)]
 
 
 def wrn28(
@@ -91,17 +91,5 @@ def wrn28(
             x = _conv(x if number else active, filters, 1, stride)
         change = _conv(activate(_conv(active, filters, 3, stride)), filters, 3)
         x = keras.layers.Add()([x, change])
-    return _with_head(
-        keras.Model(inputs, activate(x), name="blocks"), outputs, dropout, "glorot_normal"
-    )
-
-
-def _with_head(
-    blocks: keras.Model, outputs: int, dropout: float, initializer: Any
-) -> list[keras.Layer]:
-    return [
-        blocks,
-        keras.layers.GlobalAveragePooling2D(dtype="float32"),
-        keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(outputs, kernel_initializer=initializer, dtype="float32", name="logits"),
-    ]
+    blocks = keras.Model(inputs, activate(x), name="blocks")
+    return [blocks, *pooled_head(outputs, dropout, "glorot_normal")]

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.networks.layers import ConvBlock, register
+from mean_teacher_tf.networks.layers import ConvBlock, pooled_head, register
 
 
 @register
@@ -43,7 +43,5 @@ def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[ke
         block("conv2b", 2 * width),
         block("conv3a", 4 * width, pool=True),
         block("conv3b", 4 * width),
-        keras.layers.GlobalAveragePooling2D(dtype="float32"),
-        keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(outputs, dtype="float32", name="logits"),
+        *pooled_head(outputs, dropout),
     ]

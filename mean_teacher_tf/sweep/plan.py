@@ -36,8 +36,11 @@ class Trial:
     """One run of one setting."""
 
     config: Config
-    run: Run
     held_out: tuple[str, ...]  # the names of the sets that it is scored on
+
+    @property
+    def run(self) -> Run:
+        return Run(Path(self.config.run_dir))
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def make(
             raise UserError("A sweep scores every run: give --validation or --test.")
         name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)
         path = paths.setdefault(tag, folder / f"{name.strip('-.')}-seed{seed}-{tag}")
-        return Trial(dataclasses.replace(config, run_dir=str(path)), Run(path), (*data.held_out,))
+        return Trial(dataclasses.replace(config, run_dir=str(path)), tuple(data.held_out))
 
     settings = []
     for levels in combinations:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mean_teacher_tf import console
+from mean_teacher_tf import console, signals
 from mean_teacher_tf.errors import Interrupted
 from mean_teacher_tf.sweep.plan import Plan, Trial
 
@@ -36,13 +36,13 @@ def _train(trial: Trial, log: Path) -> str | None:
     """Why the run failed, if it did. Ctrl-C and SIGTERM wait for it to save, and then stop all."""
     flags = [*trial.config.to_flagfile().split("\n")[:-1], f"--run_dir={trial.run.path}"]
     log.parent.mkdir(exist_ok=True)
-    signals: list[int] = []
+    received: list[int] = []
     last = ""
 
     def stop(number: int, _: object) -> None:
-        again = number == signal.SIGINT and number in signals  # a second Ctrl-C does not wait
+        again = number == signal.SIGINT and number in received  # a second Ctrl-C does not wait
         child.send_signal(signal.SIGKILL if again else signal.SIGTERM)
-        signals.append(number)
+        received.append(number)
 
     with (
         open(log, "a", encoding="utf-8", buffering=1) as file,
@@ -54,20 +54,16 @@ def _train(trial: Trial, log: Path) -> str | None:
             encoding="utf-8",
             errors="replace",
         ) as child,
+        signals.sent_to(stop),
     ):
-        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            for line in child.stdout or ():
-                file.write(line)
-                last = line.strip() or last
-                if line.startswith(_SHOWN):
-                    print(line, end="", flush=True)
-            status = child.wait()
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-    if signals:
-        raise Interrupted("Stopped", signals[0])
+        for line in child.stdout or ():
+            file.write(line)
+            last = line.strip() or last
+            if line.startswith(_SHOWN):
+                print(line, end="", flush=True)
+        status = child.wait()
+    if received:
+        raise Interrupted("Stopped", received[0])
     if status < 0:
         return f"It was ended by {signal.Signals(-status).name}."
     return last.removeprefix("Error: ") if status else None
