@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from mean_teacher_tf import recipes, resolve, suggest, train
-from mean_teacher_tf.config import Config
+from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import sources, split, tables
 from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.run import Run
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.workflows import suggest
 
 
 def error(config: Config, folder: Path, data: Data | None = None, save: bool = False) -> float:
@@ -29,7 +31,7 @@ def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
     errors = {"10 labels": error(config, folder / "first", save=True)}
     pool = sources.load(config).train
     picks: dict[str, Any] = {
-        "suggested": suggest.following(Run(folder / "first"), None, 20, [])["path"],
+        "suggested": suggest.next_round(Run(folder / "first"), None, 20, [])["path"],
         "random": np.random.default_rng(seed).choice(pool.names[~pool.labeled], 20, replace=False),
     }
     for name, paths in picks.items():
@@ -56,7 +58,7 @@ def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
     data = Data(classes, pool, test.take([]), test.take(test.labeled))
     return {
         "mean teacher": error(config, folder / "teacher", data),
-        "labels only": error(recipes.labels_only(config), folder / "twin", data),
+        "labels only": error(labels_only(config), folder / "twin", data),
     }
 
 

@@ -5,18 +5,19 @@ from typing import Any
 
 import wrapt
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `--help` does not wait for TensorFlow.
 _HOMES = {
-    "Augment": "augment",
+    "Augment": "views.augment",
     "DualHead": "networks.layers",
     "EMA": "ema",
     "MeanTeacher": "model",
-    "UserError": "errors",
+    "UserError": "base.errors",
+    "listening": "base.messages",
     "ramp_up": "schedules",
-    "resolve": "recipes",
-    "train": "training",
+    "resolve": "recipes.resolution",
+    "train": "training.loop",
 }
 __all__ = list(_HOMES)
 

@@ -1,17 +1,19 @@
-"""Methods. Each says where the student's consistency target comes from, and what to remember.
+"""Methods. Each gives the student's consistency target and each row's weight, and may keep state.
 
 Under every method the teacher is averaged, evaluated and exported.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
 from mean_teacher_tf import losses
 from mean_teacher_tf.data.batches import Batches
-from mean_teacher_tf.data.dealing import gather
+from mean_teacher_tf.engine.sharding import gather
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Passes:
     teacher: tf.Tensor  # the teacher's logits on its own view, without gradient
     student_again: Callable[[], tf.Tensor]  # runs the student on the teacher's view
     ids: tf.Tensor | None  # which examples the rows are
+    labels: tf.Tensor  # -1 for an unlabelled row
+    step: tf.Tensor  # how many steps came before this one
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,40 @@ class Target:
     known: tf.Tensor | float = 1.0  # 0 for a row that has no target
 
 
+class Outcome(NamedTuple):
+    """What one replica's rows came to in a step."""
+
+    ids: tf.Tensor | None
+    labels: tf.Tensor
+    step: tf.Tensor
+    student_logits: tf.Tensor  # those that were trained on
+    target_probabilities: tf.Tensor | None
+
+
 class Method:
     """The labels-only method, which has no target. The others override what they need."""
 
     default_loss: tuple[losses.Consistency, float] = (losses.mse, 10.0)  # with its weight
     first_target_step = 0
-    variables: tuple[keras.Variable, ...] = ()
+    state: Mapping[str, keras.Variable] = MappingProxyType({})  # checkpointed under these names
 
     def build(self, batches: Batches, classes: int) -> None:
-        """Make `variables` for these batches."""
+        """Make `state` for these batches."""
 
     def target(self, passes: Passes) -> Target | None:
         return None
 
-    def remember(self, ids: tf.Tensor | None, labels: tf.Tensor, logits: tf.Tensor) -> None:
-        """Called on each replica after the step, with the logits that were trained on."""
+    def weigh(self, probabilities: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        """How much each row's consistency counts, given its target's probabilities."""
+        return tf.ones_like(labels, tf.float32)
+
+    def remember(self, outcome: Outcome) -> None:
+        """Update `state`. It runs on each replica after the step, outside XLA."""
 
 
 class TeacherTargets(Method):
+    """Mean Teacher: the target is the teacher's prediction."""
+
     def target(self, passes: Passes) -> Target:
         return Target(passes.teacher)
 
@@ -82,32 +102,23 @@ class TemporalEnsembling(Method):
         shape = len(batches.labels), classes
         self.mixed = not batches.labeled
         self.first_target_step = shape[0] // max(1, batches.size - batches.labeled)
-        if not self.variables:
+        if not self.state:
             self.table = keras.Variable(tf.zeros(shape), trainable=False, name="ensemble")
-            self.variables = (self.table,)
+            self.state = {"ensemble": self.table}
         elif tuple(self.table.shape) != shape:
             raise ValueError("Temporal ensembling needs the same examples in every `fit`.")
 
     def target(self, passes: Passes) -> Target:
-        if passes.ids is None or not self.variables:
+        if passes.ids is None or not self.state:
             raise ValueError("Temporal ensembling tells examples by position: give `fit` arrays.")
         past = tf.gather(self.table.value, passes.ids)
         return Target(tf.math.log(past + 1e-30), tf.sign(tf.reduce_sum(past, -1)))
 
-    def remember(self, ids: tf.Tensor | None, labels: tf.Tensor, logits: tf.Tensor) -> None:
+    def remember(self, outcome: Outcome) -> None:
         # Every replica takes in the whole batch, so that all hold the same table.
-        ids, labels, logits = gather(ids, labels, logits)
+        ids, labels, logits = gather(outcome.ids, outcome.labels, outcome.student_logits)
         streamed = (labels < 0) | self.mixed  # the labelled stream repeats within an epoch
-        seen, place = tf.unique(ids[streamed])  # a batch across two epochs may hold an image twice
-        now = tf.math.unsorted_segment_mean(tf.nn.softmax(logits[streamed]), place, tf.size(seen))
+        seen, which = tf.unique(ids[streamed])  # a batch across two epochs may hold an image twice
+        now = tf.math.unsorted_segment_mean(tf.nn.softmax(logits[streamed]), which, tf.size(seen))
         rows = self.decay * tf.gather(self.table.value, seen) + (1 - self.decay) * now
         self.table.value.scatter_update(tf.IndexedSlices(rows, seen))
-
-
-METHODS: dict[str, type[Method]] = {
-    "mean_teacher": TeacherTargets,
-    "supervised": Method,
-    "pi": Pi,
-    "temporal_ensembling": TemporalEnsembling,
-    "pseudo_label": PseudoLabel,
-}

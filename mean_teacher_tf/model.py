@@ -1,17 +1,24 @@
 """Mean Teacher (Tarvainen and Valpola, 2017) as one Keras training step."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from mean_teacher_tf import losses, schedules
-from mean_teacher_tf.augment import View
-from mean_teacher_tf.methods import METHODS, Method, Passes
-from mean_teacher_tf.trainer import Trainer, as_labels
+from mean_teacher_tf.data.batches import Batch, Batches
+from mean_teacher_tf.ema import EMA
+from mean_teacher_tf.engine.fit_adapter import FitAdapter
+from mean_teacher_tf.engine.sharding import gather
+from mean_teacher_tf.methods import Method, Outcome, Passes
+from mean_teacher_tf.recipes.registry import METHODS
+from mean_teacher_tf.views.augment import View
+
+TRAINING_METRICS = ("classification_loss", "consistency_loss", "agreement")
 
 
-class MeanTeacher(Trainer):
+class MeanTeacher(FitAdapter):
     """Trains `network` as the student. The teacher, its running average, makes the predictions.
 
         loss = (cross-entropy summed over labelled rows + weight * consistency summed) / rows
@@ -23,7 +30,7 @@ class MeanTeacher(Trainer):
         consistency: the loss per row between the student's logits and their target. This and
             its weight default to the method's own.
         consistency_on_labeled: whether that loss covers the labelled rows too.
-        method: where the target comes from; a name in `methods.METHODS`, or a `Method`.
+        method: where the target comes from; a method's name, or a `Method`.
         logit_distance: the cost of the two heads' differing, if `network` ends in `DualHead`.
         shared_view: applied before `view`, once for student and teacher together.
         weak_labeled: whether the student gets labelled rows in the teacher's view.
@@ -46,18 +53,17 @@ class MeanTeacher(Trainer):
         teacher: keras.Model | None = None,
         seed: int = 0,
     ) -> None:
-        method = METHODS[method]() if isinstance(method, str) else method
-        super().__init__(network, teacher, method, seed)
-        loss, usual = method.default_loss
-        weight = usual if consistency_weight is None else consistency_weight
+        super().__init__(network, teacher, seed)
+        self.method = METHODS[method].load()() if isinstance(method, str) else method
+        loss, usual_weight = self.method.default_loss
+        weight = usual_weight if consistency_weight is None else consistency_weight
         self.consistency = consistency or loss
         self.consistency_weight = weight if callable(weight) else schedules.ramp_up(weight, 0)
         self.consistency_on_labeled, self.logit_distance = consistency_on_labeled, logit_distance
         self.view, self.shared_view, self.weak_labeled = view, shared_view, weak_labeled
-        self.trackers = [keras.metrics.Mean(name=name) for name in self.TRAINING_ONLY]
+        self.trackers = [keras.metrics.Mean(name=name) for name in TRAINING_METRICS]
 
-    def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
-        inputs, labels, ids = data[0], as_labels(data[1]), data[2] if len(data) > 2 else None
+    def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
         step = tf.convert_to_tensor(self.step)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         seed = tf.random.fold_in(tf.stack([self.seed, step]), tf.cast(replica, tf.int32))
@@ -65,17 +71,16 @@ class MeanTeacher(Trainer):
         compute = self._gradients
         if self.xla:  # what synchronises the replicas must stay outside
             compute = tf.function(compute, jit_compile=True, autograph=False)
-        gradients, terms, logits, teacher_logits = compute(inputs, labels, ids, step, seed)
+        gradients, terms, outcome, teacher_logits = compute(batch, step, seed)
 
         self.optimizer.apply(gradients, self.student.trainable_weights)
-        self.method.remember(ids, labels, logits)
+        self.method.remember(outcome)
         self.step.assign(step + 1)
-        return self.record(terms, teacher_logits, labels)
+        return self.record(terms, teacher_logits, batch.labels)
 
-    def _gradients(
-        self, inputs: tf.Tensor, labels: tf.Tensor, ids: Any, step: tf.Tensor, seed: tf.Tensor
-    ) -> Any:
-        """The passes over one replica's rows: the student's gradients, and what to log."""
+    def _gradients(self, batch: Batch, step: tf.Tensor, seed: tf.Tensor) -> Any:
+        """The passes over one replica's rows: the student's gradients, and what to keep and log."""
+        inputs, labels, ids = batch
         student_seed, teacher_seed, again_seed, shared_seed = tf.unstack(tf.random.split(seed, 4))
         inputs = self.shared_view(inputs, shared_seed, "student")
         # The teacher runs in training mode too, with noise and batch statistics of its own.
@@ -87,7 +92,7 @@ class MeanTeacher(Trainer):
             return _heads(self.student, teacher_view)[0]
 
         with tf.GradientTape() as tape:
-            passes = Passes(tf.stop_gradient(teacher_logits), student_again, ids)
+            passes = Passes(tf.stop_gradient(teacher_logits), student_again, ids, labels, step)
             target = self.method.target(passes)
             view = self.view(inputs, _reseed(self.student, student_seed), "student")
             if self.weak_labeled:
@@ -96,11 +101,13 @@ class MeanTeacher(Trainer):
             logits, second_head = _heads(self.student, view)
 
             classification = tf.reduce_mean(losses.classification(logits, labels))
-            consistency = tf.constant(0.0)
+            consistency, target_probabilities = tf.constant(0.0), None
             if target is not None:
+                target_probabilities = tf.stop_gradient(tf.nn.softmax(target.logits))
+                row_weights = target.known * self.method.weigh(target_probabilities, labels, step)
                 covered = tf.cast((labels < 0) | self.consistency_on_labeled, tf.float32)
                 per_row = self.consistency(second_head, target.logits)
-                consistency = tf.reduce_mean(covered * target.known * per_row)
+                consistency = tf.reduce_mean(covered * row_weights * per_row)
             loss = classification + self.consistency_weight(step) * consistency
             loss += sum(tf.cast(penalty, tf.float32) for penalty in self.student.losses)
             if self.logit_distance:
@@ -117,7 +124,27 @@ class MeanTeacher(Trainer):
         }
         weights = self.student.trainable_weights
         gradients = tape.gradient(share, weights, unconnected_gradients="zero")
-        return gradients, terms, logits, teacher_logits
+        outcome = Outcome(ids, labels, step, logits, target_probabilities)
+        return gradients, terms, outcome, teacher_logits
+
+    def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+        # Keras averages the replicas' results unweighted, so each scores the whole batch.
+        logits, labels = gather(self.teacher_logits(batch.inputs), batch.labels)
+        loss = losses.classification(logits, labels)
+        logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))
+        return {name: logs[name] for name in logs if name not in TRAINING_METRICS}
+
+    def prepare_for(self, batches: Batches, classes: int) -> None:
+        self.method.build(batches, classes)
+
+    def ordered_callbacks(
+        self, callbacks: Sequence[keras.callbacks.Callback]
+    ) -> list[keras.callbacks.Callback]:
+        """The EMA comes first, so that every other callback sees the teacher after its move."""
+        averaging = [each for each in callbacks if isinstance(each, EMA)] or [EMA()]
+        if len(averaging) > 1:
+            raise ValueError("Pass one EMA callback: two would move the teacher twice a step.")
+        return [*averaging, *(each for each in callbacks if each not in averaging)]
 
 
 def _reseed(network: keras.Model, seed: tf.Tensor) -> tf.Tensor:

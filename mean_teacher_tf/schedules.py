@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
+import keras
 import tensorflow as tf
 
 Schedule = Callable[[tf.Tensor], tf.Tensor]
@@ -48,3 +50,27 @@ def ema_decay(k: tf.Tensor, rampup_steps: int, during: float, after: float) -> t
     """
     cap = tf.where(k <= rampup_steps, float(during), float(after))
     return tf.minimum(1.0 - 1.0 / tf.cast(k, tf.float32), cap)
+
+
+@dataclass(frozen=True)
+class Rates(keras.optimizers.schedules.LearningRateSchedule):
+    """The learning rate and Adam's betas as functions of t. Lengths are in steps."""
+
+    peak: float
+    steps: int
+    lr_rampup: int = 0
+    lr_rampdown: int = 0
+    shape: str = "gaussian"
+    beta1_end: float = 0.9
+    beta2_rampup: float = 0.999
+    rampup: int = 0
+
+    def __call__(self, t: tf.Tensor) -> tf.Tensor:
+        return self.peak * up(t, self.lr_rampup, self.shape) * self._down(t)
+
+    def betas(self, t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        beta1 = self.beta1_end + (0.9 - self.beta1_end) * self._down(t)
+        return beta1, tf.where(t < self.rampup, self.beta2_rampup, 0.999)
+
+    def _down(self, t: tf.Tensor) -> tf.Tensor:
+        return down(t, self.lr_rampdown, self.steps, self.shape)

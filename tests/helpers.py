@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from mean_teacher_tf import devices
+from mean_teacher_tf.engine import devices
 
 ROOT = Path(__file__).parent.parent
 TINY = (
@@ -39,6 +40,10 @@ def class_folders(root, each, start=0, colours=tuple(COLOURS)):
 def read_csv(path):
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
 
 
 def importing_the_checkout():

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from mean_teacher_tf import MeanTeacher, losses, resolve, train
 from mean_teacher_tf.data.batches import Batches
 from mean_teacher_tf.data.examples import Rows
-from mean_teacher_tf.methods import Passes, TemporalEnsembling
+from mean_teacher_tf.methods import Outcome, Passes, TeacherTargets, TemporalEnsembling
 from tests.by_hand import X, Y, fit, linear, scaled_for_teacher
 from tests.helpers import assert_same_state, class_folders, events, mirrored, softmax
 from tests.serving import Server
@@ -65,6 +65,26 @@ def test_the_two_passes_of_pi_have_dropout_masks_of_their_own():
     assert fit(model)["consistency_loss"][0] > 0.001
 
 
+class Weighing(TeacherTargets):
+    """Weighs each unlabelled row by the step times its target's first probability."""
+
+    def __init__(self):
+        self.state = {"last": keras.Variable(np.zeros((8, 3), "float32"), trainable=False)}
+
+    def weigh(self, probabilities, labels, step):
+        return probabilities[:, 0] * tf.cast(labels < 0, "float32") * tf.cast(step + 1, "float32")
+
+    def remember(self, outcome):
+        self.state["last"].assign(outcome.target_probabilities)
+
+
+def test_a_method_weighs_each_row_and_is_shown_the_targets():
+    w, gradient = gradient_of_unlabelled_rows(method := Weighing())
+    p, q = softmax(X @ w), softmax(0.5 * X @ -w)
+    assert_allclose(gradient, X.T @ through_softmax(p, 2 * q[:, :1] * 2 * (p - q) / 3), atol=1e-5)
+    assert_allclose(method.state["last"].numpy(), q, atol=1e-6)
+
+
 def ensemble_over(batches):
     method = TemporalEnsembling(0.6)
     method.build(batches, 3)
@@ -73,16 +93,18 @@ def ensemble_over(batches):
 
 def test_the_golden_ensemble():
     method, ids = ensemble_over(Batches(Rows.of(X), Y, 8)), tf.constant([5])
-    assert method.target(Passes(None, None, ids)).known == 0
+    assert method.target(Passes(None, None, ids, None, None)).known == 0
     for now, table, target in [
         ([0.6, 0.3, 0.1], [0.24, 0.12, 0.04], [0.6, 0.3, 0.1]),
         ([0.2, 0.7, 0.1], [0.224, 0.352, 0.064], [0.35, 0.55, 0.1]),
         ([0.1, 0.8, 0.1], [0.1744, 0.5312, 0.0784], [0.22244898, 0.67755102, 0.1]),
     ]:
-        method.remember(ids, tf.constant([-1]), tf.math.log([now]))
+        method.remember(Outcome(ids, tf.constant([-1]), None, tf.math.log([now]), None))
         assert_allclose(method.table.numpy()[5], table, 1e-5)
         assert_allclose(
-            tf.nn.softmax(method.target(Passes(None, None, ids)).logits)[0], target, 1e-5
+            tf.nn.softmax(method.target(Passes(None, None, ids, None, None)).logits)[0],
+            target,
+            1e-5,
         )
 
 
@@ -93,7 +115,7 @@ def test_every_row_of_the_ensemble_moves_once_an_epoch(labeled, streamed, seed):
     method = ensemble_over(batches)
     for step in range(2 * 8 // streamed):
         _, labels, ids = map(tf.constant, batches.at(step))
-        method.remember(ids, labels, tf.zeros((len(ids), 3)))
+        method.remember(Outcome(ids, labels, step, tf.zeros((len(ids), 3)), None))
     assert_allclose(method.table.numpy().sum(1), 1 - 0.6**2, 1e-5)
 
 

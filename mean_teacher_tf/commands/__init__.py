@@ -3,12 +3,16 @@
 import errno
 import importlib
 import io
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from mean_teacher_tf import __version__
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import Interrupted, UserError
+from mean_teacher_tf.base.events import AS_JSON, Event
 from mean_teacher_tf.commands import startup
-from mean_teacher_tf.errors import Interrupted, UserError
 
 COMMANDS = {
     "train": "train, evaluate and export a teacher",
@@ -32,25 +36,43 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may be in a script that it lacks
         sys.stdout.reconfigure(errors="backslashreplace")
+    with _events_as_json() if os.getenv(AS_JSON) else nullcontext():
+        return _run(name, rest)
+
+
+@contextmanager
+def _events_as_json() -> Iterator[None]:
+    """Standard output carries events and nothing else."""
+    output = sys.stdout
+    with (
+        messages.listening(lambda event: print(event.to_json(), file=output, flush=True)),
+        redirect_stdout(sys.stderr),
+    ):
+        yield
+
+
+def _run(name: str, arguments: Sequence[str]) -> int:
     try:
         if name not in COMMANDS:
             raise UserError(f"{name} is not a command. The commands are {', '.join(COMMANDS)}.")
         with startup.tensorflow_failures_explained():
-            importlib.import_module(f"{__name__}.{name}").main(rest)
+            importlib.import_module(f"{__name__}.{name}").main(arguments)
     except UserError as error:
-        return _fail(f"Error: {error}", 1)
+        return _fail(str(error))
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = " Free some disk space; the same command then carries on." if full else ""
         where = f"{error.filename}: " if error.filename else ""
-        return _fail(f"Error: {where}{error.strerror or error}.{advice}", 1)
+        return _fail(f"{where}{error.strerror or error}.{advice}")
     except Interrupted as stop:
-        return _fail(str(stop), 128 + stop.signal)
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal
     except KeyboardInterrupt:
-        return _fail("Stopped.", 130)
+        print("Stopped.", file=sys.stderr)
+        return 130
     return 0
 
 
-def _fail(message: str, status: int) -> int:
-    print(message, file=sys.stderr)
-    return status
+def _fail(message: str) -> int:
+    messages.send(Event("error", text=message))
+    return 1

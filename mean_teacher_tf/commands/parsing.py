@@ -1,6 +1,5 @@
 """Reading a command's flags with absl, and its --help."""
 
-import os
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -10,8 +9,9 @@ from typing import Any
 
 from absl import flags
 
-from mean_teacher_tf.errors import UserError
-from mean_teacher_tf.recipes import did_you_mean
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.formatting import did_you_mean
+from mean_teacher_tf.recipes import paths
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ def parse(
     known = {**(unlisted or {}), **known}
     values = flags.FlagValues()
     for name, flag in known.items():
-        text = flags.DEFINE_multi_string if flag.repeated else flags.DEFINE_string
-        (flags.DEFINE_bool if flag.switch else text)(name, None, flag.help, flag_values=values)
+        define: Any = flags.DEFINE_multi_string if flag.repeated else flags.DEFINE_string
+        if flag.switch:
+            define = flags.DEFINE_bool
+        define(name, None, flag.help, flag_values=values)
     try:
         _, *stray = values(["mean-teacher", *arguments])
     except flags.UnrecognizedFlagError as error:
@@ -60,9 +62,7 @@ def parse(
 
 
 def existing(flag: str, path: str) -> Path:
-    if not Path(path).expanduser().exists():
-        raise UserError(f"--{flag}={path}: no such file or folder.")
-    return Path(os.path.abspath(Path(path).expanduser()))
+    return Path(paths.existing(flag, path))
 
 
 def _help(usage: str, known: Mapping[str, Flag]) -> str:

@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from mean_teacher_tf import console
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import RUN_DIR, Flag, existing, parse
 from mean_teacher_tf.data import listing, tables
-from mean_teacher_tf.errors import UserError
-from mean_teacher_tf.run import Run
+from mean_teacher_tf.runs.directory import Run
 
 FLAGS = {
     "run_dir": RUN_DIR,
@@ -31,9 +31,10 @@ def main(arguments: Sequence[str]) -> None:
                 raise UserError(f"--output={output} holds something else. Name a new file.")
     paths = [path for path, _ in listing.unlabeled(existing("images", given["images"]), "images")]
     startup.load_tensorflow()
-    from mean_teacher_tf import inference
+    from mean_teacher_tf.runs.teacher import load_teacher
+    from mean_teacher_tf.workflows import predict
 
-    readable, probabilities, _ = inference.classify(inference.load_teacher(run), paths)
+    readable, probabilities, _ = predict.classify(load_teacher(run), paths)
     classes = run.classes()
     rows = [
         (tables.path_cell(path, output), classes[row.argmax()], round(float(row.max()), 6))
@@ -41,4 +42,4 @@ def main(arguments: Sequence[str]) -> None:
     ]
     tables.write(output, HEADER, rows)
     skipped = f"; {len(paths) - len(rows):,} skipped" if len(rows) < len(paths) else ""
-    console.say("Predicted", f"{len(rows):,} images into {output}{skipped}")
+    messages.say("Predicted", f"{len(rows):,} images into {output}{skipped}")

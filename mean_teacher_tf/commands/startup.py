@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.base.errors import UserError
 
 
 def load_tensorflow(gpus: bool = True) -> None:

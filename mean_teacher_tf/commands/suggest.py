@@ -10,12 +10,13 @@ Fill in the label column. Train on the first table with --dataset, and add later
 from collections.abc import Sequence
 from pathlib import Path
 
-from mean_teacher_tf import console, recipes
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.config import read_value
-from mean_teacher_tf.errors import UserError
-from mean_teacher_tf.run import Run
+from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.recipes.resolution import resolve
+from mean_teacher_tf.runs.directory import Run
 
 FLAGS = {
     "run_dir": Flag("A finished run, whose teacher says what it is unsure of."),
@@ -41,17 +42,17 @@ def main(arguments: Sequence[str]) -> None:
     if run and own:
         raise UserError(f"--{next(iter(own))} cannot be used with --run_dir, which decides it.")
     startup.load_tensorflow()
-    from mean_teacher_tf import suggest
+    from mean_teacher_tf.workflows import suggest
 
     output = Path(given["output"]).expanduser()
     suggest.check_new(output)
     problems: list[tuple[str, str]] = []
     if run:
-        columns = suggest.following(run, images, count, problems)
+        columns = suggest.next_round(run, images, count, problems)
     elif images:
-        columns = suggest.first(recipes.resolve(dataset=images, **own), images, count, problems)
+        columns = suggest.first_round(resolve(dataset=images, **own), images, count, problems)
     for path, problem in problems:
-        console.warn(f"{path} is {problem}.")
+        messages.warn(f"{path} is {problem}.")
     sheet = suggest.write(output, columns)
-    console.say("Table", f"{output}: fill in the label column")
-    console.say("Pictures", str(sheet))
+    messages.say("Table", f"{output}: fill in the label column")
+    messages.say("Pictures", str(sheet))

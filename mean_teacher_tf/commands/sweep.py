@@ -13,13 +13,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mean_teacher_tf import atomic, console
+from mean_teacher_tf.base import atomic, messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.commands import startup, train
 from mean_teacher_tf.commands.parsing import Flag, parse
-from mean_teacher_tf.config import EXECUTION, read_value
-from mean_teacher_tf.data.examples import hex_digest
-from mean_teacher_tf.errors import UserError
-from mean_teacher_tf.sweep import plan, runner, table
+from mean_teacher_tf.recipes.config import EXECUTION
+from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.workflows.sweep import plan, runner, table
 
 FLAGS = {
     "vary": Flag(
@@ -50,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
     startup.load_tensorflow(gpus=False)  # it reads data here, and trains in other processes
     planned = plan.make(base, combinations, seeds, folder / "runs")
     atomic.write_text(folder / "sweep.flags", _as_flagfile(given))
-    console.say("Sweep", str(folder))
+    messages.say("Sweep", str(folder))
     failures: dict[Path, str] = {}
     try:
         runner.train_all(planned, folder / "logs", failures)
@@ -97,7 +98,7 @@ def _as_flagfile(given: Mapping[str, Any]) -> str:
 
 
 def _report(folder: Path, planned: plan.Plan, failures: Mapping[Path, str]) -> None:
-    from mean_teacher_tf.sweep import plot
+    from mean_teacher_tf.workflows.sweep import plot
 
     rows, picture = table.rows_of(planned), folder / "results.png"
     text = table.write(folder, planned, rows, failures)
@@ -105,7 +106,7 @@ def _report(folder: Path, planned: plan.Plan, failures: Mapping[Path, str]) -> N
     if any(row.errors for row in rows):
         plot.write(picture, rows, planned.held_out)
     print(f"\n{text}")
-    console.say("Table", f"{folder / 'results.md'}, and as CSV beside it")
+    messages.say("Table", f"{folder / 'results.md'}, and as CSV beside it")
     if picture.exists():
-        console.say("Plot", str(picture))
-    console.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(folder / 'runs'))}")
+        messages.say("Plot", str(picture))
+    messages.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(folder / 'runs'))}")

@@ -12,24 +12,28 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mean_teacher_tf import console, recipes
+from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.commands import parsing, startup
-from mean_teacher_tf.config import FIELDS, PATHS, SWITCH, Config, read_value
+from mean_teacher_tf.recipes import presets
+from mean_teacher_tf.recipes.config import FIELDS, Config
+from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.recipes.kinds import PATHS, SWITCH
+from mean_teacher_tf.recipes.registry import NETWORKS
+from mean_teacher_tf.recipes.resolution import resolve
 
 if TYPE_CHECKING:
     from mean_teacher_tf.data.examples import Data
-    from mean_teacher_tf.devices import Devices
-    from mean_teacher_tf.run import Run
+    from mean_teacher_tf.engine.devices import Devices
+    from mean_teacher_tf.runs.directory import Run
 
 
-# Roughly, for one training step at 32x32 and the published width, on two cores.
-_CPU_SECONDS_PER_ROW = {"convnet13": 0.014, "wrn28": 0.01, "shake_shake": 0.12}
+LONGEST_WITHOUT_WARNING = 2 * 3600  # seconds on a CPU
 
 
 def _flag(name: str) -> parsing.Flag:
     kind, text = FIELDS[name].metadata["kind"], FIELDS[name].metadata["help"]
-    choices = f"one of {', '.join(recipes.preset_names())}" if name == "preset" else kind.words
-    text += f" ({choices})" if choices.startswith("one of") else ""
+    choices = f"one of {', '.join(presets.names())}" if name == "preset" else kind.words
+    text += f" It is {choices}." if choices.startswith("one of") else ""
     return parsing.Flag(text, switch=kind is SWITCH, repeated=kind is PATHS)
 
 
@@ -41,24 +45,27 @@ def read_values(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_config(arguments: Sequence[str]) -> Config:
-    return recipes.resolve(**read_values(parsing.parse(arguments, __doc__, FLAGS)))
+    return resolve(**read_values(parsing.parse(arguments, __doc__, FLAGS)))
 
 
 def main(arguments: Sequence[str]) -> None:
     config = read_config(arguments)
     startup.load_tensorflow()
-    from mean_teacher_tf import training, verdict
-    from mean_teacher_tf.data import sources
-    from mean_teacher_tf.run import Run
+    from mean_teacher_tf.runs import claiming, migration
+    from mean_teacher_tf.runs.directory import Run
+    from mean_teacher_tf.training import loop
+    from mean_teacher_tf.workflows import verdict
 
-    config, hardware = training.place(config)
+    config, hardware = loop.find_devices(config)
     _describe_recipe(config, hardware)
-    data = sources.load(config)
+    data = migration.load_data(config)
     _describe_data(config, data, Run.for_recipe(config, data))
     judged = config.from_files and config.verdict
     if judged and (twin := verdict.twin_of(config, data)):
-        Run.for_recipe(twin, data).check_same(twin, data)  # now, rather than after training
-    run = training.train(config, data)
+        claiming.check_same(
+            Run.for_recipe(twin, data), twin, data
+        )  # now, rather than after training
+    run = loop.train(config, data)
     if hardware.is_chief:
         _describe_errors(run)
     shipped = verdict.judge(config, data, run) if judged else run
@@ -67,27 +74,24 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _describe_recipe(config: Config, hardware: "Devices") -> None:
-    rest = config.batch_size - config.labeled_per_batch
-    batch = (
-        f"{config.labeled_per_batch} + {rest}"
-        if config.labeled_per_batch and rest
-        else config.batch_size
-    )
-    network = config.backbone if config.network == "pretrained" else config.network
-    console.say(
+    batch = str(config.batch_size)
+    if 0 < config.labeled_per_batch < config.batch_size:
+        batch = f"{config.labeled_per_batch} + {config.batch_size - config.labeled_per_batch}"
+    network = config.backbone if config.pretrained else config.network
+    messages.say(
         "Recipe",
         f"{config.preset}: {config.method}, {network}, {config.steps:,} steps, batch {batch}, "
         f"seed {config.seed}",
     )
     count = hardware.strategy.num_replicas_in_sync
     workers = f" on {hardware.workers} workers" if hardware.workers > 1 else ""
-    replicas = f"{count} replica{'s' * (count > 1)}{workers}"
-    console.say("Devices", f"{hardware.name}; {replicas}; {config.precision}")
-    seconds = config.steps * config.batch_size * _CPU_SECONDS_PER_ROW.get(config.network, 0)
-    if hardware.kind == "CPU" and seconds > 7200:
+    replicas = f"{count} replicas{workers}" if count > 1 else "1 replica"
+    messages.say("Devices", f"{hardware.name}; {replicas}; {config.precision}")
+    seconds = config.steps * config.batch_size * NETWORKS[config.network].cpu_seconds_per_row
+    if hardware.kind == "CPU" and seconds > LONGEST_WITHOUT_WARNING:
         quick = "cifar10_fast" if config.dataset == "cifar10" else "small"
-        length = console.duration(seconds)
-        console.warn(
+        length = formatting.duration(seconds)
+        messages.warn(
             f"There is no GPU, and this recipe takes about {length} on two CPU cores. "
             f"--preset={quick} takes minutes."
         )
@@ -99,8 +103,8 @@ def _describe_data(config: Config, data: "Data", run: "Run") -> None:
     summary.describe(config.dataset, data, per_class=config.from_files)
     if data.problems:
         counts = summary.count_problems(data.problems)
-        console.say("Files", f"{counts}; see {run.path / 'problems.csv'}")
-    console.say("Run", str(run.path))
+        messages.say("Files", f"{counts}; see {run.path / 'problems.csv'}")
+    messages.say("Run", str(run.path))
 
 
 def _describe_errors(run: "Run") -> None:
@@ -108,15 +112,17 @@ def _describe_errors(run: "Run") -> None:
     for name in ("validation", "test"):
         if (teacher := result[f"{name}_error"]) is not None:
             student, count = result[f"student_{name}_error"], result["counts"][name]
-            both = f"teacher {teacher:.2%}, student {student:.2%}"
-            console.say("Result", f"{name} error on {count:,} images: {both}")
+            both = f"teacher {teacher:.2%}"
+            if student is not None:
+                both += f", student {student:.2%}"
+            messages.say("Result", f"{name} error on {count:,} images: {both}")
 
 
 def _describe_next_steps(run: "Run") -> None:
     mount = shlex.quote(f"{run.export.resolve()}:/models/classifier:ro")
-    console.say("Export", str(run.export / "1"))
-    console.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
-    console.say(
+    messages.say("Export", str(run.export / "1"))
+    messages.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
+    messages.say(
         "TF Serving",
         f"docker run --rm -p 127.0.0.1:8501:8501 -v {mount} -e MODEL_NAME=classifier "
         "tensorflow/serving",

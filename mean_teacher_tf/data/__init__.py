@@ -1,1 +1,1 @@
-"""Sources of images, the label split, the disk cache and batches."""
+"""From files and published sets to examples: reading, the disk cache, the split and batches."""

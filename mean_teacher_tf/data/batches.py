@@ -1,20 +1,30 @@
 """Batches as a pure function of (seed, step), so that a resumed run sees the same ones."""
 
 import functools
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 
-NAME = "mean_teacher_batches"  # marks a dataset that gives every reader the same batches
+REPEATABLE = "mean_teacher_batches"  # names a dataset that gives every reader the same batches
+
+
+class Batch(NamedTuple):
+    """What one training step takes: arrays or tensors with one row per image."""
+
+    inputs: Any
+    labels: Any  # int32 class numbers, and UNLABELED for a row without one
+    ids: Any = None  # each row's position among the training examples, where that is known
 
 
 class _Stream:
     """An endless chain of fresh permutations of `ids`, which can be read at any position."""
 
     def __init__(self, ids: np.ndarray, seed: list[int]) -> None:
-        epochs = -(-4096 // len(ids))  # a small pool is shuffled many epochs at a time
+        epochs = math.ceil(4096 / len(ids))  # a small pool is shuffled many epochs at a time
         self.length = epochs * len(ids)
 
         @functools.lru_cache(maxsize=2)
@@ -26,8 +36,11 @@ class _Stream:
 
     def read(self, start: int, count: int) -> np.ndarray:
         first, last = start // self.length, (start + count - 1) // self.length
-        blocks = [(self.block(n), start - n * self.length) for n in range(first, last + 1)]
-        return np.concatenate([block[max(at, 0) : at + count] for block, at in blocks])
+        pieces = []
+        for number in range(first, last + 1):
+            offset = start - number * self.length
+            pieces.append(self.block(number)[max(offset, 0) : offset + count])
+        return np.concatenate(pieces)
 
 
 def _balanced(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -37,7 +50,7 @@ def _balanced(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 class Batches:
-    """Batches of (inputs, labels, ids), always of `size` rows.
+    """Batches that always have `size` rows.
 
     With `labeled=0` there is one mixed stream over all examples. Otherwise that many rows come
     from a stream over the labelled examples, and the rest from a stream over all examples with
@@ -59,27 +72,28 @@ class Batches:
         self.all_stream = _Stream(everything, [seed, 2])
         self.labeled_stream = _Stream(_balanced(known, labels) if balance else known, [seed, 3])
 
-    def at(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def at(self, step: int) -> Batch:
         step, rest = int(step), self.size - self.labeled
         draws = (self.labeled_stream, self.labeled), (self.all_stream, rest)
         ids = np.concatenate([stream.read(step * n, n) for stream, n in draws if n])
         labels = self.labels[ids].astype(np.int32)
         if self.labeled:
             labels[self.labeled :] = UNLABELED
-        # Labelled rows stand together, one place later at each step, so that `deal` spreads them
+        # Labelled rows stand together, one place later at each step, so that `shard` spreads them
         # evenly over the replicas, and in rotation if they are fewer.
         order = np.roll(np.argsort(labels == UNLABELED, kind="stable"), step)
-        return self.inputs[ids[order]], labels[order], ids[order]
+        return Batch(self.inputs[ids[order]], labels[order], ids[order])
 
     def dataset(self, start: int, stop: int) -> tf.data.Dataset:
         """The batches of steps `start` to `stop`."""
         shapes = (self.size, *self.inputs.shape[1:]), (self.size,), (self.size,)
         dtypes = tf.as_dtype(self.inputs.dtype), tf.int32, tf.int32
 
-        def read(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        def read(step: tf.Tensor) -> Batch:
             batch = tf.numpy_function(self.at, [step], dtypes, stateful=False)
-            return tuple(map(tf.ensure_shape, batch, shapes))
+            return Batch(*map(tf.ensure_shape, batch, shapes))
 
         options = tf.data.Options()
-        options.dataset_name, options.autotune.enabled = NAME, False
+        options.dataset_name = REPEATABLE
+        options.autotune.enabled = False
         return tf.data.Dataset.range(start, stop).map(read).prefetch(4).with_options(options)

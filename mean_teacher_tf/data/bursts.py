@@ -1,16 +1,16 @@
 """Finding near-duplicates, such as a burst of shots, which must not be split up for scoring."""
 
+import math
+
 import numpy as np
 from PIL import Image
+from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from mean_teacher_tf.data.examples import Examples, Rows
 
 THRESHOLDS = (0.93, 0.97, 0.99, 0.998)  # of cosine similarity
 NEIGHBOURS = 8  # links kept per labelled image; a longer burst is still joined by a chain
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
 
 def _thumbnail(image: np.ndarray) -> np.ndarray:
@@ -25,11 +25,15 @@ def _links(examples: Examples, features: Rows | None) -> tuple[np.ndarray, ...]:
 
     def vectors(ids: np.ndarray) -> list[np.ndarray]:
         thumbnails = np.stack([_thumbnail(examples.images[i]) for i in ids])
-        return [unit_rows(thumbnails)] + ([] if features is None else [unit_rows(features[ids])])
+        if features is None:
+            return [normalize(thumbnails)]
+        return [normalize(thumbnails), normalize(features[ids])]
 
     labeled = np.flatnonzero(examples.labeled)
-    anchors, count, links = vectors(labeled), min(NEIGHBOURS, len(labeled)), []
-    for ids in np.array_split(np.arange(len(examples)), -(-len(examples) // 256)):
+    anchors = vectors(labeled)
+    count = min(NEIGHBOURS, len(labeled))
+    links = []
+    for ids in np.array_split(np.arange(len(examples)), math.ceil(len(examples) / 256)):
         layout, *content = (a @ b.T for a, b in zip(vectors(ids), anchors, strict=True))
         # Features see through a larger movement, but alone they also match other scenes of a kind.
         likeness = np.max([layout, *(each * (layout > 0.5) for each in content)], axis=0)
@@ -46,8 +50,6 @@ def groups(examples: Examples, features: Rows | None = None) -> np.ndarray:
     Only likeness to a labelled image is looked for, since only those are scored. A group that
     spans classes is no burst, just pictures that look alike, so a stricter test splits it.
     """
-    from scipy import sparse
-
     first, second, likeness = _links(examples, features)
     kept, suspect = np.ones(len(first), bool), np.ones(len(examples), bool)
     for threshold in THRESHOLDS:

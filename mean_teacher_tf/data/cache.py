@@ -11,9 +11,10 @@ import filelock
 import numpy as np
 import platformdirs
 
-from mean_teacher_tf import console
-from mean_teacher_tf.data.examples import Rows, digest
-from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.base import formatting, messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest
+from mean_teacher_tf.data.examples import Rows
 
 MISSING = -1
 
@@ -72,7 +73,7 @@ class Store:
     ) -> np.ndarray:
         """Add what is missing, and return `find(keys)`.
 
-        `compute` is given the places in `keys` that have no row. It yields a row for each in
+        `compute` is given the positions in `keys` that have no row. It yields a row for each in
         turn, or None where it has none.
         """
         if (self.find(keys) == MISSING).any():
@@ -90,7 +91,7 @@ class Store:
         needed = count * self.row_bytes
         if needed > shutil.disk_usage(self.path).free:
             raise UserError(
-                f"The cache needs {console.megabytes(needed)} more in {folder()}. Free some "
+                f"The cache needs {formatting.megabytes(needed)} more in {folder()}. Free some "
                 "space, lower --image_size, or set MEAN_TEACHER_CACHE to another folder."
             )
         done = 0
@@ -102,10 +103,10 @@ class Store:
                 break
         if done == count:
             return
-        wait = console.duration((time.monotonic() - started) / (done - 1) * (count - done))
-        size = console.megabytes(needed)
-        console.say(topic, f"{count:,} images: about {wait} and {size}, once, in {self.path}")
-        progress = console.Progress(topic, count, "images", done)
+        wait = formatting.duration((time.monotonic() - started) / (done - 1) * (count - done))
+        size = formatting.megabytes(needed)
+        messages.say(topic, f"{count:,} images: about {wait} and {size}, once, in {self.path}")
+        progress = messages.Progress(topic, count, "images", done)
         for pair in pairs:
             yield pair
             progress.advance()

@@ -1,23 +1,15 @@
 """The records that every source of data produces."""
 
 import dataclasses
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from mean_teacher_tf.base.hashing import digest, hex_digest
+
 UNLABELED = -1
 Problems = list[tuple[str, str]]  # (file, what was done and why)
-
-
-def digest(*parts: bytes) -> int:
-    """A 64-bit hash, as a key for a cache or for finding equal images."""
-    return int.from_bytes(hashlib.sha256(b"\0".join(parts)).digest()[:8], "little")
-
-
-def hex_digest(*parts: bytes) -> str:
-    return f"{digest(*parts):016x}"
 
 
 def digests_of(rows: Iterable[np.ndarray]) -> np.ndarray:
@@ -105,6 +97,11 @@ class Examples:
 
     def relabeled(self, labels: np.ndarray) -> "Examples":
         return dataclasses.replace(self, labels=labels.astype(np.int32))
+
+
+def rows_per_pass(shape: tuple[int, ...]) -> int:
+    """How many inputs of this shape to predict at once: fewer as they grow."""
+    return int(np.clip(400_000 // np.prod(shape), 4, 512))
 
 
 def spread(count: int, most: int) -> np.ndarray:

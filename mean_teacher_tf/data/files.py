@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest, file_digest
 from mean_teacher_tf.data import cache, listing, pictures
-from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems, digest
-from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems
 
 
 def _key(path: str) -> int:
@@ -18,6 +19,18 @@ def _key(path: str) -> int:
     except (OSError, ValueError):
         state = 0, 0, 0  # reading it will say what is wrong
     return digest(os.fsencode(path), repr(state).encode())
+
+
+def in_order_of_bytes(examples: Examples) -> Examples:
+    """Files in an order that their names, and the size at which they are read, cannot change."""
+
+    def hash_files(todo: np.ndarray) -> Iterator[np.ndarray]:
+        return (np.array(file_digest(path), np.uint64) for path in examples.names[todo])
+
+    store = cache.Store("file-hashes", (1,), np.uint64)
+    keys = np.array([_key(path) for path in examples.names], np.uint64)
+    _, hashes = store.read(store.fill(keys, hash_files, "Hashing"))
+    return examples.take(np.argsort(hashes, kind="stable"))
 
 
 def label_ids(entries: Sequence[listing.Entry], classes: Sequence[str]) -> np.ndarray:

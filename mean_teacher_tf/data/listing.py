@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import pictures, tables
-from mean_teacher_tf.errors import UserError
 
 Entry = tuple[str, str]  # an absolute path, and a label or ""
 

@@ -1,4 +1,4 @@
-"""One image file to pixels. `serving/decode.py` does the same inside the exported graph."""
+"""One image file to pixels. `exporting/decode.py` does the same inside the exported graph."""
 
 import collections
 import os

@@ -13,12 +13,12 @@ import numpy as np
 import requests
 from PIL import Image
 
-from mean_teacher_tf import atomic, console
+from mean_teacher_tf.base import atomic, messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import cache, pictures
-from mean_teacher_tf.data.examples import Data, Examples, hex_digest
-from mean_teacher_tf.errors import UserError
-
-DEFAULT_SIZE = 32
+from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 
 
 def _fitted(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -51,22 +51,27 @@ def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
     if "train" not in splits:
         raise UserError(f"--dataset={name} has no train split.")
     height, width, channels = features[image_key].shape
-    size = size or (min(height, DEFAULT_SIZE) if height and height == width else DEFAULT_SIZE)
+    size = size or (
+        min(height, DEFAULT_IMAGE_SIZE) if height and height == width else DEFAULT_IMAGE_SIZE
+    )
     shape = (size, size, 1 if channels == 1 else 3)
 
     def read(split: str) -> Examples:
         return _read_split(builder, split, image_key, label_key, shape)
 
-    def scored(*names: str) -> list[Examples]:
-        sets = [read(split) for split in names if split in splits]
-        return [each.take(each.labeled) for each in sets if each.labeled.any()]
-
     train = read("train")
     for split in ("unlabelled", "unlabeled"):
         if split in splits:
             train += read(split)
-    # Where the test split's labels are secret, the validation split stands in for it.
-    *_, validation, test = [train.take([])] * 2 + scored("validation", "test")
+
+    def labeled_part(split: str) -> Examples:
+        examples = read(split) if split in splits else train.take([])
+        return examples.take(examples.labeled)
+
+    validation = labeled_part("validation")
+    test = labeled_part("test")
+    if not len(test):  # where the test split's labels are secret, validation stands in for it
+        validation, test = test, validation
     return Data(tuple(features[label_key].names), train, validation, test)
 
 
@@ -128,7 +133,7 @@ def _download(builder: Any, name: str) -> None:
         except requests.RequestException:
             host = urlsplit(missing[0]).hostname
             raise UserError(advice.format(f"{host} cannot be reached")) from None
-    console.say("Download", f"{name}, once, into {builder.data_dir_root}")
+    messages.say("Download", f"{name}, once, into {builder.data_dir_root}")
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # its progress bars use stderr
             builder.download_and_prepare(

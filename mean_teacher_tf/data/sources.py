@@ -5,28 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mean_teacher_tf.config import Config
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import bursts, files, listing, published, split
-from mean_teacher_tf.data.examples import Data, Examples
-from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.data.examples import UNLABELED, Data, Examples
+from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
+from mean_teacher_tf.recipes.config import Config
 
 
-def load(config: Config) -> Data:
-    """Read the data, split it and hide labels. Any fault in the listing is found first."""
+def load(config: Config, stored: split.StoredSplit | None = None) -> Data:
+    """Read the data, split it and hide labels. Any fault in the listing is found first.
+
+    With `stored`, the classes and the split are those that an earlier run recorded.
+    """
     entries = _list(config)
-    if config.from_files:
-        classes = listing.class_names(label for _, label in entries["train"] + entries["extra"])
-        if len(classes) < 2:
-            found = f"only the class {classes[0]!r}" if classes else "no labels"
-            raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
-        size = config.image_size or published.DEFAULT_SIZE
-        nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
-        data = Data(classes, nothing, nothing, nothing)
-    elif config.dataset == "digits":
-        data = published.digits(config.image_size)
-    else:
-        data = published.tfds_set(config.dataset, config.data_dir, config.image_size)
-
+    data = _published(config) or _empty(config, entries, stored)
     for some in entries.values():
         files.label_ids(some, data.classes)
     own = {
@@ -40,32 +32,48 @@ def load(config: Config) -> Data:
         validation=own.get("validation", data.validation),
         test=own.get("test", data.test),
     )
+
     # Published sets stay as published. As soon as users' files take part, copies are looked for.
-    data = _split(_without_copies(data) if own else data, config)
-    if config.extra_images:  # after the split, so that a seed labels the same images either way
+    clean = _without_copies(data) if own else data
+    data = _split_as_stored(clean, config, stored) if stored else _split(data.train, clean, config)
+    if own:
+        data = _without_copies(data)
+
+    # These come after the split, so that a seed labels the same images with or without them.
+    if config.extra_images:
         data = dataclasses.replace(data, train=data.train + _extra_images(config, data))
-    if added := [own[name] for name in ("extra", "unlabeled") if name in own]:
-        chosen = own["extra"].digests[own["extra"].labeled].tolist() if "extra" in own else []
-        train = sum(added, data.train)
-        data = _without_copies(dataclasses.replace(data, train=train, chosen=frozenset(chosen)))
+    if "extra" in own:
+        chosen = frozenset(own["extra"].digests[own["extra"].labeled].tolist())
+        data = dataclasses.replace(data, train=data.train + own["extra"], chosen=chosen)
+    if "unlabeled" in own:
+        data = dataclasses.replace(data, train=data.train + own["unlabeled"])
+    if "extra" in own or "unlabeled" in own:
+        data = _without_copies(data)
 
     if config.from_files:
-        emptied = np.setdiff1d(range(len(data.classes)), data.train.labels)
-        if len(emptied):
-            name = data.classes[emptied[0]]
-            raise UserError(
-                f"The class {name!r} has no label left to train on: its images are "
-                "unreadable, held out, or labelled otherwise too."
-            )
-    for name, examples in data.held_out.items():
-        unscored = examples.names[~examples.labeled]
-        data.problems.extend((path, f"not scored: no label in the {name} set") for path in unscored)
-    return dataclasses.replace(
-        data,
-        validation=data.validation.take(data.validation.labeled),
-        test=data.test.take(data.test.labeled),
-        problems=list(dict.fromkeys(data.problems)),
-    )
+        _check_every_class_has_a_label(data)
+    return _without_unscored(data)
+
+
+def _published(config: Config) -> Data | None:
+    if config.from_files:
+        return None
+    if config.dataset == "digits":
+        return published.digits(config.image_size)
+    return published.tfds_set(config.dataset, config.data_dir, config.image_size)
+
+
+def _empty(
+    config: Config, entries: dict[str, list[listing.Entry]], stored: split.StoredSplit | None
+) -> Data:
+    """The classes and the image shape of the user's files, before any is read."""
+    classes = listing.class_names(label for _, label in entries["train"] + entries["extra"])
+    if len(classes) < 2:
+        found = f"only the class {classes[0]!r}" if classes else "no labels"
+        raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
+    size = config.image_size or DEFAULT_IMAGE_SIZE
+    nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
+    return Data(stored.classes if stored else classes, nothing, nothing, nothing)
 
 
 def _list(config: Config) -> dict[str, list[listing.Entry]]:
@@ -109,11 +117,58 @@ def _without_copies(data: Data) -> Data:
     return dataclasses.replace(data, train=train, validation=validation, test=test)
 
 
-def _split(data: Data, config: Config) -> Data:
+def _split(source: Examples, clean: Data, config: Config) -> Data:
+    """Apply --validation=N and --labels to the data set's own training images, `source`.
+
+    `clean` has no copies of held-out pictures. It says which labels can be used, but the random
+    order is that of `source`, so that other files do not disturb it.
+    """
+    if config.labels is None and not config.validation.isdecimal():
+        return clean
+    if config.from_files:
+        source = files.in_order_of_bytes(split.merge_copies(source, clean.classes, []))
+    usable = np.isin(source.digests, clean.train.digests[clean.train.labeled])
+    validation = clean.validation
+    if config.validation.isdecimal():
+        has_bursts = config.from_files and source.labeled.any()
+        groups = bursts.groups(source) if has_bursts else np.arange(len(source))
+        held, removed = split.hold_out(source, int(config.validation), config.seed, usable, groups)
+        validation = source.take(held)
+        source, usable = source.take(~removed), usable[~removed]
+    if config.labels is not None:
+        source = split.keep_labels(source, config.labels, clean.classes, config.seed, usable)
+    return dataclasses.replace(clean, train=source, validation=validation)
+
+
+def _split_as_stored(data: Data, config: Config, stored: split.StoredSplit) -> Data:
     train, validation = data.train, data.validation
     if config.validation.isdecimal():
-        groups = bursts.groups(train) if config.from_files and train.labeled.any() else None
-        train, validation = split.hold_out(train, int(config.validation), config.seed, groups)
+        held = split.labels_in(stored.validation, train) != UNLABELED
+        validation = train.take(held)
+        trained_on = np.concatenate([stored.labeled.digests, stored.unlabeled_digests])
+        train = train.take(~held & np.isin(train.digests, trained_on))
     if config.labels is not None:
-        train = split.keep_labels(train, config.labels, data.classes, config.seed)
+        train = train.relabeled(split.labels_in(stored.labeled, train))
     return dataclasses.replace(data, train=train, validation=validation)
+
+
+def _check_every_class_has_a_label(data: Data) -> None:
+    emptied = np.setdiff1d(range(len(data.classes)), data.train.labels)
+    if len(emptied):
+        raise UserError(
+            f"The class {data.classes[emptied[0]]!r} has no label left to train on: its images "
+            "are unreadable, held out, or labelled otherwise too."
+        )
+
+
+def _without_unscored(data: Data) -> Data:
+    """Drop held-out images that have no label, and list each problem once."""
+    for name, examples in data.held_out.items():
+        unscored = examples.names[~examples.labeled]
+        data.problems.extend((path, f"not scored: no label in the {name} set") for path in unscored)
+    return dataclasses.replace(
+        data,
+        validation=data.validation.take(data.validation.labeled),
+        test=data.test.take(data.test.labeled),
+        problems=list(dict.fromkeys(data.problems)),
+    )

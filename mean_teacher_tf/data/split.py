@@ -1,11 +1,38 @@
 """Deciding what each image is used for: held out, labelled, or unlabelled."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems
-from mean_teacher_tf.errors import UserError
+
+
+@dataclass(frozen=True)
+class StoredSplit:
+    """What a run recorded of its own split, which it keeps when the rules for splitting change."""
+
+    classes: tuple[str, ...]
+    labeled: Examples  # these two have names, labels and digests, but no pixels
+    validation: Examples
+    unlabeled_digests: np.ndarray
+
+
+def labels_in(stored: Examples, examples: Examples) -> np.ndarray:
+    """The label that `stored` gives each of the examples, or UNLABELED.
+
+    A file is known by its pixels, since it may have moved. An image of a published set is known
+    by its position too, since such a set may hold a picture twice.
+    """
+    label_of = dict(zip(stored.digests.tolist(), stored.labels, strict=True))
+    positions = set(stored.names)
+    labels = np.full(len(examples), UNLABELED)
+    for i in np.flatnonzero(np.isin(examples.digests, stored.digests)):
+        name = examples.names[i]
+        if isinstance(name, str) or str(name) in positions:
+            labels[i] = label_of[int(examples.digests[i])]
+    return labels
 
 
 def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:
@@ -14,48 +41,61 @@ def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:
 
 
 def hold_out(
-    examples: Examples, count: int, seed: int, groups: np.ndarray | None = None
-) -> tuple[Examples, Examples]:
-    """The rest, and `count` labelled examples drawn at random, a whole group at a time.
+    examples: Examples, count: int, seed: int, usable: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw `count` labelled examples at random, a whole group at a time, out of the `usable`.
 
-    What is left over of the last group is in neither.
+    Returns a mask of those examples, and a mask of all the members of their groups.
     """
-    groups = np.arange(len(examples)) if groups is None else groups
+    available = int((examples.labeled & usable).sum())
+    if count >= available:
+        raise UserError(f"--validation={count} leaves none of the {available:,} labels.")
     labeled = np.flatnonzero(examples.labeled)
-    if count >= len(labeled):
-        raise UserError(f"--validation={count} leaves none of the {len(labeled):,} labels.")
-    turn = _shuffled(np.arange(len(examples)), seed, 0)[groups[labeled]]
-    held = np.sort(labeled[np.argsort(turn, kind="stable")[:count]])
-    return examples.take(~np.isin(groups, groups[held])), examples.take(held)
+    turns = _shuffled(np.arange(len(labeled)), seed, 0)
+    _, first_member, group = np.unique(groups[labeled], return_index=True, return_inverse=True)
+    order = labeled[np.argsort(turns[first_member[group]], kind="stable")]
+    held = np.zeros(len(examples), bool)
+    held[order[usable[order]][:count]] = True
+    return held, np.isin(groups, groups[held])
 
 
-def keep_labels(examples: Examples, count: int, classes: Sequence[str], seed: int) -> Examples:
+def keep_labels(
+    examples: Examples,
+    count: int,
+    classes: Sequence[str],
+    seed: int,
+    usable: np.ndarray | None = None,
+) -> Examples:
     """Keep `count` labels, equally many per class, and erase the others.
 
-    With one seed, a smaller count keeps a subset of what a larger one keeps.
+    The labelled examples are put in an order that they and the seed alone decide. Each class
+    keeps its first `usable` ones. So a smaller count keeps a subset of what a larger one keeps,
+    and losing one image to a test set changes one label at most.
     """
-    labels, total = examples.labels, int(examples.labeled.sum())
-    if count == total:
+    order = _shuffled(np.flatnonzero(examples.labeled), seed, 1)
+    if usable is not None:
+        order = order[usable[order]]
+    labels = examples.labels
+    if count == len(order):
         return examples
-    if count > total:
-        raise UserError(f"--labels={count} is more than the {total:,} labels to train on.")
-    present = np.unique(labels[examples.labeled])
-    each, over = divmod(count, len(present))
-    if over:
-        near = " or ".join(str(n * len(present)) for n in (each, each + 1) if n)
+    if count > len(order):
+        raise UserError(f"--labels={count} is more than the {len(order):,} labels to train on.")
+    present = np.unique(labels[order])
+    per_class, remainder = divmod(count, len(present))
+    if remainder:
+        near = " or ".join(str(n * len(present)) for n in (per_class, per_class + 1) if n)
         raise UserError(
             f"--labels={count} is no multiple of the {len(present)} classes: try {near}."
         )
-    order = _shuffled(np.arange(len(examples)), seed, 1)
     kept = np.full(len(examples), UNLABELED)
     for label in present:
         members = order[labels[order] == label]
-        if len(members) < each:
+        if len(members) < per_class:
             raise UserError(
-                f"--labels={count} needs {each} images of each class, "
+                f"--labels={count} needs {per_class} images of each class, "
                 f"but {classes[label]!r} has {len(members)}."
             )
-        kept[members[:each]] = label
+        kept[members[:per_class]] = label
     return examples.relabeled(kept)
 
 
@@ -88,9 +128,10 @@ def separate(
     """`examples` without the pictures in `held_out`, and that without the labels they dispute."""
     leaked = np.isin(examples.digests, held_out.digests)
     problems += [(name, f"held out: it is in the {role} set") for name in examples.names[leaked]]
-    labels, place = held_out.labels.copy(), {d: i for i, d in enumerate(held_out.digests.tolist())}
+    labels = held_out.labels.copy()
+    position_of = {digest: j for j, digest in enumerate(held_out.digests.tolist())}
     for i in np.flatnonzero(leaked & examples.labeled):
-        j = place[int(examples.digests[i])]
+        j = position_of[int(examples.digests[i])]
         if labels[j] not in (UNLABELED, examples.labels[i]):
             labels[j] = UNLABELED
             reason = f"label ignored: {examples.names[i]} is the same picture with another label"

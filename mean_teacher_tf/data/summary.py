@@ -1,21 +1,14 @@
 """The few lines that describe the data before training starts."""
 
 import collections
-import unicodedata
 
 import numpy as np
 
-from mean_teacher_tf import console
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.formatting import padded
 from mean_teacher_tf.data.examples import Data, Problems
 
 MOST_CLASSES = 20
-
-
-def padded(text: str, width: int) -> str:
-    """`text` made printable and filled to `width` terminal columns."""
-    text = "".join(character if character.isprintable() else "?" for character in text)
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return text.ljust(width - wide)
 
 
 def describe(name: str, data: Data, per_class: bool) -> None:
@@ -23,7 +16,7 @@ def describe(name: str, data: Data, per_class: bool) -> None:
     sizes = [f"{counts['labeled']:,} labelled", f"{counts['unlabeled']:,} unlabelled"]
     sizes += [f"{len(examples):,} {role}" for role, examples in data.held_out.items()]
     shape = "x".join(map(str, data.train.images.shape[1:]))
-    console.say("Data", f"{name}: {', '.join(sizes)}; {counts['classes']} classes; {shape}")
+    messages.say("Data", f"{name}: {', '.join(sizes)}; {counts['classes']} classes; {shape}")
     if not per_class:
         return
     columns = {
@@ -31,12 +24,12 @@ def describe(name: str, data: Data, per_class: bool) -> None:
         for role, examples in ({"labelled": data.train} | data.held_out).items()
     }
     shown = np.sort(np.argsort(columns["labelled"], kind="stable")[:MOST_CLASSES])
-    console.say("", padded("class", 24) + "".join(f"{role:>11}" for role in columns))
+    messages.say("", padded("class", 24) + "".join(f"{role:>11}" for role in columns))
     for label in shown:
         cells = "".join(f"{column[label]:>11,}" for column in columns.values())
-        console.say("", padded(data.classes[label], 24) + cells)
+        messages.say("", padded(data.classes[label], 24) + cells)
     if more := len(data.classes) - len(shown):
-        console.say("", f"and {more} more classes, none with fewer labels")
+        messages.say("", f"and {more} more classes, none with fewer labels")
 
 
 def count_problems(problems: Problems) -> str:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mean_teacher_tf import atomic
-from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.base import atomic
+from mean_teacher_tf.base.errors import UserError
 
 NO_LABEL = ("unlabeled", "unlabelled")
 _PATH = ("path", "filepath", "imagepath", "filename", "file", "image")
@@ -26,6 +26,12 @@ def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -
         open(partial, "w", newline="", encoding="utf-8", errors="surrogateescape") as file,
     ):
         csv.writer(file).writerows([as_text(cell) for cell in row] for row in (header, *rows))
+
+
+def read_own(path: Path) -> list[list[str]]:
+    """The rows below the header of a table that `write` made."""
+    with open(path, newline="", encoding="utf-8", errors="surrogateescape") as file:
+        return [[_plain(cell) for cell in row] for row in csv.reader(file)][1:]
 
 
 def path_cell(image: str, table: Path) -> str:

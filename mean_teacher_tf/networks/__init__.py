@@ -10,40 +10,18 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.networks import compact, convnet13, pretrained, residual, speednet, standardize
+# Importing a family registers its layers, which `keras.saving.load_model` needs.
+from mean_teacher_tf.networks import pretrained, residual, speednet, standardize  # noqa: F401
+from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import DualHead
+from mean_teacher_tf.recipes.registry import NETWORKS
 
-__all__ = ["build", "initialize", "precision", "pretrained", "standardize"]
 
-
-def build(
-    name: str,
-    shape: tuple[int, ...],
-    classes: int,
-    *,
-    dropout: float,
-    momentum: float,
-    width: int = 32,
-    backbone: str = "",
-    dual_head: bool = False,
-) -> keras.Sequential:
-    """The network `name`. On feature vectors, `pretrained` is the head alone."""
-    outputs = 2 * classes if dual_head else classes
-
-    def on_backbone() -> list[keras.Layer]:
-        encoder = [pretrained.load_encoder(backbone, shape[0])] if len(shape) == 3 else []
-        return [*encoder, *pretrained.head(outputs, dropout)]
-
-    families = {
-        "convnet13": lambda: convnet13.layers(outputs, dropout, momentum),
-        "compact": lambda: compact.layers(outputs, dropout, momentum, width),
-        "speednet": lambda: speednet.layers(outputs, dropout, momentum, width),
-        "shake_shake": lambda: residual.shake_shake(shape, outputs, dropout, momentum, width),
-        "wrn28": lambda: residual.wrn28(shape, outputs, dropout, momentum, width),
-        "pretrained": on_backbone,
-    }
-    split = [DualHead(dtype="float32", name="heads")] if dual_head else []
-    return keras.Sequential([keras.Input(shape), *families[name](), *split], name=name)
+def build(name: str, blueprint: Blueprint) -> keras.Sequential:
+    layers = NETWORKS[name].load()(blueprint)
+    if blueprint.dual_head:
+        layers.append(DualHead(dtype="float32", name="heads"))
+    return keras.Sequential([keras.Input(blueprint.input_shape), *layers], name=name)
 
 
 def initialize(network: keras.Sequential, batch: tf.Tensor) -> None:

@@ -2,10 +2,12 @@
 
 import keras
 
+from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import ConvBlock, pooled_head
 
 
-def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
+def layers(blueprint: Blueprint) -> list[keras.Layer]:
+    width, momentum = blueprint.width, blueprint.momentum
     return [
         ConvBlock(width, momentum, name="conv1a"),
         ConvBlock(width, momentum, pool=True, name="conv1b"),
@@ -13,5 +15,5 @@ def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[ke
         ConvBlock(2 * width, momentum, pool=True, name="conv2b"),
         ConvBlock(4 * width, momentum, name="conv3a"),
         ConvBlock(4 * width, momentum, name="conv3b"),
-        *pooled_head(outputs, dropout),
+        *pooled_head(blueprint.outputs, blueprint.dropout),
     ]

@@ -2,15 +2,18 @@
 
 import keras
 
+from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import WeightNormed
 
 
-def layers(outputs: int, dropout: float, momentum: float) -> list[keras.Layer]:
+def layers(blueprint: Blueprint) -> list[keras.Layer]:
+    momentum = blueprint.momentum
+
     def stage(number: int, filters: int) -> list[keras.Layer]:
         return [
             *(WeightNormed(filters, momentum, name=f"conv{number}{letter}") for letter in "abc"),
             keras.layers.MaxPooling2D(),
-            keras.layers.Dropout(dropout),
+            keras.layers.Dropout(blueprint.dropout),
         ]
 
     return [
@@ -20,5 +23,5 @@ def layers(outputs: int, dropout: float, momentum: float) -> list[keras.Layer]:
         WeightNormed(256, momentum, size=1, name="conv3b"),
         WeightNormed(128, momentum, size=1, name="conv3c"),
         keras.layers.GlobalAveragePooling2D(dtype="float32"),
-        WeightNormed(outputs, momentum, dtype="float32", name="logits"),
+        WeightNormed(blueprint.outputs, momentum, dtype="float32", name="logits"),
     ]

@@ -2,15 +2,14 @@
 
 import contextlib
 import functools
-import hashlib
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.errors import UserError
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import register
 
 _IMAGENET_MEAN, _IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -85,16 +84,14 @@ def load_encoder(preset: str, size: int) -> Encoder:
 frozen_encoder = functools.cache(load_encoder)
 
 
-def identity(preset: str) -> str:
-    """A short name for a backbone, which changes when a local folder's files do."""
-    folder = Path(preset)
-    files = sorted(folder.rglob("*")) if folder.is_absolute() else []
-    state = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr((preset, state)).encode()).hexdigest()[:12]
-
-
-def head(outputs: int, dropout: float) -> list[keras.Layer]:
-    return [
-        keras.layers.Dropout(dropout, dtype="float32"),
-        keras.layers.Dense(outputs, kernel_initializer="zeros", dtype="float32", name="logits"),
+def layers(blueprint: Blueprint) -> list[keras.Layer]:
+    """The backbone and a linear head. On feature vectors, the head alone."""
+    head = [
+        keras.layers.Dropout(blueprint.dropout, dtype="float32"),
+        keras.layers.Dense(
+            blueprint.outputs, kernel_initializer="zeros", dtype="float32", name="logits"
+        ),
     ]
+    if len(blueprint.input_shape) == 1:
+        return head
+    return [load_encoder(blueprint.backbone, blueprint.input_shape[0]), *head]

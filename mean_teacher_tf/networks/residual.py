@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 from keras import KerasTensor
 
+from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import SLOPE, BatchNorm, pooled_head, register
 
 # Normal, with variance 2 / (kernel height x kernel width x output channels).
@@ -22,7 +23,11 @@ def _conv(x: KerasTensor, filters: int, size: int, stride: int = 1, **options: A
 
 def _blocks(width: int) -> list[tuple[int, int]]:
     """The channels and the stride of each block."""
-    return [(width * 2**s, 2 if s and not b else 1) for s in range(3) for b in range(4)]
+    return [
+        (width * 2**stage, 2 if stage > 0 and block == 0 else 1)
+        for stage in range(3)
+        for block in range(4)
+    ]
 
 
 @register
@@ -41,13 +46,11 @@ class Shake(keras.layers.Layer):
         return b + backward * (a - b) + tf.stop_gradient((forward - backward) * (a - b))
 
 
-def shake_shake(
-    shape: tuple[int, ...], outputs: int, dropout: float, momentum: float, width: int
-) -> list[keras.Layer]:
+def shake_shake(blueprint: Blueprint) -> list[keras.Layer]:
     """Shake-Shake ResNet-26: 2x96d at width 96, with 26,197,316 parameters for two heads."""
 
     def norm(x: KerasTensor) -> KerasTensor:
-        return BatchNorm(x.shape[-1], momentum, epsilon=1e-5)(x)
+        return BatchNorm(x.shape[-1], blueprint.momentum, epsilon=1e-5)(x)
 
     def branch(x: KerasTensor, filters: int, stride: int) -> KerasTensor:
         x = keras.layers.ZeroPadding2D()(x)  # at stride 2, "same" would pad one side only
@@ -61,9 +64,9 @@ def shake_shake(
         halves = [_conv(pixels, filters // 2, 1, 2, use_bias=True) for pixels in (x, odd)]
         return norm(keras.layers.Concatenate()(halves))
 
-    inputs = keras.Input(shape)
+    inputs = keras.Input(blueprint.input_shape)
     x = _conv(inputs, 16, 3)
-    for number, (filters, stride) in enumerate(_blocks(width)):
+    for number, (filters, stride) in enumerate(_blocks(blueprint.width)):
         active = keras.layers.ReLU()(x)
         if number == 0:
             x = norm(_conv(x, filters, 1))
@@ -72,24 +75,27 @@ def shake_shake(
         shaken = Shake()(branch(active, filters, stride), branch(active, filters, stride))
         x = keras.layers.Add()([x, shaken])
     uniform = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
-    return [keras.Model(inputs, x, name="blocks"), *pooled_head(outputs, dropout, uniform)]
+    return [
+        keras.Model(inputs, x, name="blocks"),
+        *pooled_head(blueprint.outputs, blueprint.dropout, uniform),
+    ]
 
 
-def wrn28(
-    shape: tuple[int, ...], outputs: int, dropout: float, momentum: float, width: int
-) -> list[keras.Layer]:
+def wrn28(blueprint: Blueprint) -> list[keras.Layer]:
     """Wide ResNet-28 (Zagoruyko and Komodakis, 2016): WRN-28-2 at width 32, with 1,467,610."""
 
     def activate(x: KerasTensor) -> KerasTensor:
-        return keras.layers.LeakyReLU(SLOPE)(BatchNorm(x.shape[-1], momentum, epsilon=1e-3)(x))
+        return keras.layers.LeakyReLU(SLOPE)(
+            BatchNorm(x.shape[-1], blueprint.momentum, epsilon=1e-3)(x)
+        )
 
-    inputs = keras.Input(shape)
+    inputs = keras.Input(blueprint.input_shape)
     x = _conv(inputs, 16, 3)
-    for number, (filters, stride) in enumerate(_blocks(width)):
+    for number, (filters, stride) in enumerate(_blocks(blueprint.width)):
         active = activate(x)
         if x.shape[-1] != filters:
             x = _conv(x if number else active, filters, 1, stride)
         change = _conv(activate(_conv(active, filters, 3, stride)), filters, 3)
         x = keras.layers.Add()([x, change])
     blocks = keras.Model(inputs, activate(x), name="blocks")
-    return [blocks, *pooled_head(outputs, dropout, "glorot_normal")]
+    return [blocks, *pooled_head(blueprint.outputs, blueprint.dropout, "glorot_normal")]

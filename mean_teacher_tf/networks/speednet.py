@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import ConvBlock, pooled_head, register
 
 
@@ -32,7 +33,9 @@ class PatchWhitening(keras.layers.Layer):
         return tf.nn.relu(tf.nn.conv2d(x, tf.cast(self.kernel, x.dtype), 2, "VALID"))
 
 
-def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[keras.Layer]:
+def layers(blueprint: Blueprint) -> list[keras.Layer]:
+    width, momentum = blueprint.width, blueprint.momentum
+
     def block(name: str, filters: int, pool: bool = False) -> keras.Layer:
         return ConvBlock(filters, momentum, pool=pool, identity=True, name=name)
 
@@ -43,5 +46,5 @@ def layers(outputs: int, dropout: float, momentum: float, width: int) -> list[ke
         block("conv2b", 2 * width),
         block("conv3a", 4 * width, pool=True),
         block("conv3b", 4 * width),
-        *pooled_head(outputs, dropout),
+        *pooled_head(blueprint.outputs, blueprint.dropout),
     ]

@@ -1,0 +1,1 @@
+"""What every other package needs: errors, atomic writes, signals, hashing and messages."""

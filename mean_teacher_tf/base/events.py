@@ -1,0 +1,36 @@
+"""What a job tells its user, as data. A terminal, a page or another process can show it."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Event:
+    """One message, or the state of one piece of work.
+
+    A piece of work sends "progress" when it starts and as it goes, and then "finished". Only
+    those two kinds fill in `done`, `total` and `unit`. An "error" is a command's last event.
+    """
+
+    kind: Literal["message", "warning", "error", "progress", "finished"]
+    topic: str = ""
+    text: str = ""
+    done: int = 0
+    total: int = 0
+    unit: str = ""
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, line: str) -> "Event":
+        return cls(**json.loads(line))
+
+
+Listener = Callable[[Event], None]
+
+# With this set in its environment, a command prints each event as one line of JSON.
+AS_JSON = "MEAN_TEACHER_JSON_EVENTS"

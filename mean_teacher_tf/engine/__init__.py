@@ -1,0 +1,1 @@
+"""What Keras and tf.distribute need from us, so that the paper's modules stay short."""

@@ -1,0 +1,147 @@
+"""The hardware: which devices train, in which precision, and how workers agree."""
+
+import functools
+import json
+import os
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.base.errors import UserError
+
+
+@dataclass(frozen=True)
+class Devices:
+    strategy: tf.distribute.Strategy
+    kind: str  # "CPU" or "GPU"
+    workers: int
+    is_chief: bool
+
+    @property
+    def local_replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync // self.workers
+
+    @property
+    def name(self) -> str:
+        if self.kind == "GPU":
+            return str(_gpu_details().get("device_name", "GPU"))
+        model = _cpu_info().get("model name") or platform.processor() or "CPU"
+        return f"{model}, {os.cpu_count()} cores"
+
+    def best_precision(self) -> str:
+        """bfloat16 where the hardware has instructions for it. Emulated, it is slower."""
+        if self.kind == "GPU":
+            native = _gpu_details().get("compute_capability", (0, 0)) >= (8, 0)
+        else:
+            native = bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info().get("flags", "").split()))
+        return "float32" if self.any(not native) else "bfloat16"
+
+    def any(self, condition: bool) -> bool:
+        """Whether `condition` holds on any worker."""
+        return bool(self.largest(condition))
+
+    def all_equal(self, number: int) -> bool:
+        """Whether every worker has the same number."""
+        highest, lowest = self.largest(number), -self.largest(-number)
+        return highest == lowest
+
+    def largest(self, number: int) -> int:
+        """The largest of the workers' numbers. Every worker must make the same calls."""
+        if self.workers == 1:
+            return int(number)
+        return int(np.max(self._gather(tf.constant([int(number)], tf.int64))))
+
+    @functools.cached_property
+    def _gather(self) -> tf.types.experimental.PolymorphicFunction:
+        def gather(value: tf.Tensor) -> tf.Tensor:
+            return self.strategy.gather(self.strategy.run(tf.identity, (value,)), axis=0)
+
+        return tf.function(gather, autograph=False)
+
+    def broadcast(self, variables: list[tf.Variable]) -> None:
+        """Give every worker the chief's values, so that none has to read a checkpoint."""
+
+        def copy() -> None:
+            context = tf.distribute.get_replica_context()
+            first = context.replica_id_in_sync_group == 0
+            for variable in variables:
+                value = tf.where(first, tf.cast(variable, tf.float64), 0.0)
+                variable.assign(tf.cast(context.all_reduce("SUM", value), variable.dtype))
+
+        if self.workers > 1:
+            tf.function(lambda: self.strategy.run(copy), autograph=False)()
+
+
+def find(batch_size: int, replicas: int | None) -> Devices:
+    """MirroredStrategy on `replicas` devices, or MultiWorkerMirroredStrategy under TF_CONFIG."""
+    gpus = len(tf.config.get_visible_devices("GPU"))
+    kind = "GPU" if gpus else "CPU"
+    workers, is_chief = _cluster()
+    if workers > 1:
+        if replicas not in (None, max(gpus, 1)):
+            raise UserError(f"--replicas={replicas}: a worker uses all its GPUs, or one CPU.")
+        if batch_size % (total := workers * max(gpus, 1)):
+            raise UserError(
+                f"--batch_size={batch_size} must be a multiple of the {total} replicas."
+            )
+        return Devices(_multi_worker(), kind, workers, is_chief)
+
+    dividing = [n for n in range(1, (gpus or 16) + 1) if batch_size % n == 0]
+    replicas = replicas or (dividing[-1] if gpus else 1)
+    if gpus and replicas > gpus:
+        raise UserError(f"--replicas={replicas} is more than the {gpus} GPUs.")
+    if batch_size % replicas:
+        options = ", ".join(map(str, dividing))
+        raise UserError(
+            f"--replicas={replicas} does not divide --batch_size={batch_size}; these do: {options}."
+        )
+    return Devices(_mirrored(kind, replicas), kind, 1, True)
+
+
+@functools.cache
+def _mirrored(kind: str, replicas: int) -> tf.distribute.Strategy:
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    logical = len(tf.config.get_logical_device_configuration(cpu) or [cpu])
+    if kind == "CPU" and replicas > logical:
+        try:
+            wanted = [tf.config.LogicalDeviceConfiguration()] * replicas
+            tf.config.set_logical_device_configuration(cpu, wanted)
+        except RuntimeError:
+            raise UserError(
+                f"--replicas={replicas} must be set before TensorFlow is used."
+            ) from None
+    # Logical CPUs share their memory, and their collective ops would clash between strategies.
+    summing = tf.distribute.ReductionToOneDevice() if kind == "CPU" else None
+    return tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(replicas)], summing)
+
+
+_multi_worker = functools.cache(tf.distribute.MultiWorkerMirroredStrategy)
+
+
+def _cluster() -> tuple[int, bool]:
+    """The number of workers in TF_CONFIG, and whether this process is their chief."""
+    try:
+        spec = json.loads(os.getenv("TF_CONFIG") or "{}")
+        if not spec:
+            return 1, True
+        cluster, task = spec["cluster"], spec["task"]
+        cluster[task["type"]][int(task["index"])]  # it must name one of the workers
+    except (ValueError, LookupError, TypeError):
+        raise UserError("TF_CONFIG must be JSON with a cluster, and a task in it.") from None
+    chief = "chief" if "chief" in cluster else "worker"
+    workers = len(cluster.get("chief", ())) + len(cluster.get("worker", ()))
+    return workers, (task["type"], int(task["index"])) == (chief, 0)
+
+
+def _gpu_details() -> dict:
+    return tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
+
+
+def _cpu_info() -> dict[str, str]:
+    file = Path("/proc/cpuinfo")
+    lines = file.read_text().split("\n") if file.exists() else []
+    pairs = (line.partition(":") for line in lines)
+    return {key.strip(): value.strip() for key, _, value in pairs}

@@ -1,0 +1,19 @@
+"""What every network is built from."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    input_shape: tuple[int, ...]  # of one row
+    classes: int
+    dropout: float = 0.0
+    momentum: float = 0.99  # of running statistics
+    width: int = 32
+    backbone: str = ""
+    dual_head: bool = False
+
+    @property
+    def outputs(self) -> int:
+        """The size of the last layer, which must be named "logits"."""
+        return 2 * self.classes if self.dual_head else self.classes

@@ -1,0 +1,77 @@
+"""What the rest of the code may ask of a pipeline."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.views.augment import Augment, View
+from mean_teacher_tf.views.features import PickFeatures
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One training set, ready for a network."""
+
+    train: Rows  # what batches are drawn from
+    shape: tuple[int, ...]  # of one row, as it goes into `standardize`
+    standardize: keras.Layer
+    view: Augment | PickFeatures
+
+    def mirrored_view(self) -> View:
+        """`view` with its weights copied into the current strategy: XLA reads only local ones."""
+        layer = type(self.standardize).from_config(self.standardize.get_config())
+        layer.build((None, *self.shape))
+        layer.set_weights(self.standardize.get_weights())
+        return dataclasses.replace(self.view, standardize=layer)
+
+
+class Pipeline(ABC):
+    # Whether training takes seconds, so that every cross-validation fold can be afforded.
+    trains_quickly = False
+
+    @classmethod
+    @abstractmethod
+    def from_config(cls, config: Config) -> Self:
+        """Pick out the flags that this pipeline needs."""
+
+    @abstractmethod
+    def prepare(self, train: Examples) -> Inputs:
+        """Compute or fit whatever depends on the training images."""
+
+    @abstractmethod
+    def plain(self, examples: Examples) -> Rows:
+        """`examples` as they go into `Inputs.standardize`, without augmentation."""
+
+    @abstractmethod
+    def embed(self, examples: Examples, teacher: keras.Sequential) -> tuple[np.ndarray, np.ndarray]:
+        """A saved teacher's feature vector for each image, and its logits."""
+
+    def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:  # noqa: B027
+        """Set a new network's weights from the data."""
+
+    def content_vectors(self, examples: Examples) -> Rows | None:
+        """Vectors that say what each image shows, if there are any before training."""
+        return None
+
+    def front_end(self, pixel_shape: tuple[int, ...]) -> list[keras.Layer]:
+        """The layers that do in a saved model what `plain` does in training."""
+        return []
+
+    def pictures(self, inputs: Inputs, rows: np.ndarray, step: int) -> list[tf.Tensor]:
+        """For TensorBoard: some rows of a batch and their two views, if those are pictures."""
+        return []
+
+    def classifier(
+        self, pixel_shape: tuple[int, ...], inputs: Inputs, network: keras.Model
+    ) -> keras.Sequential:
+        """One model from pixels to probabilities: the one that is saved and served."""
+        pixels = keras.Input(pixel_shape, dtype="uint8")
+        layers = [*self.front_end(pixel_shape), inputs.standardize, network]
+        return keras.Sequential([pixels, *layers, keras.layers.Softmax()], name="teacher")

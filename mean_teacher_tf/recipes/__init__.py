@@ -1,0 +1,1 @@
+"""The flags, the presets, and how they resolve to one recipe. Nothing here imports TensorFlow."""

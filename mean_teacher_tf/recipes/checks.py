@@ -1,0 +1,60 @@
+"""Flags that are each valid, but do not go together."""
+
+from typing import TYPE_CHECKING
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
+
+if TYPE_CHECKING:
+    from mean_teacher_tf.recipes.config import Config
+
+DEFAULT_IMAGE_SIZE = 32
+LARGEST_ZCA_IMAGE = 32  # its matrix grows with the fourth power of the side
+
+
+def check_combinations(config: "Config") -> None:
+    _check_batch(config)
+    _check_loss(config)
+    _check_network(config)
+    if "://" in config.run_dir:
+        raise UserError(f"--run_dir={config.run_dir} must be a local or mounted folder.")
+
+
+def _check_batch(config: "Config") -> None:
+    flag = f"--labeled_per_batch={config.labeled_per_batch}"
+    if config.labeled_per_batch > config.batch_size:
+        raise UserError(f"{flag} exceeds --batch_size={config.batch_size}.")
+    if config.labeled_per_batch == config.batch_size and config.method != "supervised":
+        raise UserError(
+            f"{flag} leaves no rows for unlabelled images. Lower it, or use --method=supervised."
+        )
+
+
+def _check_loss(config: "Config") -> None:
+    if config.method == "pi" and config.consistency == "confident":
+        raise UserError(
+            "--consistency=confident passes no gradient to its target, which --method=pi "
+            "needs. Use --method=pseudo_label."
+        )
+    required = METHODS[config.method].required_loss
+    if required and config.consistency != required:
+        raise UserError(f"--method={config.method} needs --consistency={required}.")
+    if config.tau != 1 and config.consistency != "tau":
+        raise UserError(f"--tau={config.tau} needs --consistency=tau.")
+
+
+def _check_network(config: "Config") -> None:
+    if config.finetune and not config.pretrained:
+        raise UserError("--finetune needs --network=pretrained.")
+    for flag in ("strong_augment", "shared_flip"):
+        if getattr(config, flag) and config.pipeline == "frozen_features":
+            raise UserError(f"--{flag} changes pixels, so a backbone needs --finetune.")
+    size = config.image_size or DEFAULT_IMAGE_SIZE
+    smallest = NETWORKS[config.network].smallest_image
+    if size < smallest:
+        raise UserError(f"--network={config.network} needs an --image_size of at least {smallest}.")
+    if config.standardize.endswith("zca") and size > LARGEST_ZCA_IMAGE:
+        raise UserError(
+            f"--standardize={config.standardize} needs an --image_size of at most "
+            f"{LARGEST_ZCA_IMAGE}."
+        )

@@ -1,0 +1,237 @@
+"""Every training flag: its name, default, help and valid values."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.recipes.checks import check_combinations
+from mean_teacher_tf.recipes.kinds import (
+    AMOUNT,
+    PATHS,
+    POSITIVE,
+    RAMP,
+    RATE,
+    SHARE,
+    SWITCH,
+    TEXT,
+    Kind,
+    one_of,
+    or_none,
+    whole,
+)
+from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
+
+
+def _flag(default: Any, kind: Kind, help: str) -> Any:
+    """A flag that decides the result, and so is part of a run's identity."""
+    return dataclasses.field(default=default, metadata={"kind": kind, "help": help, "recipe": True})
+
+
+def _setting(default: Any, kind: Kind, help: str) -> Any:
+    """A flag that may change between two starts of the same run."""
+    return dataclasses.field(
+        default=default, metadata={"kind": kind, "help": help, "recipe": False}
+    )
+
+
+@dataclass(frozen=True)
+class Config:
+    """A resolved recipe. `resolve` makes one from a preset and explicit flags.
+
+    Stored runs name only the values that differ from the defaults here, so a default never
+    changes: presets do.
+    """
+
+    # Data. Its content, not its location, goes into a run's identity.
+    dataset: str = _setting(
+        "digits", TEXT, "What to train on: digits, a TFDS name, a folder or a label table."
+    )
+    labels: int | None = _flag(
+        None,
+        or_none("all", whole(1)),
+        "How many labels to keep, equally many of each class. The rest are hidden.",
+    )
+    extra_labels: tuple[str, ...] = _setting(
+        (), PATHS, "A folder or table of further labels. It can be repeated."
+    )
+    unlabeled: str = _setting("", TEXT, "A folder tree or a table of unlabelled images.")
+    extra_images: int = _flag(
+        0, whole(0), "How many unlabelled images to draw from SVHN's extra split."
+    )
+    validation: str = _setting(
+        "", TEXT, "The images to tune on: a number to hold out, a folder or a table."
+    )
+    test: str = _setting("", TEXT, "A folder or table of test images.")
+    data_dir: str = _setting("", TEXT, "Where TFDS keeps its data. The default is TFDS_DATA_DIR.")
+    image_size: int | None = _flag(
+        None,
+        or_none("auto", whole(8, 1024)),
+        "The side of each image in pixels. With auto it is 32, or a smaller set's own.",
+    )
+
+    # Method and network
+    preset: str = _setting("", TEXT, "The recipe to start from, by its name in flags/.")
+    method: str = _flag("mean_teacher", one_of(METHODS), "Where the student's targets come from.")
+    network: str = _flag("compact", one_of(NETWORKS), "Which network to train.")
+    width: int = _flag(32, whole(1, 512), "The first stage's channels. ConvNet-13 ignores it.")
+    backbone: str = _flag(
+        "hf://facebook/dinov2-small",
+        TEXT,
+        "The pretrained network's keras-hub preset, or a folder that holds one.",
+    )
+    finetune: bool = _flag(False, SWITCH, "Train the pretrained backbone too.")
+    feature_views: int = _flag(
+        2, whole(0, 32), "How many crops of each image a frozen backbone encodes for the student."
+    )
+    standardize: str = _flag(
+        "channel",
+        one_of(["channel", "image", "zca", "pixel_zca"]),
+        "How pixels are standardised. Unlike pixel_zca, zca normalises contrast first.",
+    )
+    bn_momentum: float = _flag(0.999, RATE, "The momentum of batch norm's running statistics.")
+
+    # Optimisation
+    steps: int = _flag(1000, whole(1), "How many optimizer steps to take. Ramps scale with it.")
+    batch_size: int = _flag(100, whole(2, 65536), "How many rows a step takes, over all replicas.")
+    labeled_per_batch: int = _flag(
+        0,
+        whole(0),
+        "How many rows of a batch are labelled. With 0, all images form one mixed stream.",
+    )
+    balance_classes: bool = _flag(
+        True, SWITCH, "Draw labelled rows from every class equally often."
+    )
+    optimizer: str = _flag(
+        "adam",
+        one_of(["adam", "muon", "sgd"]),
+        "The optimizer. SGD has Nesterov momentum 0.9. Muon orthogonalises the updates of "
+        "convolution kernels, and needs the fewest steps.",
+    )
+    learning_rate: float = _flag(0.003, POSITIVE, "The learning rate at its peak.")
+    lr_shape: str = _flag(
+        "gaussian",
+        one_of(["gaussian", "linear", "cosine", "quarter_cosine"]),
+        "The shape of the learning rate's ramps. Both cosines rise linearly.",
+    )
+    lr_rampup: float = _flag(0.0, RAMP, "The share of the run over which the learning rate rises.")
+    lr_rampdown: float = _flag(
+        0.0,
+        RAMP,
+        "The share of the run over which the learning rate falls. Above 1, the run ends before "
+        "the fall does.",
+    )
+    beta1_end: float = _flag(0.9, RATE, "Adam's beta1 moves from 0.9 to this during ramp-down.")
+    beta2_rampup: float = _flag(0.999, RATE, "Adam's beta2 during ramp-up. Afterwards it is 0.999.")
+    weight_decay: float = _flag(
+        0.0,
+        AMOUNT,
+        "The decay of kernels. It is decoupled, except with sgd, where it is an L2 penalty.",
+    )
+    decay_all: bool = _flag(False, SWITCH, "Apply weight decay to biases and gains too.")
+    seed: int = _flag(0, whole(0), "The seed of the label split, weights, batches and noise.")
+
+    # Consistency and the teacher
+    consistency: str = _flag(
+        "mse",
+        one_of(["mse", "kl", "tau", "confident"]),
+        "The loss between the student and its target.",
+    )
+    tau: float = _flag(1.0, SHARE, "Selects the tau loss, from MSE at 0 to scaled KL at 1.")
+    consistency_weight: float = _flag(1.0, AMOUNT, "The consistency loss's weight after ramp-up.")
+    consistency_rows: str = _flag(
+        "all", one_of(["all", "unlabeled"]), "Which rows the consistency loss covers."
+    )
+    confidence_threshold: float = _flag(0.95, SHARE, "How sure a confident target must be.")
+    rampup: float = _flag(
+        0.0, RAMP, "The share of the run over which the consistency weight rises."
+    )
+    logit_distance: float | None = _flag(
+        None,
+        or_none("off", AMOUNT),
+        "Gives the consistency loss a second head, tied to the first by this cost.",
+    )
+    ensemble_decay: float = _flag(0.6, RATE, "Temporal Ensembling's decay per epoch.")
+    ema_decay_rampup: float = _flag(0.99, RATE, "The cap on the teacher's decay during ramp-up.")
+    ema_decay: float = _flag(0.999, RATE, "The cap on the teacher's decay after ramp-up.")
+
+    # Noise
+    flip: bool = _flag(True, SWITCH, "Mirror images at random. It is off for sets of digits.")
+    shared_flip: bool = _flag(False, SWITCH, "Mirror an image in both of its views, or in neither.")
+    shift: int = _flag(2, whole(0, 256), "The largest random shift, in pixels.")
+    rotate: float = _flag(0.0, AMOUNT, "The largest random rotation, in degrees.")
+    zoom: float = _flag(0.0, RATE, "The largest random change of scale, as a share.")
+    noise: float = _flag(0.0, AMOUNT, "The deviation of Gaussian noise on standardised inputs.")
+    strong_augment: bool = _flag(False, SWITCH, "Give the student RandAugment and cutout too.")
+    weak_labeled: bool = _flag(
+        False, SWITCH, "Show the student labelled rows in the teacher's view."
+    )
+    dropout: float = _flag(
+        0.5,
+        RATE,
+        "The dropout rate: after each pooling in ConvNet-13, and elsewhere before the logits.",
+    )
+    teacher_dropout: float | None = _flag(
+        None, or_none("same", RATE), "The teacher's dropout rate, if it differs from the student's."
+    )
+
+    # How the run is carried out
+    precision: str = _setting(
+        "auto",
+        one_of(["auto", "float32", "bfloat16"]),
+        "The precision to compute in. With auto it is bfloat16 where the hardware has it.",
+    )
+    replicas: int | None = _setting(
+        None, or_none("auto", whole(1, 256)), "How many GPUs, or logical CPUs, each machine uses."
+    )
+    xla: str = _setting(
+        "auto",
+        one_of(["auto", "on", "off"]),
+        "Whether XLA compiles the step. With auto it does on GPUs.",
+    )
+    checkpoint_every: int = _setting(500, whole(1), "How many steps lie between checkpoints.")
+    log_every: int = _setting(50, whole(1), "How many steps lie between TensorBoard points.")
+    eval_every: int = _setting(500, whole(1), "How many steps lie between evaluations.")
+    profile: bool = _setting(False, SWITCH, "Trace five steps for TensorBoard's profiler.")
+    verdict: bool = _setting(
+        True, SWITCH, "On your own files, compare the teacher with a labels-only twin."
+    )
+    run_dir: str = _setting("", TEXT, "Where the run is kept. The default is under runs/.")
+
+    def __post_init__(self) -> None:
+        for name, field in FIELDS.items():
+            value, kind = getattr(self, name), field.metadata["kind"]
+            if not kind.allows(value):
+                raise UserError(f"--{name}={value} must be {kind.words}.")
+        check_combinations(self)
+
+    @property
+    def from_files(self) -> bool:
+        """Whether `dataset` is the user's folder or table, which `resolve` makes absolute."""
+        return os.path.isabs(self.dataset)
+
+    @property
+    def pretrained(self) -> bool:
+        return NETWORKS[self.network].pretrained
+
+    @property
+    def pipeline(self) -> str:
+        """The name of what feeds the network, in `registry.PIPELINES`."""
+        return "frozen_features" if self.pretrained and not self.finetune else "pixels"
+
+    def steps_in(self, share: float) -> int:
+        return round(share * self.steps)
+
+    def recipe(self) -> dict[str, Any]:
+        """The values that decide the result, where they differ from the defaults."""
+        values = {name: getattr(self, name) for name in RECIPE_DEFAULTS}
+        return {name: value for name, value in values.items() if value != RECIPE_DEFAULTS[name]}
+
+
+Values = dict[str, Any]  # some flags, by name
+FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+RECIPE_DEFAULTS = {
+    name: field.default for name, field in FIELDS.items() if field.metadata["recipe"]
+}
+EXECUTION = list(FIELDS)[list(FIELDS).index("precision") :]  # how a run is carried out

@@ -1,0 +1,73 @@
+"""Every method, network and pipeline, by name. A new one is added here and nowhere else.
+
+Entries hold import paths, so that flags can be checked without loading TensorFlow.
+"""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str  # module:name
+
+    def load(self) -> Any:
+        return pkgutil.resolve_name(self.path)
+
+
+@dataclass(frozen=True)
+class MethodEntry(Entry):
+    """A subclass of `methods.Method`."""
+
+    arguments: Mapping[str, str] = field(default_factory=dict)  # the flag that fills each one
+    required_loss: str | None = None  # the only --consistency that it works with
+    prefers_soft_targets: bool = False  # whether it replaces a preset's `confident` by `mse`
+
+
+@dataclass(frozen=True)
+class NetworkEntry(Entry):
+    """A function from a `networks.blueprint.Blueprint` to a list of layers."""
+
+    pretrained: bool = False
+    published_width: int | None = None
+    smallest_image: int = 8
+    # A rough figure for a training step at 32x32 on two cores, to warn of runs that take days.
+    cpu_seconds_per_row: float = 0.0
+
+
+METHODS = {
+    "mean_teacher": MethodEntry("mean_teacher_tf.methods:TeacherTargets"),
+    "supervised": MethodEntry("mean_teacher_tf.methods:Method"),
+    "pi": MethodEntry("mean_teacher_tf.methods:Pi", prefers_soft_targets=True),
+    "temporal_ensembling": MethodEntry(
+        "mean_teacher_tf.methods:TemporalEnsembling",
+        arguments={"decay": "ensemble_decay"},
+        prefers_soft_targets=True,
+    ),
+    "pseudo_label": MethodEntry("mean_teacher_tf.methods:PseudoLabel", required_loss="confident"),
+}
+
+NETWORKS = {
+    "convnet13": NetworkEntry(
+        "mean_teacher_tf.networks.convnet13:layers", smallest_image=12, cpu_seconds_per_row=0.014
+    ),
+    "shake_shake": NetworkEntry(
+        "mean_teacher_tf.networks.residual:shake_shake",
+        published_width=96,
+        cpu_seconds_per_row=0.12,
+    ),
+    "wrn28": NetworkEntry(
+        "mean_teacher_tf.networks.residual:wrn28", published_width=32, cpu_seconds_per_row=0.01
+    ),
+    "compact": NetworkEntry("mean_teacher_tf.networks.compact:layers"),
+    "speednet": NetworkEntry("mean_teacher_tf.networks.speednet:layers"),
+    "pretrained": NetworkEntry("mean_teacher_tf.networks.pretrained:layers", pretrained=True),
+}
+
+# Subclasses of `pipelines.interface.Pipeline`. `Config.pipeline` says which one a recipe uses.
+PIPELINES = {
+    "pixels": Entry("mean_teacher_tf.pipelines.pixels:Pixels"),
+    "frozen_features": Entry("mean_teacher_tf.pipelines.frozen:FrozenFeatures"),
+}

@@ -1,0 +1,59 @@
+"""From the flags that a user gave to a whole recipe, one named layer at a time."""
+
+import dataclasses
+from collections.abc import Container
+from typing import Any
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.formatting import did_you_mean
+from mean_teacher_tf.recipes import paths, presets, rules, stored, variations
+from mean_teacher_tf.recipes.config import FIELDS, Config, Values
+
+
+def resolve(**explicit: Any) -> Config:
+    """The Config that the command line makes of these flags.
+
+    It starts from a preset. Each layer below sees the recipe so far and replaces some of its
+    values. The explicit flags win over all of them.
+    """
+    for name in sorted(explicit):
+        if name not in FIELDS:
+            raise UserError(f"--{name} is not a flag.{did_you_mean(name, FIELDS)}")
+    explicit = paths.locate(explicit)
+    values = presets.choose(explicit)
+    explicit["preset"] = values["preset"]
+    if earlier_recipe := stored.recipe_to_keep(explicit):
+        return Config(**values | earlier_recipe | explicit)
+
+    def chosen() -> Config:
+        """The recipe so far. Its labelled rows are left open until the batch size is known."""
+        return Config(**Values(values, labeled_per_batch=0) | explicit)
+
+    presets_loss = values.get("consistency", "mse")
+    values |= rules.loss_for_method(values | explicit, presets_loss)
+    values |= variations.of_preset(chosen())
+    values |= rules.for_data(chosen())
+    values |= rules.for_network(chosen())
+    # The next two layers scale what the recipe would be at its own batch size and length.
+    unscaled = Config(**Values(values, method="mean_teacher"))  # which goes with any loss
+    values |= rules.for_batch_size(unscaled, chosen())
+    values |= rules.for_shorter_run(unscaled, chosen())
+    values |= rules.weight_for_loss(Config(**values | explicit), presets_loss)
+
+    config = Config(**values | explicit)
+    return labels_only(config, keep=explicit) if config.method == "supervised" else config
+
+
+def labels_only(config: Config, keep: Container[str] = ()) -> Config:
+    """The baseline for `config`: the same network, noise and EMA, on labelled rows alone."""
+    values: Values = {}
+    if config.optimizer == "sgd" and config.labeled_per_batch:
+        # More labelled rows make a larger gradient. Adam's steps do not grow with it; SGD's would.
+        labeled_share = config.labeled_per_batch / config.batch_size
+        same_steps = {
+            "learning_rate": config.learning_rate * labeled_share,
+            "weight_decay": config.weight_decay / labeled_share,
+        }
+        values = {name: value for name, value in same_steps.items() if name not in keep}
+    values |= {"labeled_per_batch": config.batch_size, "consistency_weight": 0.0}
+    return dataclasses.replace(config, method="supervised", **values)

@@ -1,0 +1,106 @@
+"""How each preset varies with the data set, the label count and the method.
+
+A file in flags/ holds one setting of a recipe. The others are computed here.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+from mean_teacher_tf.recipes.config import Config, Values
+from mean_teacher_tf.recipes.paths import base_name
+
+CIFAR10_IMAGES, SVHN_IMAGES = 50_000, 73_257
+PAPERS_RAMPUP_STEPS = 40_000  # however long the run is
+# The consistency weight when every image has a label. With fewer, it shrinks by their share.
+FULL_WEIGHT, FULL_ENSEMBLING_WEIGHT = 100.0, 30.0
+# Half of each batch is labelled where a mixed stream would hold too few labels, or an unknown
+# share of them. This is the mix of the authors' quick-start script.
+HALF_LABELED = {"labeled_per_batch": 50, "consistency_weight": FULL_WEIGHT / 2}
+FEWEST_PUBLISHED_CIFAR10_LABELS = 1000
+
+
+def of_preset(chosen: Config) -> Values:
+    """What replaces the preset's own values, given the user's choices."""
+    if chosen.method == "supervised":  # it never sees these, so they must not change its recipe
+        chosen = dataclasses.replace(chosen, unlabeled="", extra_images=0)
+    return _BY_PRESET[chosen.preset](chosen) if chosen.preset in _BY_PRESET else {}
+
+
+def _all_labeled(chosen: Config) -> bool:
+    """Among users' files, few images are taken to have a label."""
+    return not (chosen.labels or chosen.from_files or chosen.unlabeled or chosen.extra_images)
+
+
+def _paper_length(steps: int, rampdown_steps: int) -> Values:
+    rampup, rampdown = PAPERS_RAMPUP_STEPS / steps, rampdown_steps / steps
+    return {"steps": steps, "rampup": rampup, "lr_rampup": rampup, "lr_rampdown": rampdown}
+
+
+def _cifar10(chosen: Config) -> Values:
+    if _all_labeled(chosen):
+        return {"consistency_weight": FULL_WEIGHT}
+    labels = chosen.labels or 0
+    if chosen.method == "supervised":
+        # The paper's baselines take 7.5 steps a label, and ramp down over one step a label.
+        steps_per_label, longest_run = 7.5, 150_000
+        labels = max(labels, FEWEST_PUBLISHED_CIFAR10_LABELS)
+        labels = min(labels, int(longest_run / steps_per_label))
+        return _paper_length(int(labels * steps_per_label), rampdown_steps=labels)
+    if labels < FEWEST_PUBLISHED_CIFAR10_LABELS:
+        return dict(HALF_LABELED)
+    return {"consistency_weight": FULL_WEIGHT * labels / CIFAR10_IMAGES}
+
+
+def _svhn(chosen: Config) -> Values:
+    """The lengths are those that the paper gives for each setting."""
+    if _all_labeled(chosen):
+        mixed = {"labeled_per_batch": 0, "consistency_rows": "all"}
+        length = _paper_length(180_000, rampdown_steps=25_000)
+        return mixed | length | {"consistency_weight": FULL_WEIGHT}
+    if chosen.method == "supervised":
+        return _paper_length(40_000, rampdown_steps=10_000)
+    if chosen.extra_images:
+        steps = 400_000 if chosen.extra_images <= 100_000 else 600_000
+        return _paper_length(steps, rampdown_steps=0)
+    return {}
+
+
+def _laine_aila(chosen: Config) -> Values:
+    epochs, batch_size = 300, 100
+    ensembling = chosen.method == "temporal_ensembling"
+    values: Values = {}
+    labeled, images = chosen.labels or CIFAR10_IMAGES, CIFAR10_IMAGES
+    if base_name(chosen.dataset) == "svhn_cropped":
+        labeled, images = chosen.labels or SVHN_IMAGES, SVHN_IMAGES + chosen.extra_images
+        values = {"standardize": "image", "steps": epochs * (images // batch_size)}
+        values["learning_rate"] = 0.001 if ensembling else 0.003
+    if chosen.method == "mean_teacher":  # they have no teacher, so its decay is the later paper's
+        values |= {"ema_decay_rampup": 0.999, "ema_decay": 0.999}
+    labeled_share = labeled / images
+    if chosen.from_files or chosen.unlabeled:  # the share is unknown, so each batch is given one
+        values["labeled_per_batch"], labeled_share = batch_size // 2, 0.5
+    full_weight = FULL_ENSEMBLING_WEIGHT if ensembling else FULL_WEIGHT
+    return values | {"consistency_weight": full_weight * labeled_share}
+
+
+def _shake_shake(chosen: Config) -> Values:
+    """The authors have a shorter recipe for 1,000 labels."""
+    if chosen.labels is None or chosen.labels > FEWEST_PUBLISHED_CIFAR10_LABELS:
+        return {}
+    epochs, rampup_epochs, steps_per_epoch = 180, 5, 126
+    length = {"steps": epochs * steps_per_epoch, "rampup": rampup_epochs / epochs}
+    return length | {"ema_decay_rampup": 0.97, "ema_decay": 0.97}
+
+
+def _small(chosen: Config) -> Values:
+    """This weight did best for Temporal Ensembling on Fashion-MNIST's validation images."""
+    return {"consistency_weight": 15.0} if chosen.method == "temporal_ensembling" else {}
+
+
+_BY_PRESET: dict[str, Callable[[Config], Values]] = {
+    "cifar10": _cifar10,
+    "svhn": _svhn,
+    "laine_aila": _laine_aila,
+    "shake_shake": _shake_shake,
+    "small": _small,
+}

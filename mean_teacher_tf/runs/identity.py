@@ -1,0 +1,36 @@
+"""What makes two runs the same run: the recipe, and the content of the data and the backbone."""
+
+import json
+from typing import Any
+
+from mean_teacher_tf.base.hashing import digest
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
+from mean_teacher_tf.recipes.paths import backbone_identity
+
+
+def describe(config: Config, data: Data) -> dict[str, Any]:
+    """The content of run.json. Nothing in it depends on where files lie."""
+    recipe = config.recipe()
+    if "backbone" in recipe:
+        recipe["backbone"] = backbone_identity(config.backbone)
+    return {"classes": data.classes, "recipe": recipe, "data": data.fingerprints()}
+
+
+def identity(config: Config, data: Data) -> int:
+    description = describe(config, data)
+    return digest(json.dumps([description["recipe"], description["data"]], sort_keys=True).encode())
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """How two descriptions differ, in words."""
+    there, here = RECIPE_DEFAULTS | stored["recipe"], RECIPE_DEFAULTS | wanted["recipe"]
+    found = [
+        f"--{name} is {there[name]} there and {here[name]} here"
+        for name in RECIPE_DEFAULTS
+        if there[name] != here[name]
+    ]
+    changed = [part for part, content in wanted["data"].items() if stored["data"][part] != content]
+    if changed:
+        found.append(f"the data differs in its {' and '.join(changed)}")
+    return found

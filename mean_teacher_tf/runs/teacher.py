@@ -1,0 +1,34 @@
+"""teacher.keras: the trained teacher, from uint8 pixels to probabilities."""
+
+import zipfile
+from pathlib import Path
+
+import keras
+
+from mean_teacher_tf.base import atomic
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.runs.directory import REBUILD_ADVICE, Damaged, Run
+
+
+def save_teacher(run: Run, classifier: keras.Model) -> None:
+    with atomic.writing(run.teacher_file) as partial:
+        classifier.save(partial)
+
+
+def load_teacher(run: Run) -> keras.Sequential:
+    if not is_whole(run.teacher_file):
+        raise Damaged(f"{run.teacher_file} is damaged. {REBUILD_ADVICE}")
+    try:
+        return keras.saving.load_model(run.teacher_file, compile=False, safe_mode=True)
+    except (ValueError, TypeError, KeyError, OSError) as error:
+        reason = str(error).strip().split("\n")[-1][-300:]
+        raise UserError(f"{run.teacher_file} could not be loaded: {reason}") from error
+
+
+def is_whole(file: Path) -> bool:
+    """A .keras file is a zip archive, which has a checksum for each part."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, FileNotFoundError, EOFError):
+        return False

@@ -1,0 +1,1 @@
+"""One run: build the model, fit it, evaluate it and save it."""

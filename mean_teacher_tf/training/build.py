@@ -1,0 +1,126 @@
+"""From a recipe and its data to a compiled model, its batches and its EMA callback."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import keras
+import tensorflow as tf
+
+from mean_teacher_tf import losses, networks, pipelines, schedules
+from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.ema import EMA
+from mean_teacher_tf.engine.optimizers import OPTIMIZERS
+from mean_teacher_tf.methods import Method
+from mean_teacher_tf.model import MeanTeacher
+from mean_teacher_tf.networks.blueprint import Blueprint
+from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.registry import METHODS
+from mean_teacher_tf.training.predictor import Predictor
+from mean_teacher_tf.views.augment import Augment
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that training needs in memory."""
+
+    pipeline: Pipeline
+    inputs: Inputs
+    batches: Batches
+    model: MeanTeacher
+    ema: EMA
+    predictor: Predictor
+
+
+def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
+    pipeline = pipelines.for_recipe(config)
+    inputs = pipeline.prepare(data.train)
+    batches = Batches(
+        inputs.train,
+        data.train.labels,
+        config.batch_size,
+        config.labeled_per_batch,
+        config.seed,
+        config.balance_classes,
+    )
+    blueprint = Blueprint(
+        inputs.shape,
+        len(data.classes),
+        dropout=config.dropout,
+        momentum=config.bn_momentum,
+        width=config.width,
+        backbone=config.backbone,
+        dual_head=config.logit_distance is not None,
+    )
+
+    # One float32 copy outside the strategy is initialised, and later evaluates and is exported.
+    keras.utils.set_random_seed(config.seed)
+    float32_network = networks.build(config.network, blueprint)
+    pipeline.initialize(float32_network, inputs, config.seed)
+
+    with strategy.scope():
+        student, teacher = _student_and_teacher(config, blueprint)
+        student.set_weights(float32_network.get_weights())
+        model = _compiled_model(config, student, teacher, inputs)
+        model.prepare_for(batches, len(data.classes))
+    ema = EMA(config.ema_decay, config.ema_decay_rampup, config.steps_in(config.rampup))
+    predictor = Predictor(inputs.standardize, float32_network)
+    return Setup(pipeline, inputs, batches, model, ema, predictor)
+
+
+def _student_and_teacher(config: Config, blueprint: Blueprint) -> tuple[keras.Model, keras.Model]:
+    with networks.precision(config.precision):
+        student = networks.build(config.network, blueprint)
+        if config.teacher_dropout is not None:
+            blueprint = dataclasses.replace(blueprint, dropout=config.teacher_dropout)
+        return student, networks.build(config.network, blueprint)
+
+
+def _compiled_model(
+    config: Config, student: keras.Model, teacher: keras.Model, inputs: Inputs
+) -> MeanTeacher:
+    model = MeanTeacher(
+        student,
+        inputs.mirrored_view(),
+        schedules.ramp_up(config.consistency_weight, config.steps_in(config.rampup)),
+        consistency=_consistency(config),
+        consistency_on_labeled=config.consistency_rows == "all",
+        method=_method(config),
+        logit_distance=config.logit_distance or 0.0,
+        shared_view=Augment(flip=config.flip and config.shared_flip),
+        weak_labeled=config.weak_labeled,
+        teacher=teacher,
+        seed=config.seed,
+    )
+    optimizer = OPTIMIZERS[config.optimizer](rates(config), config.weight_decay, config.decay_all)
+    model.compile(optimizer, jit_compile="auto" if config.xla == "auto" else config.xla == "on")
+    return model
+
+
+def _method(config: Config) -> Method:
+    entry = METHODS[config.method]
+    arguments = {argument: getattr(config, flag) for argument, flag in entry.arguments.items()}
+    return entry.load()(**arguments)
+
+
+def _consistency(config: Config) -> losses.Consistency:
+    return {
+        "mse": losses.mse,
+        "kl": losses.kl,
+        "tau": losses.blended_kl(config.tau),
+        "confident": losses.confident(config.confidence_threshold),
+    }[config.consistency]
+
+
+def rates(config: Config) -> schedules.Rates:
+    return schedules.Rates(
+        config.learning_rate,
+        config.steps,
+        lr_rampup=config.steps_in(config.lr_rampup),
+        lr_rampdown=config.steps_in(config.lr_rampdown),
+        shape=config.lr_shape,
+        beta1_end=config.beta1_end,
+        beta2_rampup=config.beta2_rampup,
+        rampup=config.steps_in(config.rampup),
+    )

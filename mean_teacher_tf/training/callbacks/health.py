@@ -1,0 +1,50 @@
+"""Signs that a run is going wrong although its numbers are finite. Each is said once."""
+
+import numpy as np
+
+from mean_teacher_tf.base import messages
+
+
+class Health:
+    """Early on all of these are normal, so each check waits for a share of the run to pass."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.said: set[str] = set()
+
+    def _warn(self, kind: str, step: int, after: float, text: str) -> None:
+        if step >= max(after * self.steps, 50) and kind not in self.said:
+            self.said.add(kind)
+            messages.warn(f"At step {step}, {text}")
+
+    def check_first_target(self, step: int) -> None:
+        if step >= self.steps:
+            messages.warn(
+                f"This method has no targets until its first epoch ends at step {step:,}, so "
+                "unlabelled images teach nothing. Raise --steps or --batch_size."
+            )
+
+    def check_predictions(self, step: int, predicted: np.ndarray) -> None:
+        share = np.bincount(predicted).max() / len(predicted)
+        if share >= 0.95 and len(predicted) >= 20:
+            text = (
+                f"the teacher puts {share:.0%} of the unlabelled images in one class. Unless that "
+                "is right, lower --consistency_weight or raise --labeled_per_batch."
+            )
+            self._warn("collapse", step, 0.25, text)
+
+    def check_consistency(self, step: int, loss: float) -> None:
+        if loss < 1e-10:
+            text = (
+                "the consistency loss is zero, so unlabelled images teach nothing. Add noise "
+                "(--shift, --noise, --dropout) or lower --confidence_threshold."
+            )
+            self._warn("consistency", step, 0.25, text)
+
+    def check_errors(self, step: int, teacher: float, student: float) -> None:
+        if teacher > student + 0.15:
+            text = (
+                f"the teacher (error {teacher:.0%}) is far behind its student ({student:.0%}). "
+                "Lower --ema_decay or --bn_momentum, or train for more --steps."
+            )
+            self._warn("behind", step, 0.5, text)

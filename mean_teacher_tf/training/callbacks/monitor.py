@@ -1,0 +1,115 @@
+"""Measuring a run as it goes, for TensorBoard and the health checks."""
+
+import time
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from mean_teacher_tf.data.examples import Data, Examples, spread
+from mean_teacher_tf.training.build import Setup
+from mean_teacher_tf.training.callbacks.board import Board
+from mean_teacher_tf.training.callbacks.health import Health
+from mean_teacher_tf.training.callbacks.progress import Clock, ProgressBar
+from mean_teacher_tf.training.scores import Scores
+
+CONFUSION_PLOTS = 4  # per run: drawing one costs as much as many small steps
+ROWS_TRAINED_PER_ROW_SCORED = 40  # so evaluating costs a few percent of the steps in between
+FEWEST_SCORED = 500
+PICTURES_SHOWN = 8
+
+
+class Logging(keras.callbacks.Callback):
+    """Logs the means of the losses, and the schedules, once in `every` steps."""
+
+    def __init__(self, setup: Setup, clock: Clock, board: Board, every: int) -> None:
+        super().__init__()
+        self.setup, self.clock, self.board, self.every = setup, clock, board, every
+        self.health = Health(clock.total)
+        self.last_step, self.last_time = clock.step, time.perf_counter()
+        self.schedules = tf.function(self._schedules, autograph=False)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.clock.step == 0:
+            self.health.check_first_target(self.model.method.first_target_step)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not self.clock.due(self.every):
+            return
+        means = {name: float(value) for name, value in self.model.get_metrics_result().items()}
+        self.model.reset_metrics()
+        step, now = self.clock.step, time.perf_counter()
+        images = (step - self.last_step) * self.setup.batches.size
+        values = {
+            "loss/total": means["loss"],
+            "loss/classification": means["classification_loss"],
+            "loss/consistency": means["consistency_loss"],
+            "train/agreement": means["agreement"],
+            "train/images_per_second": images / (now - self.last_time),
+        }
+        values |= self.schedules(tf.constant(step))
+        self.board.scalars(step, values)
+        had_targets = self.last_step > self.model.method.first_target_step
+        if had_targets and values["schedule/consistency_weight"]:
+            self.health.check_consistency(step, means["consistency_loss"])
+        self.last_step, self.last_time = step, now
+
+    def _schedules(self, step: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The values that were in force during the step just taken."""
+        return {
+            "schedule/learning_rate": self.model.optimizer.schedule(step - 1),
+            "schedule/consistency_weight": self.model.consistency_weight(step - 1),
+            "schedule/ema_decay": self.setup.ema.decay_after(step),
+        }
+
+
+class Evaluation(keras.callbacks.Callback):
+    """Scores the teacher and the student on a sample, once in `every` steps."""
+
+    def __init__(
+        self, setup: Setup, data: Data, clock: Clock, board: Board, bar: ProgressBar, every: int
+    ) -> None:
+        super().__init__()
+        self.setup, self.clock, self.board, self.bar, self.every = setup, clock, board, bar, every
+        self.classes = data.classes
+        self.health = Health(clock.total)
+
+        sets = data.held_out or {"train": data.train.take(data.train.labeled)}
+        self.set_name = next(iter(sets))
+        size = max(FEWEST_SCORED, every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED)
+        scored = _sample(sets[self.set_name], size)
+        unlabeled = _sample(data.train.take(~data.train.labeled), size // 4)
+        self.scored_rows, self.scored_labels = setup.pipeline.plain(scored), scored.labels
+        self.unlabeled_rows = setup.pipeline.plain(unlabeled)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not self.clock.due(self.every):
+            return
+        step, predict = self.clock.step, self.setup.predictor
+        teacher = Scores(predict(self.model.teacher, self.scored_rows), self.scored_labels)
+        student = Scores(predict(self.model.student, self.scored_rows), self.scored_labels)
+        self.board.scalars(step, {f"error/{self.set_name}": teacher.error}, "teacher")
+        self.board.scalars(step, {f"error/{self.set_name}": student.error}, "student")
+        self.bar.note = f", {self.set_name} error {teacher.error:.1%}"
+        self.health.check_errors(step, teacher.error, student.error)
+
+        if len(self.unlabeled_rows):
+            predicted = predict(self.model.teacher, self.unlabeled_rows).argmax(1)
+            self.board.predicted_classes(step, predicted, len(self.classes))
+            self.health.check_predictions(step, predicted)
+        self._draw(step, teacher)
+
+    def _draw(self, step: int, teacher: Scores) -> None:
+        is_first, is_last = step <= self.every, step == self.clock.total
+        period = max(1, self.clock.total // CONFUSION_PLOTS)
+        if step % period < self.every and not is_last:  # the last one covers the whole set
+            tag = f"confusion/{self.set_name}"
+            self.board.confusion(step, tag, teacher.confusion(), self.classes)
+        if is_first or is_last:
+            rows = self.setup.batches.at(step).inputs[:PICTURES_SHOWN]
+            if pictures := self.setup.pipeline.pictures(self.setup.inputs, rows, step):
+                self.board.views(step, *pictures)
+
+
+def _sample(examples: Examples, size: int) -> Examples:
+    return examples.take(spread(len(examples), size))

@@ -1,0 +1,137 @@
+"""One run, from recipe to export."""
+
+import dataclasses
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import keras
+
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.archives import Arrays
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.engine import devices
+from mean_teacher_tf.engine.devices import Devices
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.runs import checkpoints, claiming, migration
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.identity import identity
+from mean_teacher_tf.training.build import Setup, build
+from mean_teacher_tf.training.callbacks.board import Board
+from mean_teacher_tf.training.callbacks.monitor import Evaluation, Logging
+from mean_teacher_tf.training.callbacks.progress import Clock, Profile, ProgressBar
+from mean_teacher_tf.training.callbacks.saving import Checkpoint, FiniteLoss
+from mean_teacher_tf.training.outputs import Outputs
+
+
+def train(
+    config: Config,
+    data: Data | None = None,
+    *,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    save: bool = True,
+    topic: str = "Training",
+) -> Run:
+    """Train, evaluate and export, or carry on where the same call stopped.
+
+    Args:
+        config: the recipe, from `resolve`.
+        data: what to train on, if not what the recipe's flags name.
+        callbacks: further Keras callbacks, which run last. If one stops training early, the run
+            comes back with `finished` false, and the same call carries on.
+        save: whether to write teacher.keras and the SavedModel.
+        topic: the label of the progress bar.
+    """
+    config, hardware = find_devices(config)
+    data = data or migration.load_data(config)
+    run = Run.for_recipe(config, data)
+    outputs = Outputs(run, config, data, hardware, save)
+    with ExitStack() as stack:
+        if hardware.is_chief:
+            stack.enter_context(claiming.claimed(run, config, data))
+        if not hardware.all_equal(identity(config, data) % 2**62):  # it must fit a signed int64
+            raise UserError(
+                "The workers in TF_CONFIG were given different flags or different data."
+            )
+        if hardware.any(hardware.is_chief and outputs.complete_without_training()):
+            messages.say(topic, f"already finished in {run.path}")
+            return run
+
+        setup = build(config, data, hardware.strategy)
+        clock = _resume(run, setup, hardware, config.steps)
+        board = Board(run.tensorboard, clock.step, active=hardware.is_chief)
+        stack.callback(board.close)
+        if clock.step < config.steps:
+            bar = ProgressBar(clock, topic)
+            stack.callback(bar.close)
+            watching = _watching(config, data, setup, clock, bar, board, hardware.is_chief)
+            _fit(config, setup, run, hardware, clock, board, [*watching, bar], callbacks)
+        if clock.step < config.steps:
+            messages.say(topic, f"stopped and saved at step {clock.step:,} of {config.steps:,}")
+        elif hardware.is_chief:
+            outputs.write(setup, board, clock.seconds_per_step)
+    return run
+
+
+def find_devices(config: Config) -> tuple[Config, Devices]:
+    """`config` with the two values that the devices decide, and those devices."""
+    hardware = devices.find(config.batch_size, config.replicas)
+    precision = hardware.best_precision() if config.precision == "auto" else config.precision
+    decided = dataclasses.replace(config, precision=precision, replicas=hardware.local_replicas)
+    return decided, hardware
+
+
+def _resume(run: Run, setup: Setup, hardware: Devices, steps: int) -> Clock:
+    state = checkpoints.state_of(setup.model)
+    restored = checkpoints.restore(run.checkpoints, state) if hardware.is_chief else {}
+    hardware.broadcast([variable.value for variable in state.values()])
+    if step := int(setup.model.step.numpy()):
+        messages.say("Resuming", f"from step {step:,}")
+    return Clock(step, steps, restored.get("timed"))
+
+
+def _watching(
+    config: Config,
+    data: Data,
+    setup: Setup,
+    clock: Clock,
+    bar: ProgressBar,
+    board: Board,
+    is_chief: bool,
+) -> list[keras.callbacks.Callback]:
+    """The callbacks that measure the run. Every worker takes part in reading the metrics."""
+    callbacks = [Logging(setup, clock, board, config.log_every)]
+    if is_chief:
+        callbacks.append(Evaluation(setup, data, clock, board, bar, config.eval_every))
+        if config.profile:
+            callbacks.append(Profile(board.folder))
+        if clock.step == 0:
+            flags = dataclasses.asdict(config)
+            board.hyperparameters({name: flags[name] for name in flags if name != "run_dir"})
+    return callbacks
+
+
+def _fit(
+    config: Config,
+    setup: Setup,
+    run: Run,
+    hardware: Devices,
+    clock: Clock,
+    board: Board,
+    watching: Sequence[keras.callbacks.Callback],
+    users_callbacks: Sequence[keras.callbacks.Callback],
+) -> None:
+    def save(arrays: Arrays) -> None:
+        if hardware.is_chief:
+            board.flush()  # first, so that a kill leaves no gap in the curves
+            checkpoints.save(run.checkpoints, arrays)
+
+    checkpoint = Checkpoint(clock, config.checkpoint_every, hardware, save)
+    callbacks = [setup.ema, clock, FiniteLoss(clock), *watching, checkpoint, *users_callbacks]
+    with checkpoint.catching_signals():
+        setup.model.fit(
+            setup.batches.dataset(clock.step, config.steps),
+            steps_per_epoch=config.steps - clock.step,
+            callbacks=callbacks,
+            verbose=0,
+        )

@@ -1,0 +1,160 @@
+"""What a finished run holds: predictions, the teacher, its export and the result.
+
+All four come from the weights of the last step. Once any of them exists, the run is never trained
+again: one that is missing or damaged is rebuilt from those same weights, or else named.
+"""
+
+import platform
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf import __version__
+from mean_teacher_tf.base import archives, messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.examples import Data, rows_per_pass
+from mean_teacher_tf.engine.devices import Devices
+from mean_teacher_tf.exporting import saved_model
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.runs import checkpoints, teacher
+from mean_teacher_tf.runs.directory import Damaged, Run
+from mean_teacher_tf.training.build import Setup
+from mean_teacher_tf.training.callbacks.board import Board
+from mean_teacher_tf.training.scores import Scores
+
+ScoresBySet = dict[str, Scores]  # under "validation" and "test"
+
+
+@dataclass
+class Outputs:
+    run: Run
+    config: Config
+    data: Data
+    hardware: Devices
+    save: bool  # whether the teacher and its export are wanted
+
+    def __post_init__(self) -> None:
+        self.export = self.run.export / "1"
+        saved = [self.run.teacher_file, self.export] if self.save else []
+        self.to_write = [self.run.predictions_file, *saved, self.run.result_file]
+
+    def complete_without_training(self) -> bool:
+        """Whether the run is whole, or could be made whole from teacher.keras.
+
+        If not, it goes on from a checkpoint: that of the last step, if it had got so far before.
+        """
+        run = self.run
+        if not any(path.exists() for path in (run.teacher_file, self.export, run.result_file)):
+            return False
+        self.to_write = [path for path in self.to_write if not self._is_whole(path)]
+        if not self.to_write:
+            return True
+        faults = ", ".join(
+            f"{path} is {'damaged' if path.exists() else 'missing'}" for path in self.to_write
+        )
+        if checkpoints.is_whole(run.checkpoints, self.config.steps):
+            messages.say("Rebuilding", f"{faults}; the last checkpoint has the same weights")
+            return False
+        if teacher.is_whole(run.teacher_file):
+            messages.say("Rebuilding", f"{faults}; teacher.keras has the same weights")
+            self._write_from_teacher(teacher.load_teacher(run))
+            return True
+        raise UserError(
+            f"{faults}, and there is neither a last checkpoint nor a teacher.keras to rebuild "
+            "from. Restore them from a backup, or train again in another --run_dir."
+        )
+
+    def _is_whole(self, path: Path) -> bool:
+        if path == self.run.teacher_file:
+            return teacher.is_whole(path)
+        if path == self.export:
+            return saved_model.is_whole(path)
+        if not path.exists():
+            return False
+        try:
+            if path == self.run.result_file:
+                self.run.result()
+            else:
+                archives.load(path)
+        except (Damaged, archives.Unreadable):
+            return False
+        return True
+
+    def write(self, setup: Setup, board: Board, seconds_per_step: float | None) -> None:
+        """Score the last step's weights on the whole of each held-out set, and save them."""
+        teachers: ScoresBySet = {}
+        students: ScoresBySet = {}
+        for name, examples in self.data.held_out.items():
+            rows = setup.pipeline.plain(examples)
+            teachers[name] = Scores(setup.predictor(setup.model.teacher, rows), examples.labels)
+            students[name] = Scores(setup.predictor(setup.model.student, rows), examples.labels)
+            step, confusion = self.config.steps, teachers[name].confusion()
+            board.confusion(step, f"confusion/{name}", confusion, self.data.classes)
+            board.scalars(step, {f"final/{name}_error": teachers[name].error})
+        board.flush()
+        classifier = None
+        if self.save:
+            setup.predictor.load_weights(setup.model.teacher)
+            pixel_shape = self.data.train.images.shape[1:]
+            classifier = setup.pipeline.classifier(
+                pixel_shape, setup.inputs, setup.predictor.network
+            )
+        self._write_files(classifier, teachers, students, seconds_per_step)
+
+    def _write_from_teacher(self, classifier: keras.Model) -> None:
+        """The student and the timing are lost, so a rebuilt result has null for those."""
+        teachers: ScoresBySet = {}
+        if {self.run.predictions_file, self.run.result_file} & set(self.to_write):
+            for name, examples in self.data.held_out.items():
+                batches = examples.images.batches(rows_per_pass(examples.images.shape[1:]))
+                probabilities = np.concatenate([classifier(batch) for batch in batches])
+                teachers[name] = Scores(probabilities, examples.labels)
+        self._write_files(classifier, teachers, {}, None)
+
+    def _write_files(
+        self,
+        classifier: keras.Model | None,
+        teachers: ScoresBySet,
+        students: ScoresBySet,
+        seconds_per_step: float | None,
+    ) -> None:
+        """result.json comes last, since it marks the run as finished."""
+        run = self.run
+        if run.predictions_file in self.to_write:
+            predictions = {name: scores.probabilities for name, scores in teachers.items()}
+            archives.save(run.predictions_file, predictions)
+        if run.teacher_file in self.to_write:
+            teacher.save_teacher(run, classifier)
+        if self.export in self.to_write:
+            shutil.rmtree(self.export, ignore_errors=True)
+            saved_model.publish(classifier, self.data.classes, run.export, version=1)
+        if run.result_file in self.to_write:
+            errors = {}
+            for name in ("test", "validation"):
+                for prefix, scores in (("", teachers), ("student_", students)):
+                    errors[f"{prefix}{name}_error"] = scores[name].error if name in scores else None
+            timing = {"seconds_per_step": seconds_per_step}
+            run.write(
+                "result.json", {"step": self.config.steps} | errors | timing | self._context()
+            )
+
+    def _context(self) -> dict[str, object]:
+        return {
+            "counts": self.data.counts(),
+            "versions": {
+                "mean_teacher_tf": __version__,
+                "python": platform.python_version(),
+                "tensorflow": tf.__version__,
+                "keras": keras.__version__,
+            },
+            "hardware": {
+                "device": self.hardware.name,
+                "workers": self.hardware.workers,
+                "replicas": self.hardware.strategy.num_replicas_in_sync,
+                "precision": self.config.precision,
+            },
+        }

@@ -1,0 +1,1 @@
+"""Augmentation: what the student and the teacher each see of a batch."""

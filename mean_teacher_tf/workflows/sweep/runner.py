@@ -1,0 +1,72 @@
+"""Training a sweep's runs, each by `mean-teacher train` in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from mean_teacher_tf.base import messages, signals
+from mean_teacher_tf.base.console import Console
+from mean_teacher_tf.base.errors import Interrupted
+from mean_teacher_tf.base.events import AS_JSON, Event
+from mean_teacher_tf.recipes.flagfiles import as_arguments
+from mean_teacher_tf.workflows.sweep.plan import Plan, Trial
+
+
+def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
+    """Train every unfinished run, a seed at a time. Note in `failures` why any failed."""
+    pairs = [(setting, trial) for setting in plan.settings for trial in setting.trials]
+    pairs.sort(key=lambda pair: pair[1].config.seed)
+    runs = {trial.run: (setting, trial) for setting, trial in pairs}  # equal runs count once
+    todo = [pair for run, pair in runs.items() if not run.finished]
+    done = len(runs) - len(todo)
+    messages.say("Runs", f"{len(runs)}, of which {done} are finished")
+    for number, (setting, trial) in enumerate(todo, done + 1):
+        messages.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
+        log = logs / f"{trial.run.path.name}.txt"
+        if reason := _train(trial, log):
+            failures[trial.run.path] = reason
+            messages.say("Failed", f"{reason} See {log}")
+        else:
+            error = trial.run.result()[f"{plan.held_out}_error"]
+            messages.say("Result", f"{plan.held_out} error {error:.2%}")
+
+
+def _train(trial: Trial, log: Path) -> str | None:
+    """Why the run failed, if it did. Ctrl-C and SIGTERM wait for it to save, and then stop all."""
+    flags = [*as_arguments(trial.config), f"--run_dir={trial.run.path}"]
+    log.parent.mkdir(exist_ok=True)
+    received: list[int] = []
+    failure = "It failed unexpectedly."
+
+    def stop(number: int, _: object) -> None:
+        again = number == signal.SIGINT and number in received  # a second Ctrl-C does not wait
+        child.send_signal(signal.SIGKILL if again else signal.SIGTERM)
+        received.append(number)
+
+    with (
+        open(log, "a", encoding="utf-8", buffering=1) as file,
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "mean_teacher_tf", "train", *flags],
+            stdout=subprocess.PIPE,
+            stderr=file,
+            env=os.environ | {AS_JSON: "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+            encoding="utf-8",
+        ) as child,
+        signals.sent_to(stop),
+    ):
+        write_to_log = Console(file)
+        for line in child.stdout or ():
+            event = Event.from_json(line)
+            write_to_log(event)
+            if event.kind == "error":
+                failure = event.text
+            elif event.kind != "message" or event.topic == "Resuming":  # the rest is in the log
+                messages.send(event)
+        status = child.wait()
+    if received:
+        raise Interrupted("Stopped", received[0])
+    if status < 0:
+        return f"It was ended by {signal.Signals(-status).name}."
+    return failure if status else None

@@ -1,0 +1,28 @@
+"""A notebook or a page can show a job's messages and progress in its own way."""
+
+import io
+
+from mean_teacher_tf import listening, train
+from mean_teacher_tf.base import console
+from mean_teacher_tf.base.events import Event
+from mean_teacher_tf.commands.train import read_config
+from tests.helpers import TINY
+
+
+def test_a_listener_gets_everything_and_nothing_is_printed(capsys):
+    events = []
+    with listening(events.append):
+        train(read_config([*TINY, "--steps=5", "--method=temporal_ensembling"]), save=False)
+    assert tuple(capsys.readouterr()) == ("", "")
+    assert events[0].kind == "warning" and "no targets" in events[0].text
+    assert [event.done for event in events if event.kind == "progress"] == [1, 2, 3, 4, 5]
+    assert events[-1] == Event("finished", "Training", "", 5, 5, "steps")
+    assert [Event.from_json(event.to_json()) for event in events] == events
+
+
+def test_a_log_gets_plain_lines_of_progress(monkeypatch):
+    monkeypatch.setattr(console, "FIRST_PAUSE", 0)
+    show = console.Console(log := io.StringIO())
+    for done in (0, 1500):
+        show(Event("progress", "Training", "loss 1", done, 3000, "steps"))
+    assert log.getvalue() == "Training    1,500/3,000 steps, 1 s left, loss 1\n"

@@ -1,0 +1,89 @@
+"""Two real workers on 127.0.0.1."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from mean_teacher_tf import train
+from mean_teacher_tf.commands.train import read_config
+from tests.helpers import importing_the_checkout
+
+FLAGS = ["--width=8", "--image_size=8", "--steps=600", "--checkpoint_every=50"]
+FLAGS += ["--precision=float32", "--run_dir=run", "--method=temporal_ensembling"]
+
+# The command itself, which then prints a hash of this worker's own weights and table.
+WORKER = """
+import hashlib, sys
+from mean_teacher_tf.commands import main, startup
+startup.load_tensorflow()
+from mean_teacher_tf.training import loop
+build, made = loop.build, []
+loop.build = lambda *args: made.append(build(*args)) or made[0]
+status = main(["train", *sys.argv[1:]])
+if status == 0:
+    model = made[0].model
+    assert model.method.table.numpy().sum(1).min() > 0.99  # no worker's rows are missing
+    weights = b"".join(w.numpy().tobytes() for w in [*model.trainable_weights, model.method.table])
+    print(hashlib.sha256(weights).hexdigest())
+sys.exit(status)
+"""
+
+
+@pytest.fixture
+def start_workers():
+    started = []
+
+    def start():
+        with ExitStack() as stack:
+            sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in "01"]
+            cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]}
+        for index in (0, 1):
+            spec = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            os.makedirs(f"machine{index}", exist_ok=True)  # they share no files
+            process = subprocess.Popen(
+                [sys.executable, "-c", WORKER, *FLAGS],
+                cwd=f"machine{index}",
+                env=importing_the_checkout() | {"TF_CONFIG": spec},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            started.append(process)
+        return started[-2:]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+def test_two_workers_survive_a_kill_and_learn_as_one_does(start_workers):
+    chief, other = start_workers()
+    while not list(Path("machine0/run/checkpoints").glob("step-*")):
+        assert chief.poll() is None, chief.stdout.read()
+        time.sleep(0.02)
+    other.kill()
+    output = chief.communicate(timeout=120)[0]
+    assert chief.returncode == 1 and "Another worker stopped" in output.splitlines()[-1], output
+
+    workers = start_workers()
+    outputs = [worker.communicate(timeout=400)[0] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    assert all("Resuming" in output for output in outputs)
+    assert outputs[0].splitlines()[-1] == outputs[1].splitlines()[-1]
+    assert not os.listdir("machine1")
+    result = json.loads(Path("machine0/run/result.json").read_text())
+    assert result["hardware"]["workers"] == 2
+    alone = train(read_config(FLAGS), save=False).result()["test_error"]
+    assert result["test_error"] < min(alone + 0.04, 0.2)
+
+
+def test_a_malformed_tf_config_is_named(refused, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": []}}')
+    assert "TF_CONFIG must be" in refused("train")

@@ -1,0 +1,215 @@
+"""The export, the client, and that every image form looks the same to them as to training."""
+
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+from PIL import Image
+from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.config import model_server_config_pb2
+
+from export import client
+from mean_teacher_tf.data import files, pictures
+from mean_teacher_tf.exporting import decode, saved_model
+from mean_teacher_tf.workflows import predict
+from tests.helpers import ROOT, photo
+from tests.serving import Server
+
+SHAPE = (16, 16, 3)
+CLASSES = [f"花{i}" for i in range(16 * 16 * 3)]
+# A smooth scene without symmetry, and fine detail that only antialiasing removes.
+_BLOTCHES = Image.fromarray(np.random.default_rng(0).integers(40, 216, (4, 6, 3), np.uint8))
+_DETAIL = 30 * (np.indices((203, 301)).sum(0) % 2 * 2 - 1)[..., None]
+SCENE = Image.fromarray(
+    (np.asarray(_BLOTCHES.resize((301, 203))) + _DETAIL).clip(0, 255).astype(np.uint8)
+)
+GREY = SCENE.convert("L")
+
+
+def turned(orientation, endian="<"):
+    """SCENE as a camera held that way stores it, and the options that say so."""
+    undo = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}[orientation]
+    exif = Image.Exif()
+    exif.endian = endian
+    exif[0x010F], exif[0x0112] = "maker", orientation
+    return SCENE.transpose(Image.Transpose(undo)), {"exif": exif.tobytes()}
+
+
+def half_clear(image):
+    """An image whose left half is transparent, and how it looks on white."""
+    clear, seen = image.convert("RGBA"), image.convert("RGB")
+    clear.paste((0, 0, 0, 0), (0, 0, 150, 203))
+    seen.paste((255, 255, 255), (0, 0, 150, 203))
+    return clear, seen
+
+
+CLEAR, ON_WHITE = half_clear(SCENE)
+DEEP = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
+FOUR_COLOURS = SCENE.quantize(4)
+FOUR_ON_WHITE = FOUR_COLOURS.copy()
+FOUR_ON_WHITE.putpalette([255, 255, 255, *FOUR_COLOURS.getpalette()[3:]])
+# file name: (what is saved, how, what it shows)
+FORMS = {
+    "plain.JPG": (SCENE, {}, SCENE),
+    "progressive.jpeg": (SCENE, {"progressive": True}, SCENE),
+    "phone.jpg": (turned(6)[0].resize((2030, 3010)), turned(6)[1], SCENE),
+    "cmyk.jpg": (SCENE.convert("CMYK"), {}, SCENE),
+    "grey.jpg": (GREY, {}, GREY),
+    **{f"exif{n}.jpg": (*turned(n, "<>"[n % 2]), SCENE) for n in range(2, 9)},
+    **{f"turned.{kind}": (*turned(6), SCENE) for kind in ("png", "webp", "tiff", "heic")},
+    **{
+        f"plain.{kind}": (SCENE, {}, SCENE) for kind in ("PNG", "webp", "bmp", "gif", "tif", "HEIC")
+    },
+    **{f"palette.{kind}": (SCENE.quantize(), {}, SCENE) for kind in ("png", "bmp")},
+    **{f"deep.{kind}": (DEEP, {}, GREY) for kind in ("png", "tiff")},
+    **{f"alpha.{kind}": (CLEAR, {}, ON_WHITE) for kind in ("png", "webp", "tiff", "gif")},
+    "palette-alpha.png": (CLEAR.quantize(method=2), {}, half_clear(CLEAR.quantize(method=2))[1]),
+    "grey-alpha.png": (CLEAR.convert("LA"), {}, ON_WHITE.convert("L")),
+    "bilevel.png": (GREY.convert("1"), {}, GREY.convert("1")),
+    "four-bit.png": (SCENE.quantize(16), {}, SCENE.quantize(16)),
+    "two-bit-alpha.png": (FOUR_COLOURS, {"transparency": 0}, FOUR_ON_WHITE),
+    "colour-key.png": (CLEAR.convert("RGB"), {"transparency": (0, 0, 0)}, ON_WHITE),
+    "grey-key.png": (CLEAR.convert("L"), {"transparency": 0}, ON_WHITE.convert("L")),
+    "cmyk.tiff": (SCENE.convert("CMYK"), {}, SCENE),
+    "animated.gif": (SCENE, {"save_all": True, "append_images": [GREY]}, SCENE),
+}
+
+
+@pytest.fixture(scope="module")
+def mirror():
+    """A classifier whose "probabilities" are the pixels that it was given."""
+    layers = keras.layers.Rescaling(1.0), keras.layers.Flatten()
+    return keras.Sequential([keras.Input(SHAPE, dtype="uint8"), *layers])
+
+
+@pytest.fixture(scope="module")
+def version(mirror, tmp_path_factory):
+    return saved_model.publish(mirror, CLASSES, tmp_path_factory.mktemp("export"))
+
+
+@pytest.fixture(scope="module")
+def server(version):
+    return Server(version)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_training_predict_and_serving_see_the_same_picture(name, mirror, server):
+    image, options, shown = FORMS[name]
+    image.save(name, **options)
+    path = str(Path(name).absolute())
+    trained = files.read([(path, "")], (), SHAPE, []).images[:].ravel().astype(float)
+    predicted = predict.classify(mirror, [path])[1][0]
+    served = server.run(image_bytes=[client.servable(Path(name))])["probabilities"][0]
+    truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR, (49, 0, 252, 203))
+    assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little
+    assert (predicted == trained).all()
+    assert np.abs(served - trained).mean() < 1 and np.abs(served - trained).max() <= 6
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA"])
+def test_sixteen_bits_in_every_channel(mode, server):
+    CLEAR.convert(mode).save("eight.png")
+    deep = np.asarray(CLEAR.convert(mode)).astype(np.uint16) * 257
+    tf.io.write_file("deep.png", tf.io.encode_png(deep))
+    expected = pictures.read("eight.png", SHAPE).ravel()
+    assert (pictures.read("deep.png", SHAPE).ravel() == expected).all()
+    served = server.run(image_bytes=[Path("deep.png").read_bytes()])["probabilities"][0]
+    assert np.abs(served - expected).max() <= 2
+
+
+def test_a_grey_model_sees_the_same_picture_too():
+    SCENE.save("colour.png")
+    served = decode.decode(tf.io.read_file("colour.png"), (16, 16, 1)).numpy().astype(int)
+    assert np.abs(served - pictures.read("colour.png", (16, 16, 1))).max() <= 2
+
+
+def encoded(image, kind):
+    contents = io.BytesIO()
+    image.save(contents, kind)
+    return contents.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["BMP", "GIF", "WEBP", "TIFF", "empty", "cut", "huge"])
+def test_anything_else_is_an_error_and_never_an_answer(kind, server):
+    contents, words = {
+        "empty": lambda: (b"", "JPEG or PNG"),
+        "cut": lambda: (encoded(SCENE, "JPEG")[:2000], "JPEG data"),
+        "huge": lambda: (encoded(Image.new("1", (11_000, 11_000)), "PNG"), "the limit is"),
+    }.get(kind, lambda: (encoded(SCENE.quantize(), kind), "JPEG or PNG"))()
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words):
+        server.run(image_bytes=[contents])
+
+
+def test_only_stock_ops_and_no_xla(server):
+    graph = server.graph.graph_def
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    assert not [node.op for node in nodes if re.search("PyFunc|Xla|Mkl", node.op)]
+    assert not any(node.attr["_XlaMustCompile"].b for node in nodes)
+
+
+def test_the_warm_up_requests_all_succeed(version, server):
+    records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
+    logs = [prediction_log_pb2.PredictionLog.FromString(record.numpy()) for record in records]
+    requests = [log.predict_log.request for log in logs]
+    assert {each.model_spec.signature_name for each in requests} == {"serving_default", "pixels"}
+    for request in requests:
+        assert set(server.Predict(request).outputs) == {"probabilities", "class_id", "class_name"}
+
+
+def test_a_version_appears_whole_under_the_next_number(mirror, monkeypatch):
+    Path("models/7").mkdir(parents=True)
+
+    def fail(*_):
+        assert saved_model.versions(Path("models")) == [7]
+        raise OSError
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(saved_model, "_write_warmup", fail)
+        saved_model.publish(mirror, CLASSES, Path("models"))
+    assert saved_model.publish(mirror, CLASSES, Path("models")) == Path("models/8")
+    assert sorted(path.name for path in Path("models").iterdir()) == ["7", "8"]
+
+
+def test_the_guides_requests_and_the_client(server):
+    guide = (ROOT / "export/README.md").read_text()
+    photo(Path("photo.jpg"), "red", 0)
+    photo(Path("scan.tiff"), "blue", 1)
+    expected = server.run(image_bytes=[Path("photo.jpg").read_bytes()])["class_name"][0].decode()
+    with server.over_http() as address:
+        (curl,) = [
+            each for each in re.findall(r"```sh\n(.*?)```", guide, re.DOTALL) if "curl" in each
+        ]
+        answer = subprocess.check_output(["sh", "-c", curl.replace("127.0.0.1:8501", address)])
+        assert json.loads(answer)["predictions"][0]["class_name"] == expected
+        url = f"--url={client.URL.replace('127.0.0.1:8501', address)}"
+        command = [
+            sys.executable,
+            ROOT / "export/client.py",
+            url,
+            "photo.jpg",
+            "no.jpg",
+            "scan.tiff",
+        ]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert [line.split("\t")[0] for line in done.stdout.splitlines()] == ["photo.jpg", "scan.tiff"]
+    assert expected in done.stdout and done.returncode == 1 and done.stderr.startswith("no.jpg")
+    with server.over_grpc() as address:
+        (code,), names = re.findall(r"```python\n(.*?)```", guide, re.DOTALL), {}
+        exec(code.replace("127.0.0.1:8500", address), names)
+    assert names["name"] == expected
+
+
+def test_the_model_config_is_valid():
+    text = (ROOT / "export/models.config").read_text()
+    (model,) = text_format.Parse(
+        text, model_server_config_pb2.ModelServerConfig()
+    ).model_config_list.config
+    assert f"/models/{model.name}:predict" in client.URL

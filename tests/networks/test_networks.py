@@ -1,0 +1,147 @@
+"""The networks, and every fast path against its plain formula."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from mean_teacher_tf import networks
+from mean_teacher_tf.networks import layers, residual, winograd
+from mean_teacher_tf.networks.blueprint import Blueprint
+
+
+def normal(*shape, seed=0):
+    return tf.random.stateless_normal(shape, [seed, len(shape)])
+
+
+def value_and_gradients(function, *inputs):
+    with tf.GradientTape() as tape:
+        tape.watch([each for each in inputs if tf.is_tensor(each)])
+        y = tf.cast(function(*inputs), tf.float32)
+    return [y, *tape.gradient(y, list(inputs), normal(*y.shape, seed=9))]
+
+
+def assert_agree(fast, plain, *inputs, tolerance=1e-4):
+    results = value_and_gradients(fast, *inputs), value_and_gradients(plain, *inputs)
+    for got, expected in zip(*results, strict=True):
+        assert np.linalg.norm(got - expected) <= tolerance * np.linalg.norm(expected)
+
+
+def build(name, shape, width=8, **options):
+    return networks.build(name, Blueprint(shape, 10, 0.5, 0.9, width, **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "dual_head", "count"),
+    [
+        ("convnet13", 0, True, 3_123_112),
+        ("shake_shake", 96, True, 26_197_316),
+        ("wrn28", 32, False, 1_467_610),
+    ],
+)
+def test_published_parameter_counts(name, width, dual_head, count):
+    network = build(name, (32, 32, 3), width, dual_head=dual_head)
+    assert sum(np.prod(w.shape) for w in network.trainable_weights) == count
+    assert network.output_shape == (None, 10)
+    assert name == "convnet13" or network.get_layer("blocks").output_shape[1:3] == (8, 8)
+
+
+def test_shake_draws_for_each_image_and_again_for_the_gradient():
+    keras.utils.set_random_seed(0)
+    shake, a, b = residual.Shake(), tf.ones((500, 2, 2, 1)), tf.zeros((500, 2, 2, 1))
+    with tf.GradientTape() as tape:
+        tape.watch([a, b])
+        mixed = shake(a, b, training=True)
+    to_a, to_b = tape.gradient(mixed, [a, b])
+    assert_allclose(to_a + to_b, 1, 1e-6)
+    shares = np.reshape([mixed, to_a], (2, 500, 4))
+    assert np.ptp(shares, axis=2).max() == 0
+    assert_allclose(np.cov(shares[..., 0]), np.eye(2) / 12, atol=0.01)  # independent and uniform
+    assert_allclose(shake(a, b), 0.5)
+
+
+def test_convnet13_has_the_papers_size():
+    network = build("convnet13", (32, 32, 3))
+    assert sum(np.prod(w.shape) for w in network.trainable_weights) == 3_121_812
+    assert sum(np.prod(w.shape) for w in network.weights if w.name == "mean") == 2058
+    assert network.get_layer("conv3a").output.shape == (None, 6, 6, 512)
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (28, 28, 1)])
+def test_initialisation_gives_logits_of_unit_variance(shape):
+    network, batch = build("convnet13", shape), 5 * normal(8, *shape)
+    for layer in network.layers:
+        layer.rate = 0.0  # so that both passes see the same values
+    networks.initialize(network, batch)
+    assert all(not w.numpy().any() for w in network.non_trainable_weights)
+    assert_allclose(np.std(network(batch, training=True), axis=0), 1, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["convnet13", "compact", "speednet", "shake_shake", "wrn28"])
+def test_bfloat16_keeps_weights_and_logits_in_float32(name, three_blocks):
+    plain, batch = build(name, (12, 12, 3)), normal(8, 12, 12, 3)
+    networks.initialize(plain, batch)
+    with networks.precision("bfloat16"):
+        mixed = build(name, (12, 12, 3))
+    mixed.set_weights(plain.get_weights())
+    assert mixed.layers[0].compute_dtype == "bfloat16"
+    assert {weight.dtype for weight in mixed.weights} == {"float32"}
+    assert mixed(batch).dtype == tf.float32
+    assert np.linalg.norm(mixed(batch) - plain(batch)) < 0.05 * np.linalg.norm(plain(batch))
+
+
+@given(st.integers(2, 17), st.integers(1, 5), st.integers(1, 5), st.integers(1, 3))
+def test_winograd_is_a_convolution(side, inputs, outputs, rows):
+    x, kernel = normal(rows, side, side, inputs), normal(3, 3, inputs, outputs, seed=1)
+    assert_agree(winograd.convolve, lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), x, kernel)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.06)])
+def test_fused_mean_only_batch_norm(dtype, tolerance):
+    assert_agree(
+        lambda x, bias: layers.centre_and_activate(tf.cast(x, dtype), bias)[0],
+        lambda x, bias: tf.nn.leaky_relu(x - tf.reduce_mean(x, [0, 1, 2]) + bias, 0.1),
+        normal(6, 9, 9, 4) + 1,
+        normal(4),
+        tolerance=tolerance,
+    )
+
+
+def test_a_wide_layer_takes_both_fast_paths_and_is_still_the_papers_layer():
+    x, layer = normal(2, 8, 8, 128), layers.WeightNormed(6, 0.9)
+    layer.build(x.shape)
+    layer.gain.assign(normal(6))
+    assert winograd.pays(x, layer.kernel)
+
+    def plain(x, v, g, b):
+        a = tf.nn.conv2d(x, g * v / tf.sqrt(tf.reduce_sum(v * v, [0, 1, 2])), 1, "SAME")
+        return tf.nn.leaky_relu(a - tf.reduce_mean(a, [0, 1, 2]) + b, 0.1)
+
+    weights = [weight.value for weight in layer.trainable_weights]
+    assert_agree(lambda x, *_: layer(x, training=True), plain, x, *weights)
+
+
+def test_fused_batch_norm_is_keras_batch_norm():
+    x, block = normal(64, 6, 6, 3) + 1, layers.ConvBlock(4, 0.0, pool=True)
+    block.build(x.shape)
+    norm = keras.layers.BatchNormalization(momentum=0.0, epsilon=1e-4)
+
+    def plain(x, kernel, training=True):
+        pooled = tf.nn.max_pool2d(tf.nn.conv2d(x, kernel, 1, "SAME"), 2, 2, "VALID")
+        return tf.nn.leaky_relu(norm(pooled, training=training), 0.1)
+
+    assert_agree(lambda x, _: block(x, training=True), plain, x, block.kernel.value)
+    assert_allclose(block(x), plain(x, block.kernel, training=False), atol=5e-3)
+
+
+def test_speednet_starts_with_white_patches_and_identity_kernels():
+    batch = tf.nn.avg_pool2d(normal(200, 9, 9, 1), 2, 1, "VALID") * 4  # neighbours are correlated
+    network = build("speednet", (8, 8, 1))
+    networks.initialize(network, batch)
+    both_signs = np.reshape(network.layers[0](batch), (-1, 8))
+    assert_allclose(np.cov((both_signs[:, :4] - both_signs[:, 4:]).T), np.eye(4), atol=0.02)
+    x = normal(1, 4, 4, 16)
+    assert_allclose(tf.nn.conv2d(x, network.get_layer("conv2b").kernel, 1, "SAME"), x)

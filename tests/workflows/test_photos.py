@@ -1,0 +1,160 @@
+"""A practitioner's whole job, on a tiny backbone."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from mean_teacher_tf import resolve, train
+from mean_teacher_tf.data import tables
+from mean_teacher_tf.networks import pretrained
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.workflows import suggest
+from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json
+from tests.serving import Server
+
+
+@pytest.fixture
+def quick(backbone):
+    return f"--backbone={backbone}", "--image_size=16", "--steps=40", "--learning_rate=0.03"
+
+
+def colour_of(path):
+    return Path(path).stem.rstrip("0123456789")
+
+
+def test_from_folders_to_a_served_model(cli, refused, quick):
+    names = {"red": "=1+1", "green": "<b>зелёный", "blue": "青"}
+    for root, each, start in (("labeled", 2, 0), ("test", 4, 50)):
+        class_folders(root, each, start)
+        for colour, name in names.items():
+            Path(root, colour).rename(Path(root, name))
+    class_folders("rest", 8, start=10)
+    Path("rest/broken.jpg").write_text("no")
+    output = cli(
+        "train", *quick, "--dataset=labeled", "--unlabeled=rest", "--test=test", "--run_dir=run"
+    )
+    assert "6 labelled, 24 unlabelled, 12 test" in output and "1 skipped" in output
+    assert "can't tell" in output and "Ship the teacher: run/export/1" in output
+    assert read_csv("run/problems.csv")[0]["path"].endswith("broken.jpg")
+    assert Run(Path("run-labels-only")).config().method == "supervised"
+    assert read_json("run/verdict.json")["error"] == read_json("run/result.json")["test_error"] == 0
+    assert "<b>" not in Path("run/report.html").read_text(encoding="utf-8")
+
+    shutil.move("run", "moved")
+    shutil.move("labeled", "gone")
+    Path("out").mkdir()
+    assert "1 skipped" in cli("predict", "--run_dir=moved", "--images=rest", "--output=out/p.csv")
+    predicted = tables.read(Path("out/p.csv"))
+    assert len(predicted) == 24 and all(
+        names[colour_of(path)] == label for path, label in predicted
+    )
+    assert "'=1+1" in Path("out/p.csv").read_text(encoding="utf-8")
+    assert "holds something else" in refused(
+        "predict", "--run_dir=moved", "--images=rest", "--output=moved/split.csv"
+    )
+    assert "error on 12 images: 0.00%" in cli("evaluate", "--run_dir=moved", "--test=test")
+    assert "trained on every image" in refused("evaluate", "--run_dir=moved", "--test=gone")
+    assert "not a run directory" in refused("export", "--run_dir=rest", "--export_dir=models")
+
+    assert "models/1" in cli("export", "--run_dir=moved", "--export_dir=models")
+    served = Server("models/1").run(image_bytes=[Path(path).read_bytes() for path, _ in predicted])
+    assert [name.decode() for name in served["class_name"]] == [label for _, label in predicted]
+    confidences = [float(row["confidence"]) for row in read_csv("out/p.csv")]
+    assert_allclose(served["probabilities"].max(1), confidences, atol=0.01)
+
+
+def fill_in(table):
+    rows = read_csv(table)
+    assert list(rows[0])[:2] == ["path", "label"] and not any(row["label"] for row in rows)
+    Path(table).write_text(
+        "path,label\n" + "".join(f"{r['path']},{colour_of(r['path'])}\n" for r in rows)
+    )
+    return {row["path"] for row in rows}
+
+
+def test_three_rounds_of_labelling_from_no_labels(cli, refused, quick):
+    class_folders("pool", 12)
+    cli("suggest", *quick[:2], "--images=pool", "--count=6", "--output=round1.csv")
+    assert Path("round1.sheet.html").read_text().count("data:image/jpeg") == 6
+    labeled = fill_in("round1.csv")
+    assert {colour_of(path) for path in labeled} == set(COLOURS)
+    flags = ["train", *quick, "--dataset=round1.csv", "--unlabeled=pool"]
+    for number in (2, 3):
+        cli(*flags, "--noverdict", f"--run_dir=run{number}")
+        pool = ["--images=pool"] * (number == 3)
+        cli("suggest", f"--run_dir=run{number}", *pool, "--count=4", f"--output=round{number}.csv")
+        labeled |= fill_in(f"round{number}.csv")
+        flags.append(f"--extra_labels=round{number}.csv")
+    assert len(labeled) == 14
+    assert "may hold your labels" in refused(
+        "suggest", "--run_dir=run3", "--count=2", "--output=round3.csv"
+    )
+    assert "--count=99 is more than the 26" in refused(
+        "suggest", "--run_dir=run3", "--count=99", "--output=x.csv"
+    )
+
+    output = cli(*flags, "--run_dir=last")
+    assert "14 labelled, 22 unlabelled" in output and "trained on them all" in output
+    assert read_json("last/result.json")["test_error"] is None
+    judged = read_json("last/verdict.json")
+    assert (judged["basis"], judged["images"], judged["error"]) == ("cross-validation", 6, 0)
+
+
+def test_from_scratch_a_small_class_is_not_ignored(cli):
+    class_folders("set", 40, colours=["red", "green"])
+    photo(Path("set/blue/only.png"), "blue", 0)
+    class_folders("pool", 5, start=50)
+    class_folders("test", 5, start=60)
+    flags = "--preset=small", "--dataset=set", "--unlabeled=pool", "--steps=100", "--run_dir=run"
+    assert "one held-out fold" in cli("train", *TINY, *flags)
+    assert "error on 15 images: 0.00%" in cli("evaluate", "--run_dir=run", "--test=test")
+    cli("suggest", "--run_dir=run", "--count=3", "--output=next.csv")
+    assert all(row["guess"] == colour_of(row["path"]) for row in read_csv("next.csv"))
+
+
+def test_features_are_computed_once_per_picture(backbone):
+    class_folders("set", 2, start=700)
+    config = resolve(dataset="set", backbone=str(backbone), image_size=16, steps=2)
+    train(config, save=False)
+    store = next(Path(os.environ["MEAN_TEACHER_CACHE"]).glob("features-*/index.bin"))
+    before = store.stat().st_size
+    shutil.move("set/red/red700.png", "set/blue")  # relabelled
+    photo(Path("set/red/new.png"), "red", 701)
+    train(config, save=False)
+    assert store.stat().st_size - before == 3 * 16  # the new picture's three views
+
+
+def test_fine_tuning_moves_the_backbone_and_exports_it(backbone, cli):
+    class_folders("set", 4)
+    class_folders("test", 2, start=50)
+    flags = {"backbone": str(backbone), "image_size": 16, "shift": 2, "precision": "float32"}
+    flags["logit_distance"] = 0.01  # the second head must not show in what follows
+    run = train(
+        resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags)
+    )
+    teacher = load_teacher(run)
+    original = pretrained.load_encoder(str(backbone), 16).get_weights()[0]
+    assert np.abs(teacher.layers[1].layers[0].get_weights()[0] - original).max() > 0.01
+    assert run.result()["test_error"] == 0
+    class_folders("new", 1, start=70)
+    cli("suggest", f"--run_dir={run.path}", "--images=new", "--count=3", "--output=next.csv")
+    assert all(row["guess"] == colour_of(row["path"]) for row in read_csv("next.csv"))
+
+
+def test_a_backbone_that_cannot_be_loaded_is_named(refused):
+    class_folders("set", 1)
+    assert "--backbone=" in refused("train", "--dataset=set", "--backbone=set", "--image_size=16")
+
+
+def test_suggestions_are_unsure_typical_and_varied():
+    random = np.random.default_rng(0)
+    cluster = np.repeat(range(4), 50)
+    features = np.vstack([np.eye(8)[cluster] + random.normal(0, 0.05, (200, 8)), np.eye(8)[7]])
+    doubt = np.append(np.where(cluster < 2, 0.8, 0.001), 1.0)  # the last is an unsure outlier
+    assert sorted(suggest.choose(features, doubt, 2, 0) // 50) == [0, 1]
+    assert sorted(suggest.choose(features, doubt, 4, 0) // 50) == [0, 1, 2, 3]  # sure may be wrong
