@@ -1,5 +1,6 @@
-"""Two experiments with the photos recipe, on class folders under ROOT/train and ROOT/test.
+"""Three experiments with the photos recipe, on class folders under ROOT/train and ROOT/test.
 
+python -m benchmarks.flowers seeds ROOT      20 labels, over ten seeds
 python -m benchmarks.flowers suggest ROOT    10 labels, then 20 suggested or 20 random ones
 python -m benchmarks.flowers foreign ROOT    three classes, in a pool that is half foreign
 """
@@ -22,8 +23,16 @@ from mean_teacher_tf.workflows import suggest
 
 
 def error(config: Config, folder: Path, data: Data | None = None, save: bool = False) -> float:
-    run = train(dataclasses.replace(config, run_dir=str(folder)), data, save=save)
+    run = train(dataclasses.replace(config, run_dir=str(folder)), data, save=save, serve=False)
     return run.result()["test_error"]
+
+
+def twenty_labels(root: str, seed: int, folder: Path) -> dict[str, float]:
+    config = resolve(dataset=root, labels=20, seed=seed)
+    return {
+        "mean teacher": error(config, folder / "teacher"),
+        "labels only": error(labels_only(config), folder / "twin"),
+    }
 
 
 def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
@@ -63,10 +72,15 @@ def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    experiments = {"suggest": (suggested_or_random, 5), "foreign": (foreign_pool, 3)}
+    experiments = {
+        "seeds": (twenty_labels, 10),
+        "suggest": (suggested_or_random, 5),
+        "foreign": (foreign_pool, 3),
+    }
     if len(sys.argv) != 3 or sys.argv[1] not in experiments:
         sys.exit(__doc__)
-    (experiment, seeds), results = experiments[sys.argv[1]], []
+    experiment, seeds = experiments[sys.argv[1]]
+    results = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as folder:
             results.append(experiment(sys.argv[2], seed, Path(folder)))

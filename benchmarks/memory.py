@@ -30,7 +30,7 @@ def noise_images(count: int) -> Examples:
     images, digests = store.read(
         store.fill(np.arange(count, dtype=np.uint64), make, "Making", 4096)
     )
-    return Examples(images, np.arange(count, dtype=np.int32) % 10, digests, np.arange(count))
+    return Examples.of(images, np.arange(count, dtype=np.int32) % 10, digests, np.arange(count))
 
 
 def measure(count: int) -> tuple[list[float], float]:

@@ -19,6 +19,7 @@ import numpy as np
 from PIL import Image
 
 from mean_teacher_tf.data import files
+from mean_teacher_tf.data.pictures import Frame
 
 
 def first_step(flags: list[str], folder: Path) -> None:
@@ -47,7 +48,13 @@ def photos(folder: Path, count: int = 200) -> None:
     for path in paths:
         path.write_bytes(jpeg.getvalue())
     started = time.perf_counter()
-    files.read([(str(path), "") for path in paths], (), (126, 126, 3), [])
+    files.read(
+        [(str(path), "") for path in paths],
+        (),
+        Frame((224, 224, 3), "stretch"),
+        [],
+        keep_pixels=False,
+    )
     rate = count / (time.perf_counter() - started)
     print(f"{rate:.0f} a second, of {jpeg.tell() / 1e6:.1f} MB each")
 

@@ -26,12 +26,16 @@ class EMA(keras.callbacks.Callback):
         if not (0 <= decay < 1 and 0 <= rampup_decay < 1):
             raise ValueError("An EMA decay must be at least 0 and below 1.")
         self.caps = rampup_steps, rampup_decay, decay
+        self.traced_for: keras.Model | None = None
 
     def decay_after(self, step: tf.Tensor) -> tf.Tensor:
         return schedules.ema_decay(step, *self.caps)
 
     def on_train_begin(self, logs: Any = None) -> None:
         model = self.model
+        if model is self.traced_for:
+            return
+        self.traced_for = model
         pairs = zip(model.teacher.weights, model.student.weights, strict=True)
         averaged = [(teacher, student) for teacher, student in pairs if student.trainable]
 

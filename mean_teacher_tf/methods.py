@@ -9,10 +9,12 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import losses
 from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.examples import Rows
 from mean_teacher_tf.engine.sharding import gather
 
 
@@ -53,6 +55,9 @@ class Method:
     def build(self, batches: Batches, classes: int) -> None:
         """Make `state` for these batches."""
 
+    def start_from(self, first_targets: Rows) -> None:
+        """Called before training, if a closed-form fit has class probabilities for each example."""
+
     def target(self, passes: Passes) -> Target | None:
         return None
 
@@ -65,10 +70,34 @@ class Method:
 
 
 class TeacherTargets(Method):
-    """Mean Teacher: the target is the teacher's prediction."""
+    """Mean Teacher: the target is the teacher's prediction.
+
+    Where there are first targets, the teacher's share of the target grows from 0 to `share` over
+    `steps` steps. A teacher that starts from few labels would otherwise drift with its mistakes.
+    """
+
+    first_targets: keras.Variable | None = None
+
+    def __init__(self, share: float = 1.0, steps: int = 1) -> None:
+        self.share, self.steps = share, steps
+
+    def start_from(self, first_targets: Rows) -> None:
+        """A later call may bring fewer examples, which then use the top of the same table."""
+        if self.first_targets is None:
+            self.first_targets = keras.Variable("zeros", first_targets.shape, trainable=False)
+            self.state = {**self.state, "first_targets": self.first_targets}
+        table = np.zeros(self.first_targets.shape, np.float32)
+        table[: len(first_targets)] = np.concatenate(list(first_targets.batches(4096)))
+        self.first_targets.assign(table)
 
     def target(self, passes: Passes) -> Target:
-        return Target(passes.teacher)
+        if self.first_targets is None:
+            return Target(passes.teacher)
+        share = self.share * tf.cast(passes.step + 1, tf.float32) / self.steps
+        first = tf.gather(self.first_targets.value, passes.ids)
+        return Target(
+            tf.math.log((1 - share) * first + share * tf.nn.softmax(passes.teacher) + 1e-30)
+        )
 
 
 class Pi(Method):

@@ -74,6 +74,26 @@ def backbone(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def transformer(tmp_path_factory):
+    """A two-block DINOv2 with random weights, as a local folder. One patch covers an image."""
+    import keras
+    import keras_hub
+
+    keras.utils.set_random_seed(0)
+    folder = tmp_path_factory.mktemp("transformer")
+    keras_hub.models.DINOV2Backbone(
+        patch_size=16,
+        num_layers=2,
+        hidden_dim=64,
+        num_heads=2,
+        intermediate_dim=32,
+        image_shape=(16, 16, 3),
+        position_embedding_shape=(16, 16),
+    ).save_to_preset(str(folder))
+    return folder
+
+
 @pytest.fixture
 def three_blocks(monkeypatch):
     """Residual networks with one block a stage, which trace in a quarter of the time."""

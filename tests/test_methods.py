@@ -65,6 +65,16 @@ def test_the_two_passes_of_pi_have_dropout_masks_of_their_own():
     assert fit(model)["consistency_loss"][0] > 0.001
 
 
+def test_first_targets_give_way_to_the_teachers_as_the_run_goes_on():
+    first = softmax(X[:, :3])
+    method, ids = TeacherTargets(share=0.5, steps=10), tf.constant([5, 2])
+    method.start_from(Rows.of(first))
+    for step, share in ((0, 0.05), (9, 0.5)):
+        target = method.target(Passes(tf.constant(X[:2, 1:]), None, ids, None, tf.constant(step)))
+        expected = (1 - share) * first[[5, 2]] + share * softmax(X[:2, 1:])
+        assert_allclose(tf.nn.softmax(target.logits), expected, atol=1e-6)
+
+
 class Weighing(TeacherTargets):
     """Weighs each unlabelled row by the step times its target's first probability."""
 

@@ -32,7 +32,7 @@ def main(arguments: Sequence[str]) -> None:
     from mean_teacher_tf.workflows import predict, report
 
     paths = [path for path, _ in entries]
-    readable, probabilities, digests = predict.classify(load_teacher(run), paths)
+    readable, probabilities, digests = predict.classify(load_teacher(run), run.framing(), paths)
     known = run.digests()
     fresh = ~np.isin(digests, np.concatenate([known["labeled"], known["unlabeled"]]))
     if not fresh.any():

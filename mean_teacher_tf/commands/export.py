@@ -25,4 +25,6 @@ def main(arguments: Sequence[str]) -> None:
     from mean_teacher_tf.runs.teacher import load_teacher
 
     folder = Path(given["export_dir"]).expanduser()
-    messages.say("Export", str(saved_model.publish(load_teacher(run), run.classes(), folder)))
+    messages.say(
+        "Export", str(saved_model.publish(load_teacher(run), run.classes(), run.framing(), folder))
+    )

@@ -34,7 +34,7 @@ def main(arguments: Sequence[str]) -> None:
     from mean_teacher_tf.runs.teacher import load_teacher
     from mean_teacher_tf.workflows import predict
 
-    readable, probabilities, _ = predict.classify(load_teacher(run), paths)
+    readable, probabilities, _ = predict.classify(load_teacher(run), run.framing(), paths)
     classes = run.classes()
     rows = [
         (tables.path_cell(path, output), classes[row.argmax()], round(float(row.max()), 6))

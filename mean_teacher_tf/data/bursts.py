@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from PIL import Image
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
@@ -13,18 +12,17 @@ THRESHOLDS = (0.93, 0.97, 0.99, 0.998)  # of cosine similarity
 NEIGHBOURS = 8  # links kept per labelled image; a longer burst is still joined by a chain
 
 
-def _thumbnail(image: np.ndarray) -> np.ndarray:
-    """An 8x8 version without its mean colour, which a small shake hardly changes."""
-    small = Image.fromarray(image.squeeze()).resize((8, 8), Image.Resampling.BILINEAR)
-    pixels = np.asarray(small, np.float32)
-    return (pixels - pixels.mean((0, 1))).ravel()
+def _layouts(thumbnails: np.ndarray) -> np.ndarray:
+    """Thumbnails without their mean colour, as vectors. A small shake hardly changes those."""
+    pixels = thumbnails.astype(np.float32)
+    return (pixels - pixels.mean((1, 2), keepdims=True)).reshape(len(pixels), -1)
 
 
 def _links(examples: Examples, features: Rows | None) -> tuple[np.ndarray, ...]:
     """(image, labelled image, likeness) for each image's closest labelled ones."""
 
     def vectors(ids: np.ndarray) -> list[np.ndarray]:
-        thumbnails = np.stack([_thumbnail(examples.images[i]) for i in ids])
+        thumbnails = _layouts(examples.thumbnails[ids])
         if features is None:
             return [normalize(thumbnails)]
         return [normalize(thumbnails), normalize(features[ids])]

@@ -1,14 +1,16 @@
 """The records that every source of data produces."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from PIL import Image
 
 from mean_teacher_tf.base.hashing import digest, hex_digest
 
 UNLABELED = -1
+THUMBNAIL_SIDE = 8
 Problems = list[tuple[str, str]]  # (file, what was done and why)
 
 
@@ -16,15 +18,37 @@ def digests_of(rows: Iterable[np.ndarray]) -> np.ndarray:
     return np.array([digest(row.tobytes()) for row in rows], np.uint64)
 
 
+def thumbnail(image: np.ndarray) -> np.ndarray:
+    size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
+    small = Image.fromarray(image.squeeze()).resize(size, Image.Resampling.BILINEAR)
+    return np.asarray(small).reshape(*size, image.shape[-1])
+
+
+@dataclass(frozen=True)
+class Computed:
+    """Stands in for an array whose rows are made when they are asked for."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    compute: Callable[[np.ndarray], Iterable[np.ndarray]]  # the rows at these positions
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: np.ndarray) -> np.ndarray:
+        rows = np.array(list(self.compute(index.ravel())), self.dtype)
+        return rows.reshape(*index.shape, *self.shape[1:])
+
+
 @dataclass(frozen=True)
 class Rows:
     """Chosen rows of some arrays, usually on disk. Nothing is read until it is indexed."""
 
-    parts: tuple[np.ndarray, ...]
+    parts: tuple[np.ndarray | Computed, ...]
     index: np.ndarray  # positions in the parts laid end to end
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Rows":
+    def of(cls, array: np.ndarray | Computed) -> "Rows":
         return cls((array,), np.arange(len(array), dtype=np.int32))
 
     @property
@@ -56,6 +80,14 @@ class Rows:
     def take(self, ids: np.ndarray) -> "Rows":
         return Rows(self.parts, self.index[ids])
 
+    def mapped(
+        self, function: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]
+    ) -> "Rows":
+        """These rows as `function` changes them into `shape`, one at a time and on demand."""
+        return Rows.of(
+            Computed((len(self), *shape), self.dtype, lambda ids: map(function, self[ids]))
+        )
+
     def batches(self, size: int) -> Iterator[np.ndarray]:
         return (self[start : start + size] for start in range(0, len(self), size))
 
@@ -66,11 +98,19 @@ class Examples:
     labels: np.ndarray  # int32; UNLABELED where there is none
     digests: np.ndarray  # uint64, of the pixels
     names: np.ndarray  # paths, or positions in a published set
+    thumbnails: Rows  # uint8 [count, 8, 8, channels], for finding near-duplicates
+
+    @classmethod
+    def of(
+        cls, images: Rows, labels: np.ndarray, digests: np.ndarray, names: np.ndarray
+    ) -> "Examples":
+        thumbnails = images.mapped(thumbnail, (THUMBNAIL_SIDE, THUMBNAIL_SIDE, images.shape[-1]))
+        return cls(images, labels, digests, names, thumbnails)
 
     @classmethod
     def from_arrays(cls, images: np.ndarray, labels: np.ndarray) -> "Examples":
         names = np.arange(len(images))
-        return cls(Rows.of(images), labels.astype(np.int32), digests_of(images), names)
+        return cls.of(Rows.of(images), labels.astype(np.int32), digests_of(images), names)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -83,6 +123,7 @@ class Examples:
             np.concatenate([self.labels, other.labels]),
             np.concatenate([self.digests, other.digests]),
             np.concatenate([self.names.astype(object), other.names]),
+            self.thumbnails + other.thumbnails,
         )
 
     @property
@@ -93,7 +134,13 @@ class Examples:
     def take(self, which: np.ndarray | Sequence[int]) -> "Examples":
         """The examples at these positions, or under this mask."""
         ids = np.asarray(which) if len(which) else np.zeros(0, int)
-        return Examples(self.images.take(ids), self.labels[ids], self.digests[ids], self.names[ids])
+        return Examples(
+            self.images.take(ids),
+            self.labels[ids],
+            self.digests[ids],
+            self.names[ids],
+            self.thumbnails.take(ids),
+        )
 
     def relabeled(self, labels: np.ndarray) -> "Examples":
         return dataclasses.replace(self, labels=labels.astype(np.int32))

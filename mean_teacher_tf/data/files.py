@@ -7,8 +7,9 @@ import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest, file_digest
-from mean_teacher_tf.data import cache, listing, pictures
-from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems
+from mean_teacher_tf.data import cache, listing, pictures, previews
+from mean_teacher_tf.data.examples import UNLABELED, Computed, Examples, Problems, Rows
+from mean_teacher_tf.data.pictures import Frame
 
 
 def _key(path: str) -> int:
@@ -44,29 +45,52 @@ def label_ids(entries: Sequence[listing.Entry], classes: Sequence[str]) -> np.nd
 def read(
     entries: Sequence[listing.Entry],
     classes: Sequence[str],
-    shape: tuple[int, ...],
+    frame: Frame,
     problems: Problems,
+    keep_pixels: bool = True,
 ) -> Examples:
     """Decode the files. One that cannot be read is left out and added to `problems`.
 
     The examples come in the order of their content, so names and locations decide nothing.
+    Without `keep_pixels`, only previews are cached, and a file is decoded whenever it is needed.
     """
     paths = np.array([path for path, _ in entries], object)
     labels = label_ids(entries, classes)
     skipped: Problems = []
 
     def decode(todo: np.ndarray) -> Iterator[np.ndarray | None]:
-        for path, result in zip(paths[todo], pictures.read_all(paths[todo], shape), strict=True):
+        for path, result in zip(paths[todo], pictures.read_all(paths[todo], frame), strict=True):
             if isinstance(result, pictures.Unreadable):
                 skipped.append((path, f"skipped: {result}"))
             yield None if isinstance(result, pictures.Unreadable) else result
 
-    store = cache.Store("pixels", shape, np.uint8)
-    positions = store.fill(np.array([_key(path) for path in paths], np.uint64), decode, "Decoding")
+    keys = np.array([_key(path) for path in paths], np.uint64)
+    if keep_pixels:
+        store = cache.Store(f"pixels-{frame.framing}", frame.shape, np.uint8)
+        positions = store.fill(keys, decode, "Decoding")
+    else:
+        name = f"previews-{frame.framing}-{frame.shape[0]}"
+        store = cache.Store(name, previews.row_shape(frame.shape), np.uint8)
+        positions = store.fill(keys, lambda todo: previews.of(decode(todo)), "Decoding")
     good = positions != cache.MISSING
     if skipped and not good.any():
         raise UserError(f"No image could be read. The first, {skipped[0][0]}, was {skipped[0][1]}.")
     problems += skipped
-    images, digests = store.read(positions[good])
-    examples = Examples(images, labels[good], digests, paths[good])
+    rows, digests = store.read(positions[good])
+    if keep_pixels:
+        examples = Examples.of(rows, labels[good], digests, paths[good])
+    else:
+        digests, thumbnails = previews.unpack(rows)
+        images = _decoded_on_demand(paths[good], digests, frame)
+        examples = Examples(images, labels[good], digests, paths[good], thumbnails)
     return examples.take(np.argsort(digests, kind="stable"))
+
+
+def _decoded_on_demand(paths: np.ndarray, digests: np.ndarray, frame: Frame) -> Rows:
+    def decode(ids: np.ndarray) -> Iterator[np.ndarray]:
+        for i, image in zip(ids, pictures.read_all(paths[ids], frame), strict=True):
+            if isinstance(image, pictures.Unreadable) or digest(image.tobytes()) != digests[i]:
+                raise UserError(f"{paths[i]} changed while it was being read. Run this again.")
+            yield image
+
+    return Rows.of(Computed((len(paths), *frame.shape), np.dtype(np.uint8), decode))

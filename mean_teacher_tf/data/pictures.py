@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pillow_heif
@@ -32,12 +33,21 @@ _UPRIGHT = {
 }
 
 
+@dataclass(frozen=True)
+class Frame:
+    """How a picture of any proportions becomes an array."""
+
+    shape: tuple[int, ...]  # height, width, channels
+    framing: str = "crop"  # "stretch" keeps the whole picture, and "crop" its central square
+
+
 class Unreadable(Exception):
     """The message says why."""
 
 
-def read(path: str, shape: tuple[int, ...]) -> np.ndarray:
-    """The upright picture's central square, on white, as uint8 of `shape`."""
+def read(path: str, frame: Frame) -> np.ndarray:
+    """The upright picture, on white, as uint8."""
+    shape = frame.shape
     try:
         with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -45,7 +55,7 @@ def read(path: str, shape: tuple[int, ...]) -> np.ndarray:
             # JPEG decodes several times faster at a fraction of its size.
             draft = image.draft(None, (2 * shape[1], 2 * shape[0]))
             image.load()
-            square = fit(_flatten(image), shape, draft[1][2:] if draft else None)
+            square = fit(_flatten(image), frame, draft[1][2:] if draft else None)
             turn = _UPRIGHT.get(_orientation(image))
     except Image.DecompressionBombError:
         raise Unreadable(_TOO_LARGE) from None
@@ -56,15 +66,16 @@ def read(path: str, shape: tuple[int, ...]) -> np.ndarray:
     return np.asarray(square if turn is None else square.transpose(turn)).reshape(shape)
 
 
-def fit(
-    image: Image.Image, shape: tuple[int, ...], extent: tuple[float, ...] | None = None
-) -> Image.Image:
-    """Scale the central square of `image` to `shape`. A reduced JPEG's `extent` is fractional."""
+def fit(image: Image.Image, frame: Frame, extent: tuple[float, ...] | None = None) -> Image.Image:
+    """Scale `image` into the frame. A reduced JPEG's `extent` is fractional."""
     width, height = extent or image.size
-    side = min(width, height)
-    box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
-    square = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR, box)
-    return square.convert("RGB" if shape[2] == 3 else "L")
+    box = (0.0, 0.0, float(width), float(height))
+    if frame.framing == "crop":
+        side = min(width, height)
+        box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
+    rows, columns, channels = frame.shape
+    square = image.resize((columns, rows), Image.Resampling.BILINEAR, box)
+    return square.convert("RGB" if channels == 3 else "L")
 
 
 def _flatten(image: Image.Image) -> Image.Image:
@@ -90,12 +101,12 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def read_all(paths: Iterable[str], shape: tuple[int, ...]) -> Iterator[np.ndarray | Unreadable]:
+def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unreadable]:
     """`read` each file, in order, on every core and only a little ahead of the consumer."""
 
     def attempt(path: str) -> np.ndarray | Unreadable:
         try:
-            return read(path, shape)
+            return read(path, frame)
         except Unreadable as problem:
             return problem
 

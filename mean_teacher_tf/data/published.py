@@ -16,32 +16,33 @@ from PIL import Image
 from mean_teacher_tf.base import atomic, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import cache, pictures
+from mean_teacher_tf.data import cache, pictures, previews
 from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 
 
-def _fitted(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if image.shape == shape:
+def _fitted(image: np.ndarray, frame: Frame) -> np.ndarray:
+    if image.shape == frame.shape:
         return image
     picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
-    return np.asarray(pictures.fit(picture, shape)).reshape(shape)
+    return np.asarray(pictures.fit(picture, frame)).reshape(frame.shape)
 
 
 def digits(size: int | None) -> Data:
     """1,797 handwritten digits, enlarged from 8x8. The same 500 are always the test set."""
     from sklearn.datasets import load_digits
 
-    source, shape = load_digits(), (size or 16, size or 16, 1)
+    source, frame = load_digits(), Frame((size or 16, size or 16, 1))
     small = np.round(source.images[..., None] * 255 / 16).astype(np.uint8)
-    images = np.stack([_fitted(image, shape) for image in small])
+    images = np.stack([_fitted(image, frame) for image in small])
     examples = Examples.from_arrays(images, source.target)
     order = np.random.RandomState(0).permutation(len(examples))
     train, test = examples.take(order[500:]), examples.take(order[:500])
     return Data(tuple("0123456789"), train, examples.take([]), test)
 
 
-def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
+def tfds_set(name: str, data_dir: str, size: int | None, framing: str, keep_pixels: bool) -> Data:
     builder = _builder(name, data_dir)
     image_key, label_key = _keys(builder, name)
     if not builder.is_prepared():
@@ -54,10 +55,10 @@ def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
     size = size or (
         min(height, DEFAULT_IMAGE_SIZE) if height and height == width else DEFAULT_IMAGE_SIZE
     )
-    shape = (size, size, 1 if channels == 1 else 3)
+    frame = Frame((size, size, 1 if channels == 1 else 3), framing)
 
     def read(split: str) -> Examples:
-        return _read_split(builder, split, image_key, label_key, shape)
+        return _read_split(builder, name, split, frame, keep_pixels)
 
     train = read("train")
     for split in ("unlabelled", "unlabeled"):
@@ -75,12 +76,12 @@ def tfds_set(name: str, data_dir: str, size: int | None) -> Data:
     return Data(tuple(features[label_key].names), train, validation, test)
 
 
-def tfds_extra(name: str, data_dir: str, shape: tuple[int, ...]) -> Examples | None:
+def tfds_extra(name: str, data_dir: str, frame: Frame, keep_pixels: bool) -> Examples | None:
     """The `extra` split of a set that is prepared, if it has one."""
     builder = _builder(name, data_dir)
     if "extra" not in builder.info.splits:
         return None
-    return _read_split(builder, "extra", *_keys(builder, name), shape)
+    return _read_split(builder, name, "extra", frame, keep_pixels)
 
 
 def _builder(name: str, data_dir: str) -> Any:
@@ -144,13 +145,29 @@ def _download(builder: Any, name: str) -> None:
         raise UserError(advice.format(f"TFDS could not prepare it ({reason})")) from error
 
 
-def _read_split(
-    builder: Any, split: str, image_key: str, label_key: str, shape: tuple[int, ...]
+def _read_split(builder: Any, name: str, split: str, frame: Frame, keep_pixels: bool) -> Examples:
+    """One split in TFDS's own order. Without `keep_pixels`, small images are enlarged on demand."""
+    image_key, label_key = _keys(builder, name)
+    height, width, _ = builder.info.features[image_key].shape
+    if keep_pixels or not height or height != width or height >= frame.shape[0]:
+        return _cached_split(builder, split, image_key, label_key, frame)
+    own_size = Frame((height, width, frame.shape[2]))
+    small = _cached_split(builder, split, image_key, label_key, own_size)
+    images = small.images.mapped(lambda image: _fitted(image, frame), frame.shape)
+    store = cache.Store(f"enlarged-{frame.shape[0]}", previews.row_shape(frame.shape), np.uint8)
+    positions = store.fill(
+        small.digests, lambda todo: previews.of(images[i] for i in todo), "Hashing"
+    )
+    digests, thumbnails = previews.unpack(store.read(positions)[0])
+    return Examples(images, small.labels, digests, small.names, thumbnails)
+
+
+def _cached_split(
+    builder: Any, split: str, image_key: str, label_key: str, frame: Frame
 ) -> Examples:
-    """One split in TFDS's own order, from the cache."""
     info = Path(builder.data_dir, "dataset_info.json")
     stamp = hex_digest(repr((str(info), info.exists() and info.stat().st_mtime_ns)).encode())
-    store = cache.Store(f"{builder.name}-{split}-{stamp}", shape, np.uint8)
+    store = cache.Store(f"{builder.name}-{split}-{stamp}-{frame.framing}", frame.shape, np.uint8)
     count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npy"
 
     def column(key: str) -> Any:
@@ -164,11 +181,11 @@ def _read_split(
     def decode(todo: np.ndarray) -> Iterator[np.ndarray]:
         images = column(image_key).skip(count - len(todo))  # rows are stored in order
         batches = images.batch(256 if images.element_spec.shape.is_fully_defined() else 1)
-        return (_fitted(image, shape) for batch in batches.as_numpy_iterator() for image in batch)
+        return (_fitted(image, frame) for batch in batches.as_numpy_iterator() for image in batch)
 
     images, digests = store.read(store.fill(np.arange(count, dtype=np.uint64), decode, "Decoding"))
     if not labels_file.exists():
         labels = np.concatenate(list(column(label_key).batch(4096).as_numpy_iterator()))
         with atomic.writing(labels_file) as partial:
             np.save(partial, labels.astype(np.int32))
-    return Examples(images, np.load(labels_file), digests, np.arange(count))
+    return Examples.of(images, np.load(labels_file), digests, np.arange(count))

@@ -8,6 +8,7 @@ import numpy as np
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import bursts, files, listing, published, split
 from mean_teacher_tf.data.examples import UNLABELED, Data, Examples
+from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 from mean_teacher_tf.recipes.config import Config
 
@@ -21,8 +22,9 @@ def load(config: Config, stored: split.StoredSplit | None = None) -> Data:
     data = _published(config) or _empty(config, entries, stored)
     for some in entries.values():
         files.label_ids(some, data.classes)
+    frame = Frame(data.train.images.shape[1:], config.framing)
     own = {
-        name: files.read(some, data.classes, data.train.images.shape[1:], data.problems)
+        name: files.read(some, data.classes, frame, data.problems, config.keeps_pixels)
         for name, some in entries.items()
         if some
     }
@@ -41,7 +43,7 @@ def load(config: Config, stored: split.StoredSplit | None = None) -> Data:
 
     # These come after the split, so that a seed labels the same images with or without them.
     if config.extra_images:
-        data = dataclasses.replace(data, train=data.train + _extra_images(config, data))
+        data = dataclasses.replace(data, train=data.train + _extra_images(config, frame))
     if "extra" in own:
         chosen = frozenset(own["extra"].digests[own["extra"].labeled].tolist())
         data = dataclasses.replace(data, train=data.train + own["extra"], chosen=chosen)
@@ -60,7 +62,9 @@ def _published(config: Config) -> Data | None:
         return None
     if config.dataset == "digits":
         return published.digits(config.image_size)
-    return published.tfds_set(config.dataset, config.data_dir, config.image_size)
+    return published.tfds_set(
+        config.dataset, config.data_dir, config.image_size, config.framing, config.keeps_pixels
+    )
 
 
 def _empty(
@@ -91,10 +95,10 @@ def _list(config: Config) -> dict[str, list[listing.Entry]]:
     return entries
 
 
-def _extra_images(config: Config, data: Data) -> Examples:
+def _extra_images(config: Config, frame: Frame) -> Examples:
     count, extra = config.extra_images, None
     if not config.from_files and config.dataset != "digits":
-        extra = published.tfds_extra(config.dataset, config.data_dir, data.train.images.shape[1:])
+        extra = published.tfds_extra(config.dataset, config.data_dir, frame, config.keeps_pixels)
     if extra is None:
         raise UserError(
             f"--extra_images needs a set with an extra split, such as svhn. "
@@ -132,7 +136,9 @@ def _split(source: Examples, clean: Data, config: Config) -> Data:
     if config.validation.isdecimal():
         has_bursts = config.from_files and source.labeled.any()
         groups = bursts.groups(source) if has_bursts else np.arange(len(source))
-        held, removed = split.hold_out(source, int(config.validation), config.seed, usable, groups)
+        held, removed = split.hold_out(
+            source, int(config.validation), config.seed, usable, groups, stratify=config.from_files
+        )
         validation = source.take(held)
         source, usable = source.take(~removed), usable[~removed]
     if config.labels is not None:

@@ -10,16 +10,25 @@ from mean_teacher_tf.data.examples import UNLABELED, Examples, Problems
 
 
 @dataclass(frozen=True)
+class Recorded:
+    """Some labelled examples, as a run's files list them."""
+
+    names: list[str]
+    labels: list[int]
+    digests: np.ndarray
+
+
+@dataclass(frozen=True)
 class StoredSplit:
     """What a run recorded of its own split, which it keeps when the rules for splitting change."""
 
     classes: tuple[str, ...]
-    labeled: Examples  # these two have names, labels and digests, but no pixels
-    validation: Examples
+    labeled: Recorded
+    validation: Recorded
     unlabeled_digests: np.ndarray
 
 
-def labels_in(stored: Examples, examples: Examples) -> np.ndarray:
+def labels_in(stored: Recorded, examples: Examples) -> np.ndarray:
     """The label that `stored` gives each of the examples, or UNLABELED.
 
     A file is known by its pixels, since it may have moved. An image of a published set is known
@@ -41,22 +50,39 @@ def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:
 
 
 def hold_out(
-    examples: Examples, count: int, seed: int, usable: np.ndarray, groups: np.ndarray
+    examples: Examples,
+    count: int,
+    seed: int,
+    usable: np.ndarray,
+    groups: np.ndarray,
+    stratify: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw `count` labelled examples at random, a whole group at a time, out of the `usable`.
 
-    Returns a mask of those examples, and a mask of all the members of their groups.
+    With `stratify`, each class gives its share of them. It returns a mask of those examples, and a
+    mask of all the members of their groups.
     """
     available = int((examples.labeled & usable).sum())
     if count >= available:
         raise UserError(f"--validation={count} leaves none of the {available:,} labels.")
     labeled = np.flatnonzero(examples.labeled)
     turns = _shuffled(np.arange(len(labeled)), seed, 0)
+    if stratify:
+        turns = _spread_by_class(turns, examples.labels[labeled])
     _, first_member, group = np.unique(groups[labeled], return_index=True, return_inverse=True)
     order = labeled[np.argsort(turns[first_member[group]], kind="stable")]
     held = np.zeros(len(examples), bool)
     held[order[usable[order]][:count]] = True
     return held, np.isin(groups, groups[held])
+
+
+def _spread_by_class(turns: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Turns from 0 to 1, in the same order within a class, but with each class evenly spaced."""
+    spread = np.zeros(len(turns))
+    for label in np.unique(labels):
+        members = labels == label
+        spread[members] = (np.argsort(np.argsort(turns[members])) + 0.5) / members.sum()
+    return spread
 
 
 def keep_labels(

@@ -32,12 +32,8 @@ class Devices:
         return f"{model}, {os.cpu_count()} cores"
 
     def best_precision(self) -> str:
-        """bfloat16 where the hardware has instructions for it. Emulated, it is slower."""
-        if self.kind == "GPU":
-            native = _gpu_details().get("compute_capability", (0, 0)) >= (8, 0)
-        else:
-            native = bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info().get("flags", "").split()))
-        return "float32" if self.any(not native) else "bfloat16"
+        """The precision that suits every worker."""
+        return "float32" if self.any(native_precision() == "float32") else "bfloat16"
 
     def any(self, condition: bool) -> bool:
         """Whether `condition` holds on any worker."""
@@ -73,6 +69,15 @@ class Devices:
 
         if self.workers > 1:
             tf.function(lambda: self.strategy.run(copy), autograph=False)()
+
+
+def native_precision() -> str:
+    """bfloat16 where this machine has instructions for it. Emulated, it is slower."""
+    if tf.config.get_visible_devices("GPU"):
+        native = _gpu_details().get("compute_capability", (0, 0)) >= (8, 0)
+    else:
+        native = bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info().get("flags", "").split()))
+    return "bfloat16" if native else "float32"
 
 
 def find(batch_size: int, replicas: int | None) -> Devices:

@@ -5,20 +5,20 @@ It mirrors `data/pictures.py`, so that the served model sees what training saw.
 
 import tensorflow as tf
 
-from mean_teacher_tf.data.pictures import MAX_PIXELS
+from mean_teacher_tf.data.pictures import MAX_PIXELS, Frame
 
 
-def decode(contents: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
-    """The upright picture's central square, on white, as uint8 of `shape`."""
+def decode(contents: tf.Tensor, frame: Frame) -> tf.Tensor:
+    """The upright picture, on white, as uint8."""
     is_jpeg = tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff"
     is_png = tf.strings.substr(contents, 0, 8) == b"\x89PNG\r\n\x1a\n"
     # TensorFlow's decoders accept other formats too, and get some of them wrong.
     contents = _checked(contents, is_jpeg | is_png, "image_bytes must be a JPEG or PNG file")
     image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents))
-    image = _upright(_fit(image, shape[0]), _orientation(exif))
-    if shape[2] == 1:
+    image = _upright(_fit(image, frame), _orientation(exif))
+    if frame.shape[2] == 1:
         image = tf.image.rgb_to_grayscale(image)
-    return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), shape)
+    return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), frame.shape)
 
 
 def _checked(contents: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
@@ -104,14 +104,17 @@ def _orientation(exif: tf.Tensor) -> tf.Tensor:
     return tf.where((at < end) & (value >= 1) & (value <= 8), tf.cast(value, tf.int32), 1)
 
 
-def _fit(image: tf.Tensor, size: int) -> tf.Tensor:
-    """Scale the central square to `size` with antialiasing, as Pillow's bilinear filter does."""
+def _fit(image: tf.Tensor, frame: Frame) -> tf.Tensor:
+    """Scale `image` into the frame with antialiasing, as Pillow's bilinear filter does."""
+    size = frame.shape[0]
     extent = tf.cast(tf.shape(image)[:2], tf.float32)
-    scale = size / tf.reduce_min(extent)
+    scale = size / extent
+    if frame.framing == "crop":
+        scale = tf.fill([2], tf.reduce_max(scale))
     return tf.raw_ops.ScaleAndTranslate(
         images=image[None],
         size=[size, size],
-        scale=[scale, scale],
+        scale=scale,
         translation=(size - scale * extent) / 2,
         kernel_type="triangle",
         antialias=True,

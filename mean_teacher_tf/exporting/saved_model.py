@@ -11,6 +11,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis import prediction_log_pb2
 
 from mean_teacher_tf.base import atomic
+from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.exporting.decode import decode
 
 WARMUP_FILE = "tf_serving_warmup_requests"
@@ -42,13 +43,17 @@ def is_whole(version: Path) -> bool:
 
 
 def publish(
-    classifier: keras.Model, classes: Sequence[str], folder: Path, version: int | None = None
+    classifier: keras.Model,
+    classes: Sequence[str],
+    framing: str,
+    folder: Path,
+    version: int | None = None,
 ) -> Path:
     """Export as `version`, or else the next, under `folder`. It appears whole, or not at all."""
     folder.mkdir(parents=True, exist_ok=True)
     partial = atomic.partial_name(folder / "version")
     try:
-        _write_saved_model(classifier, classes, partial)
+        _write_saved_model(classifier, classes, framing, partial)
         _write_warmup(classifier.input_shape[1:], partial / "assets.extra")
         for file in filter(Path.is_file, partial.rglob("*")):
             atomic.sync(file)
@@ -57,7 +62,9 @@ def publish(
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _write_saved_model(classifier: keras.Model, classes: Sequence[str], path: Path) -> None:
+def _write_saved_model(
+    classifier: keras.Model, classes: Sequence[str], framing: str, path: Path
+) -> None:
     shape = classifier.input_shape[1:]
     images_spec = tf.TensorSpec((None, *shape), tf.uint8, "images")
 
@@ -72,7 +79,11 @@ def _write_saved_model(classifier: keras.Model, classes: Sequence[str], path: Pa
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         one = tf.TensorSpec(shape, tf.uint8)
         return classify(
-            tf.map_fn(lambda each: decode(each, shape), image_bytes, fn_output_signature=one)
+            tf.map_fn(
+                lambda each: decode(each, Frame(shape, framing)),
+                image_bytes,
+                fn_output_signature=one,
+            )
         )
 
     archive = keras.export.ExportArchive()  # unlike tf.saved_model.save, it loads in a Session

@@ -12,6 +12,8 @@ class Blueprint:
     width: int = 32
     backbone: str = ""
     dual_head: bool = False
+    mixed_features: bool = False  # whether a backbone gives several parts, or its summary alone
+    finetune_share: float = 1.0
 
     @property
     def outputs(self) -> int:

@@ -1,6 +1,6 @@
 """Fixed layers that standardise inputs. They are saved with the teacher."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -46,6 +46,30 @@ class PerChannel(_Fixed):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         return (tf.cast(x, tf.float32) - self.mean) * self.scale
+
+
+@register
+class UnitParts(_Fixed):
+    """Centre a feature vector, and scale each of its parts to a length of its own."""
+
+    def __init__(self, sizes: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sizes = tuple(sizes)
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.centre = self.add_weight(shape[-1:], "zeros", trainable=False, name="centre")
+        self.lengths = self.add_weight((len(self.sizes),), "ones", trainable=False, name="lengths")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        parts = tf.split(tf.cast(x, tf.float32) - self.centre, list(self.sizes), axis=1)
+        scaled = [
+            part * (length / (tf.norm(part, axis=1, keepdims=True) + 1e-8))
+            for part, length in zip(parts, tf.unstack(self.lengths), strict=True)
+        ]
+        return tf.concat(scaled, axis=1)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"sizes": list(self.sizes)}
 
 
 def contrast_normalize(vectors: tf.Tensor) -> tf.Tensor:

@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.pipelines.closed_form import Head
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.views.augment import Augment, View
+from mean_teacher_tf.views.augment import Augment
 from mean_teacher_tf.views.features import PickFeatures
 
 
@@ -23,8 +24,10 @@ class Inputs:
     shape: tuple[int, ...]  # of one row, as it goes into `standardize`
     standardize: keras.Layer
     view: Augment | PickFeatures
+    head: Head | None = None  # where the network starts, if a closed-form fit has said
+    first_targets: Rows | None = None  # that head's probabilities for each training image
 
-    def mirrored_view(self) -> View:
+    def mirrored_view(self) -> Augment | PickFeatures:
         """`view` with its weights copied into the current strategy: XLA reads only local ones."""
         layer = type(self.standardize).from_config(self.standardize.get_config())
         layer.build((None, *self.shape))
@@ -42,7 +45,7 @@ class Pipeline(ABC):
         """Pick out the flags that this pipeline needs."""
 
     @abstractmethod
-    def prepare(self, train: Examples) -> Inputs:
+    def prepare(self, train: Examples, classes: int) -> Inputs:
         """Compute or fit whatever depends on the training images."""
 
     @abstractmethod

@@ -21,7 +21,7 @@ IMAGES_FOR_INITIALIZING = 100
 @dataclass(frozen=True)
 class Pixels(Pipeline):
     augment: Augment
-    standardize: str | None  # None for a pretrained network, which scales pixels in its own way
+    standardize: str
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -33,13 +33,10 @@ class Pixels(Pipeline):
             noise=config.noise,
             strong=config.strong_augment,
         )
-        return cls(augment, None if config.pretrained else config.standardize)
+        return cls(augment, config.standardize)
 
-    def prepare(self, train: Examples) -> Inputs:
-        if self.standardize:
-            layer = fitted_standardizer(self.standardize, train.images, train.digests)
-        else:
-            layer = keras.layers.Rescaling(1.0, dtype="float32")
+    def prepare(self, train: Examples, classes: int) -> Inputs:
+        layer = fitted_standardizer(self.standardize, train.images, train.digests)
         view = dataclasses.replace(self.augment, standardize=layer)
         return Inputs(train.images, train.images.shape[1:], layer, view)
 
@@ -47,9 +44,8 @@ class Pixels(Pipeline):
         return examples.images
 
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
-        if self.standardize:
-            sample = inputs.train[spread(len(inputs.train), IMAGES_FOR_INITIALIZING)]
-            networks.initialize(network, inputs.view(sample, tf.constant([seed, -1]), "teacher"))
+        sample = inputs.train[spread(len(inputs.train), IMAGES_FOR_INITIALIZING)]
+        networks.initialize(network, inputs.view(sample, tf.constant([seed, -1]), "teacher"))
 
     def embed(self, examples: Examples, teacher: keras.Sequential) -> tuple[np.ndarray, np.ndarray]:
         standardize, network, _softmax = teacher.layers

@@ -21,7 +21,7 @@ from mean_teacher_tf.recipes.kinds import (
     or_none,
     whole,
 )
-from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
+from mean_teacher_tf.recipes.registry import METHODS, NETWORKS, PIPELINES
 
 
 def _flag(default: Any, kind: Kind, help: str) -> Any:
@@ -70,6 +70,11 @@ class Config:
         or_none("auto", whole(8, 1024)),
         "The side of each image in pixels. With auto it is 32, or a smaller set's own.",
     )
+    framing: str = _flag(
+        "crop",
+        one_of(["stretch", "crop"]),
+        "How a picture is made square: stretch keeps all of it, and crop its central square.",
+    )
 
     # Method and network
     preset: str = _setting("", TEXT, "The recipe to start from, by its name in flags/.")
@@ -82,6 +87,15 @@ class Config:
         "The pretrained network's keras-hub preset, or a folder that holds one.",
     )
     finetune: bool = _flag(False, SWITCH, "Train the pretrained backbone too.")
+    finetune_share: float = _flag(
+        1.0, SHARE, "How much of the backbone's depth is trained, counted from its end."
+    )
+    features: str = _flag(
+        "final",
+        one_of(["mixed", "final"]),
+        "What the head gets from a backbone. With mixed, it gets several layers, and a "
+        "closed-form fit starts it. With final, it gets the class token.",
+    )
     feature_views: int = _flag(
         2, whole(0, 32), "How many crops of each image a frozen backbone encodes for the student."
     )
@@ -152,6 +166,12 @@ class Config:
         or_none("off", AMOUNT),
         "Gives the consistency loss a second head, tied to the first by this cost.",
     )
+    teacher_share: float = _flag(
+        1.0,
+        SHARE,
+        "With mixed features, targets move from the closed-form fit's to the teacher's. "
+        "This is the teacher's share of them at the last step.",
+    )
     ensemble_decay: float = _flag(0.6, RATE, "Temporal Ensembling's decay per epoch.")
     ema_decay_rampup: float = _flag(0.99, RATE, "The cap on the teacher's decay during ramp-up.")
     ema_decay: float = _flag(0.999, RATE, "The cap on the teacher's decay after ramp-up.")
@@ -218,7 +238,13 @@ class Config:
     @property
     def pipeline(self) -> str:
         """The name of what feeds the network, in `registry.PIPELINES`."""
-        return "frozen_features" if self.pretrained and not self.finetune else "pixels"
+        if not self.pretrained:
+            return "pixels"
+        return "fine_tuning" if self.finetune else "frozen_features"
+
+    @property
+    def keeps_pixels(self) -> bool:
+        return PIPELINES[self.pipeline].keeps_pixels
 
     def steps_in(self, share: float) -> int:
         return round(share * self.steps)

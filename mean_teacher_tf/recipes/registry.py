@@ -37,8 +37,18 @@ class NetworkEntry(Entry):
     cpu_seconds_per_row: float = 0.0
 
 
+@dataclass(frozen=True)
+class PipelineEntry(Entry):
+    """A subclass of `pipelines.interface.Pipeline`."""
+
+    keeps_pixels: bool = True  # whether training reads images so often that they must be cached
+
+
 METHODS = {
-    "mean_teacher": MethodEntry("mean_teacher_tf.methods:TeacherTargets"),
+    "mean_teacher": MethodEntry(
+        "mean_teacher_tf.methods:TeacherTargets",
+        arguments={"share": "teacher_share", "steps": "steps"},
+    ),
     "supervised": MethodEntry("mean_teacher_tf.methods:Method"),
     "pi": MethodEntry("mean_teacher_tf.methods:Pi", prefers_soft_targets=True),
     "temporal_ensembling": MethodEntry(
@@ -66,8 +76,11 @@ NETWORKS = {
     "pretrained": NetworkEntry("mean_teacher_tf.networks.pretrained:layers", pretrained=True),
 }
 
-# Subclasses of `pipelines.interface.Pipeline`. `Config.pipeline` says which one a recipe uses.
+# `Config.pipeline` says which of these a recipe uses.
 PIPELINES = {
-    "pixels": Entry("mean_teacher_tf.pipelines.pixels:Pixels"),
-    "frozen_features": Entry("mean_teacher_tf.pipelines.frozen:FrozenFeatures"),
+    "pixels": PipelineEntry("mean_teacher_tf.pipelines.pixels:Pixels"),
+    "frozen_features": PipelineEntry(
+        "mean_teacher_tf.pipelines.frozen:FrozenFeatures", keeps_pixels=False
+    ),
+    "fine_tuning": PipelineEntry("mean_teacher_tf.pipelines.fine_tuning:FineTuning"),
 }

@@ -1,5 +1,7 @@
 """Values that follow from other flags under every preset. Each function is a layer of `resolve`."""
 
+import os
+
 from mean_teacher_tf.recipes.config import Config, Values
 from mean_teacher_tf.recipes.paths import base_name
 from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
@@ -37,7 +39,18 @@ def loss_for_method(values: Values, presets_loss: str) -> Values:
 
 
 def for_data(chosen: Config) -> Values:
-    return {"flip": False} if base_name(chosen.dataset) in _CHARACTERS else {}
+    values: Values = {}
+    if base_name(chosen.dataset) in _CHARACTERS:
+        values["flip"] = False
+    other_files = (
+        chosen.unlabeled,
+        chosen.test,
+        chosen.extra_labels,
+        os.path.isabs(chosen.validation),
+    )
+    if chosen.from_files or any(other_files):  # a user's subject may be anywhere in the picture
+        values["framing"] = "stretch"
+    return values
 
 
 def for_network(chosen: Config) -> Values:

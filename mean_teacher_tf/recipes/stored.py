@@ -5,9 +5,13 @@ from pathlib import Path
 
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Values
 
+_SINCE_FORMAT_2 = {"framing", "finetune_share", "features", "teacher_share"}
+
 
 def recipe_to_keep(explicit: Values) -> Values:
-    """The whole recipe of the run in --run_dir, if an earlier release began it."""
+    """The whole recipe of an earlier release's run, if --run_dir or --flagfile names one."""
+    if RECIPE_DEFAULTS.keys() - explicit.keys() == _SINCE_FORMAT_2:  # such a run's config.flags
+        return dict(RECIPE_DEFAULTS)
     if not explicit.get("run_dir"):
         return {}
     try:

@@ -11,7 +11,7 @@ import numpy as np
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.runs.identity import identity
 
@@ -99,6 +99,10 @@ class Run:
 
     def classes(self) -> list[str]:
         return self.description()["classes"]
+
+    def framing(self) -> str:
+        """How the teacher expects a picture to be made square."""
+        return self.description()["recipe"].get("framing", RECIPE_DEFAULTS["framing"])
 
     def config(self) -> Config:
         file = self.path / "config.flags"

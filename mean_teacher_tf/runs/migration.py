@@ -17,8 +17,8 @@ import numpy as np
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.data import sources, tables
-from mean_teacher_tf.data.examples import Data, Examples, Rows
-from mean_teacher_tf.data.split import StoredSplit
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.split import Recorded, StoredSplit
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_identity
 from mean_teacher_tf.runs.directory import FORMAT_VERSION, Damaged, Run
@@ -49,15 +49,15 @@ def _stored_split(run: Run) -> StoredSplit:
     classes, digests = run.classes(), run.digests()
     rows = tables.read_own(run.path / "split.csv")
 
-    def examples(wanted_role: str, hashes: np.ndarray) -> Examples:
-        names = np.array([name for name, role, _ in rows if role == wanted_role], object)
+    def recorded(wanted_role: str, hashes: np.ndarray) -> Recorded:
+        names = [name for name, role, _ in rows if role == wanted_role]
         labels = [classes.index(label) for _, role, label in rows if role == wanted_role]
-        return Examples(Rows.of(names), np.array(labels, np.int32), hashes[: len(names)], names)
+        return Recorded(names, labels, hashes[: len(names)])
 
-    labeled = examples("labeled", digests["labeled"])
-    if len(labeled) != len(digests["labeled"]):
+    labeled = recorded("labeled", digests["labeled"])
+    if len(labeled.names) != len(digests["labeled"]):
         raise ValueError("split.csv is cut short")
-    validation = examples("validation", digests["held_out"])  # the test set's hashes come after
+    validation = recorded("validation", digests["held_out"])  # the test set's hashes come after
     return StoredSplit(tuple(classes), labeled, validation, digests["unlabeled"])
 
 

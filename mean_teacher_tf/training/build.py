@@ -18,7 +18,7 @@ from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.registry import METHODS
 from mean_teacher_tf.training.predictor import Predictor
-from mean_teacher_tf.views.augment import Augment
+from mean_teacher_tf.views.augment import Augment, View
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Setup:
 
     pipeline: Pipeline
     inputs: Inputs
+    mirrored_standardize: keras.Layer  # the replicas' copy of `inputs.standardize`
     batches: Batches
     model: MeanTeacher
     ema: EMA
@@ -35,15 +36,8 @@ class Setup:
 
 def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
     pipeline = pipelines.for_recipe(config)
-    inputs = pipeline.prepare(data.train)
-    batches = Batches(
-        inputs.train,
-        data.train.labels,
-        config.batch_size,
-        config.labeled_per_batch,
-        config.seed,
-        config.balance_classes,
-    )
+    inputs = pipeline.prepare(data.train, len(data.classes))
+    batches = batches_of(config, inputs, data)
     blueprint = Blueprint(
         inputs.shape,
         len(data.classes),
@@ -52,6 +46,8 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
         width=config.width,
         backbone=config.backbone,
         dual_head=config.logit_distance is not None,
+        mixed_features=config.features == "mixed",
+        finetune_share=config.finetune_share,
     )
 
     # One float32 copy outside the strategy is initialised, and later evaluates and is exported.
@@ -62,11 +58,25 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
     with strategy.scope():
         student, teacher = _student_and_teacher(config, blueprint)
         student.set_weights(float32_network.get_weights())
-        model = _compiled_model(config, student, teacher, inputs)
+        view = inputs.mirrored_view()
+        model = _compiled_model(config, student, teacher, view)
         model.prepare_for(batches, len(data.classes))
+        if inputs.first_targets is not None:
+            model.method.start_from(inputs.first_targets)
     ema = EMA(config.ema_decay, config.ema_decay_rampup, config.steps_in(config.rampup))
     predictor = Predictor(inputs.standardize, float32_network)
-    return Setup(pipeline, inputs, batches, model, ema, predictor)
+    return Setup(pipeline, inputs, view.standardize, batches, model, ema, predictor)
+
+
+def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
+    return Batches(
+        inputs.train,
+        data.train.labels,
+        config.batch_size,
+        config.labeled_per_batch,
+        config.seed,
+        config.balance_classes,
+    )
 
 
 def _student_and_teacher(config: Config, blueprint: Blueprint) -> tuple[keras.Model, keras.Model]:
@@ -78,11 +88,11 @@ def _student_and_teacher(config: Config, blueprint: Blueprint) -> tuple[keras.Mo
 
 
 def _compiled_model(
-    config: Config, student: keras.Model, teacher: keras.Model, inputs: Inputs
+    config: Config, student: keras.Model, teacher: keras.Model, view: View
 ) -> MeanTeacher:
     model = MeanTeacher(
         student,
-        inputs.mirrored_view(),
+        view,
         schedules.ramp_up(config.consistency_weight, config.steps_in(config.rampup)),
         consistency=_consistency(config),
         consistency_on_labeled=config.consistency_rows == "all",

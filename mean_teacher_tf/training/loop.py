@@ -30,6 +30,7 @@ def train(
     *,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     save: bool = True,
+    serve: bool = True,
     topic: str = "Training",
 ) -> Run:
     """Train, evaluate and export, or carry on where the same call stopped.
@@ -40,12 +41,13 @@ def train(
         callbacks: further Keras callbacks, which run last. If one stops training early, the run
             comes back with `finished` false, and the same call carries on.
         save: whether to write teacher.keras and the SavedModel.
+        serve: if false, the SavedModel is left out.
         topic: the label of the progress bar.
     """
     config, hardware = find_devices(config)
     data = data or migration.load_data(config)
     run = Run.for_recipe(config, data)
-    outputs = Outputs(run, config, data, hardware, save)
+    outputs = Outputs(run, config, data, hardware, save, serve)
     with ExitStack() as stack:
         if hardware.is_chief:
             stack.enter_context(claiming.claimed(run, config, data))

@@ -35,11 +35,14 @@ class Outputs:
     config: Config
     data: Data
     hardware: Devices
-    save: bool  # whether the teacher and its export are wanted
+    save: bool  # whether teacher.keras is wanted
+    serve: bool  # whether its export is wanted too
 
     def __post_init__(self) -> None:
         self.export = self.run.export / "1"
-        saved = [self.run.teacher_file, self.export] if self.save else []
+        saved = [self.run.teacher_file] if self.save else []
+        if self.save and self.serve:
+            saved.append(self.export)
         self.to_write = [self.run.predictions_file, *saved, self.run.result_file]
 
     def complete_without_training(self) -> bool:
@@ -131,7 +134,9 @@ class Outputs:
             teacher.save_teacher(run, classifier)
         if self.export in self.to_write:
             shutil.rmtree(self.export, ignore_errors=True)
-            saved_model.publish(classifier, self.data.classes, run.export, version=1)
+            saved_model.publish(
+                classifier, self.data.classes, self.config.framing, run.export, version=1
+            )
         if run.result_file in self.to_write:
             errors = {}
             for name in ("test", "validation"):

@@ -31,6 +31,11 @@ class Scores:
     def error(self) -> float:
         return float(self.wrong.mean())
 
+    @property
+    def balanced_error(self) -> float:
+        """The mean of the classes' own errors, over the classes that have images."""
+        return float(1 - np.nanmean(self.recall()))
+
     def confusion(self) -> np.ndarray:
         """Counts, by true class and then by predicted class."""
         return metrics.confusion_matrix(self.labels, self.predicted, labels=self.classes)

@@ -14,14 +14,14 @@ from mean_teacher_tf.data.examples import digests_of, rows_per_pass
 
 
 def classify(
-    teacher: keras.Model, paths: Sequence[str]
+    teacher: keras.Model, framing: str, paths: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which files were readable, and those files' probabilities and pixel digests."""
     shape = teacher.input_shape[1:]
     signature = [tf.TensorSpec((None, *shape), tf.uint8)]
     forward = tf.function(teacher, input_signature=signature, autograph=False)
     progress = messages.Progress("Predicting", len(paths), "images")
-    results = zip(paths, pictures.read_all(paths, shape), strict=True)
+    results = zip(paths, pictures.read_all(paths, pictures.Frame(shape, framing)), strict=True)
     readable, probabilities, digests = [], [], []
     while chunk := list(itertools.islice(results, rows_per_pass(shape))):
         images = []

@@ -40,8 +40,11 @@ def choose(features: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np
     return np.array(picks)
 
 
-def _read_pool(images: Path, shape: tuple[int, ...], problems: Problems) -> Examples:
-    pool = files.read(listing.unlabeled(images, "images"), (), shape, problems)
+def _read_pool(
+    config: Config, images: Path, shape: tuple[int, ...], problems: Problems
+) -> Examples:
+    frame = pictures.Frame(shape, config.framing)
+    pool = files.read(listing.unlabeled(images, "images"), (), frame, problems, config.keeps_pixels)
     return split.merge_copies(pool, (), [])
 
 
@@ -53,10 +56,11 @@ def _check_count(count: int, pool: Examples) -> None:
 def first_round(config: Config, images: Path, count: int, problems: Problems) -> dict[str, list]:
     """A varied set from the backbone's features alone, as the columns of a table."""
     size = config.image_size or DEFAULT_IMAGE_SIZE
-    pool = _read_pool(images, (size, size, 3), problems)
+    pool = _read_pool(config, images, (size, size, 3), problems)
     _check_count(count, pool)
-    features = pipelines.for_recipe(config).plain(pool)[:]
-    picks = choose(features, np.ones(len(pool)), count, config.seed)
+    features = pipelines.for_recipe(config).content_vectors(pool)
+    assert features is not None  # the recipe for a folder has a frozen backbone
+    picks = choose(features[:], np.ones(len(pool)), count, config.seed)
     return {"path": list(pool.names[picks])}
 
 
@@ -64,7 +68,7 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, teacher = run.config(), load_teacher(run)
     if images:
-        pool = _read_pool(images, teacher.input_shape[1:], problems)
+        pool = _read_pool(config, images, teacher.input_shape[1:], problems)
     elif config.from_files or config.unlabeled:
         pool = migration.load_data(config, run.path).train
         pool = pool.take(~pool.labeled & np.array([isinstance(name, str) for name in pool.names]))
@@ -104,7 +108,9 @@ def write(table: Path, columns: dict[str, list]) -> Path:
 
     def figure(number: int, path: str, cell: str) -> str:
         jpeg = io.BytesIO()
-        Image.fromarray(pictures.read(path, (200, 200, 3))).save(jpeg, "JPEG", quality=85)
+        Image.fromarray(pictures.read(path, pictures.Frame((200, 200, 3), "stretch"))).save(
+            jpeg, "JPEG", quality=85
+        )
         source = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
         caption = f"<figcaption><b>{number}</b> {html.escape(cell)}</figcaption>"
         return f'<figure><img src="{source}" alt="image {number}">{caption}</figure>'

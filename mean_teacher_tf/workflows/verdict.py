@@ -3,20 +3,21 @@
 import dataclasses
 import math
 import os
+import shutil
 from dataclasses import dataclass
 
 import numpy as np
 
-from mean_teacher_tf import pipelines
 from mean_teacher_tf.base import messages
-from mean_teacher_tf.data import folds
 from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.exporting import saved_model
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training import loop
 from mean_teacher_tf.training.scores import Scores
-from mean_teacher_tf.workflows import report
+from mean_teacher_tf.workflows import cross_validation, report
 
 
 @dataclass(frozen=True)
@@ -55,27 +56,23 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     configs, runs = [config], [run]
     if twin := twin_of(config, data):
         configs.append(twin)
-        runs.append(loop.train(twin, data, topic="Labels only"))
+        runs.append(loop.train(twin, data, serve=False, topic="Labels only"))
 
     if data.held_out:
-        name = next(iter(data.held_out))
-        basis, trials = f"the {name} set", [(data, runs)]
+        name, examples = next(iter(data.held_out.items()))
+        basis = f"the {name} set"
+        scores = [Scores(each.probabilities(name), examples.labels) for each in runs if is_chief]
     else:
-        name, trials = "validation", _cross_validate(configs, data, run)
-        basis = "cross-validation" if len(trials) > 1 else "one held-out fold"
+        basis, scores = cross_validation.estimate(configs, data, run)
     if not is_chief:
         return run
-    if not trials:
+    if not scores:
         messages.say(
             "Verdict", "none: too few unlike labelled images to hold any out. Give --test."
         )
         return run
 
-    labels = np.concatenate([part.held_out[name].labels for part, _ in trials])
-    scores = [
-        Scores(np.concatenate([pair[i].probabilities(name) for _, pair in trials]), labels)
-        for i in range(len(runs))
-    ]
+    labels = scores[0].labels
     record = {"basis": basis, "images": len(labels), "error": scores[0].error}
     lines = [f"Teacher's error: {scores[0].error:.1%}, by {basis} ({len(labels):,} images)."]
     if not data.held_out:
@@ -90,6 +87,10 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     elif config.method != "supervised":
         lines.append("There are no unlabelled images, so there is nothing to compare.")
     export = runs[shipped].export / "1"
+    if shipped and not saved_model.is_whole(export):  # the twin is exported only when it ships
+        shutil.rmtree(export, ignore_errors=True)
+        model = load_teacher(runs[shipped])
+        saved_model.publish(model, data.classes, config.framing, export.parent, version=1)
     lines.append(f"Ship the {'labels-only model' if shipped else 'teacher'}: {export}")
 
     run.write("verdict.json", record | {"ship": os.path.relpath(export, run.path)})
@@ -112,22 +113,3 @@ def _sentence(comparison: Comparison, twin_error: float) -> str:
         f"{outcome}: {difference} points against {twin_error:.1%} with labels only "
         f"(95% interval {low} to {high})."
     )
-
-
-def _cross_validate(configs: list[Config], data: Data, run: Run) -> list[tuple[Data, list[Run]]]:
-    """Each fold with its runs: every fold on cached features, where it is cheap, or else one."""
-    config = configs[0]
-    pipeline = pipelines.for_recipe(config)
-    parts = folds.make(data, pipeline.content_vectors(data.train), config.seed)
-    if not pipeline.trains_quickly:
-        parts = parts[:1]
-
-    def trained(each: Config, number: int, part: Data) -> Run:
-        folder = run.path / "folds" / f"{number}-{each.method}"
-        topic = f"Fold {number}/{len(parts)}"
-        each = dataclasses.replace(each, run_dir=str(folder), eval_every=each.steps)
-        return loop.train(each, part, save=False, topic=topic)
-
-    if parts:
-        messages.say("Estimating", f"no held-out set: {len(parts) * len(configs)} runs on folds")
-    return [(p, [trained(each, n, p) for each in configs]) for n, p in enumerate(parts, 1)]

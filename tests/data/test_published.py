@@ -40,7 +40,7 @@ class MadeUpShades(tfds.core.GeneratorBasedBuilder):
 
 
 def test_a_set_is_prepared_decoded_and_trained_on(cli):
-    data = published.tfds_set("made_up_shades", "tfds", 8)
+    data = published.tfds_set("made_up_shades", "tfds", 8, "crop", keep_pixels=True)
     assert data.counts() == {
         "classes": 2,
         "labeled": 20,

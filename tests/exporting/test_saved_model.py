@@ -24,6 +24,7 @@ from tests.helpers import ROOT, photo
 from tests.serving import Server
 
 SHAPE = (16, 16, 3)
+FRAME = pictures.Frame(SHAPE, "stretch")
 CLASSES = [f"花{i}" for i in range(16 * 16 * 3)]
 # A smooth scene without symmetry, and fine detail that only antialiasing removes.
 _BLOTCHES = Image.fromarray(np.random.default_rng(0).integers(40, 216, (4, 6, 3), np.uint8))
@@ -92,7 +93,7 @@ def mirror():
 
 @pytest.fixture(scope="module")
 def version(mirror, tmp_path_factory):
-    return saved_model.publish(mirror, CLASSES, tmp_path_factory.mktemp("export"))
+    return saved_model.publish(mirror, CLASSES, "stretch", tmp_path_factory.mktemp("export"))
 
 
 @pytest.fixture(scope="module")
@@ -105,10 +106,10 @@ def test_training_predict_and_serving_see_the_same_picture(name, mirror, server)
     image, options, shown = FORMS[name]
     image.save(name, **options)
     path = str(Path(name).absolute())
-    trained = files.read([(path, "")], (), SHAPE, []).images[:].ravel().astype(float)
-    predicted = predict.classify(mirror, [path])[1][0]
+    trained = files.read([(path, "")], (), FRAME, []).images[:].ravel().astype(float)
+    predicted = predict.classify(mirror, FRAME.framing, [path])[1][0]
     served = server.run(image_bytes=[client.servable(Path(name))])["probabilities"][0]
-    truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR, (49, 0, 252, 203))
+    truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR)
     assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little
     assert (predicted == trained).all()
     assert np.abs(served - trained).mean() < 1 and np.abs(served - trained).max() <= 6
@@ -119,16 +120,19 @@ def test_sixteen_bits_in_every_channel(mode, server):
     CLEAR.convert(mode).save("eight.png")
     deep = np.asarray(CLEAR.convert(mode)).astype(np.uint16) * 257
     tf.io.write_file("deep.png", tf.io.encode_png(deep))
-    expected = pictures.read("eight.png", SHAPE).ravel()
-    assert (pictures.read("deep.png", SHAPE).ravel() == expected).all()
+    expected = pictures.read("eight.png", FRAME).ravel()
+    assert (pictures.read("deep.png", FRAME).ravel() == expected).all()
     served = server.run(image_bytes=[Path("deep.png").read_bytes()])["probabilities"][0]
     assert np.abs(served - expected).max() <= 2
 
 
-def test_a_grey_model_sees_the_same_picture_too():
+def test_a_grey_model_that_crops_sees_the_same_picture_too():
     SCENE.save("colour.png")
-    served = decode.decode(tf.io.read_file("colour.png"), (16, 16, 1)).numpy().astype(int)
-    assert np.abs(served - pictures.read("colour.png", (16, 16, 1))).max() <= 2
+    frame = pictures.Frame((16, 16, 1), "crop")
+    served = decode.decode(tf.io.read_file("colour.png"), frame).numpy().astype(int)
+    assert np.abs(served - pictures.read("colour.png", frame)).max() <= 2
+    centre = GREY.resize((16, 16), Image.Resampling.BILINEAR, (49, 0, 252, 203))
+    assert np.abs(served[..., 0] - centre).max() <= 2
 
 
 def encoded(image, kind):
@@ -173,8 +177,8 @@ def test_a_version_appears_whole_under_the_next_number(mirror, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(saved_model, "_write_warmup", fail)
-        saved_model.publish(mirror, CLASSES, Path("models"))
-    assert saved_model.publish(mirror, CLASSES, Path("models")) == Path("models/8")
+        saved_model.publish(mirror, CLASSES, "stretch", Path("models"))
+    assert saved_model.publish(mirror, CLASSES, "stretch", Path("models")) == Path("models/8")
     assert sorted(path.name for path in Path("models").iterdir()) == ["7", "8"]
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published
+from mean_teacher_tf.runs.directory import Run
 from tests.helpers import ROOT, importing_the_checkout, read_csv, read_json
 from tests.serving import Server
 
@@ -64,6 +66,12 @@ def test_a_frozen_run_predicts_evaluates_and_exports(cli):
     served = Server("models/1").run(image_bytes=files)["probabilities"]
     assert_allclose(served.max(1), confidences, atol=0.01)
     assert read_json("frozen/run.json")["format_version"] == 1  # using a run does not change it
+
+
+def test_an_earlier_runs_flagfile_still_gives_its_recipe():
+    config = read_config(["--flagfile=frozen/config.flags"])
+    assert config == Run(Path("frozen")).config()
+    assert (config.framing, config.features) == ("crop", "final")
 
 
 def test_a_frozen_run_resumes_by_its_first_command_and_keeps_its_twin(cli, refused):

@@ -15,6 +15,9 @@ from mean_teacher_tf import train
 from mean_teacher_tf.commands import main
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published, split
+from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.workflows.verdict import Comparison
 from tests import helpers
 from tests.helpers import TINY, assert_same_state, events, read_csv, start_training
 
@@ -71,6 +74,12 @@ def test_the_default_run_as_a_user_sees_it(cli):
     before = (run / "result.json").stat().st_mtime_ns
     assert "already finished" in cli("train", f"--flagfile={run / 'config.flags'}", "--log_every=7")
     assert (run / "result.json").stat().st_mtime_ns == before
+
+    # The claim behind the product, in a pair that shares labels, first weights and test images.
+    twin = train(labels_only(read_config([])), save=False)
+    labels = published.digits(None).test.labels
+    wrong = [each.probabilities("test").argmax(1) != labels for each in (Run(run), twin)]
+    assert Comparison.of(*wrong).word == "helped"
 
 
 @pytest.mark.parametrize(

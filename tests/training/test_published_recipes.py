@@ -71,6 +71,15 @@ def test_a_shared_flip_mirrors_both_views_or_neither(shared, configured):
     assert np.array_equal(images, data.train.images[:40]) != shared
 
 
+def test_a_frozen_backbone_gets_a_small_set_enlarged_on_demand(configured):
+    lazy = sources.load(configured("--dataset=svhn --network=pretrained --image_size=48")).train
+    stored = sources.load(configured("--dataset=svhn --image_size=48")).train
+    assert not isinstance(lazy.images.parts[0], np.ndarray)
+    assert_array_equal(lazy.images[:], stored.images[:])
+    assert_array_equal(lazy.thumbnails[:], stored.thumbnails[:])
+    assert_array_equal(lazy.digests, stored.digests)
+
+
 def test_extra_images_join_without_labels_and_leave_the_split_alone(configured):
     plain = sources.load(configured("--dataset=svhn")).train
     more = sources.load(configured("--dataset=svhn --extra_images=25")).train

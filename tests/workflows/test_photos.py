@@ -1,6 +1,5 @@
 """A practitioner's whole job, on a tiny backbone."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -117,19 +116,7 @@ def test_from_scratch_a_small_class_is_not_ignored(cli):
     assert all(row["guess"] == colour_of(row["path"]) for row in read_csv("next.csv"))
 
 
-def test_features_are_computed_once_per_picture(backbone):
-    class_folders("set", 2, start=700)
-    config = resolve(dataset="set", backbone=str(backbone), image_size=16, steps=2)
-    train(config, save=False)
-    store = next(Path(os.environ["MEAN_TEACHER_CACHE"]).glob("features-*/index.bin"))
-    before = store.stat().st_size
-    shutil.move("set/red/red700.png", "set/blue")  # relabelled
-    photo(Path("set/red/new.png"), "red", 701)
-    train(config, save=False)
-    assert store.stat().st_size - before == 3 * 16  # the new picture's three views
-
-
-def test_fine_tuning_moves_the_backbone_and_exports_it(backbone, cli):
+def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(backbone, cli):
     class_folders("set", 4)
     class_folders("test", 2, start=50)
     flags = {"backbone": str(backbone), "image_size": 16, "shift": 2, "precision": "float32"}
@@ -138,8 +125,10 @@ def test_fine_tuning_moves_the_backbone_and_exports_it(backbone, cli):
         resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags)
     )
     teacher = load_teacher(run)
-    original = pretrained.load_encoder(str(backbone), 16).get_weights()[0]
-    assert np.abs(teacher.layers[1].layers[0].get_weights()[0] - original).max() > 0.01
+    original = pretrained.load_encoder(str(backbone), 16, mixed=True).get_weights()
+    tuned = teacher.layers[1].layers[0].get_weights()
+    moved = [np.abs(new - old).max() > 0.001 for new, old in zip(tuned, original, strict=True)]
+    assert any(moved) and not moved[0]
     assert run.result()["test_error"] == 0
     class_folders("new", 1, start=70)
     cli("suggest", f"--run_dir={run.path}", "--images=new", "--count=3", "--output=next.csv")

@@ -10,6 +10,7 @@ from mean_teacher_tf.data import sources
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.workflows import verdict
 from tests.helpers import class_folders, read_json
+from tests.serving import Server
 
 
 @pytest.mark.parametrize(
@@ -32,17 +33,16 @@ def test_the_interval_covers_the_true_difference_95_times_in_100():
     assert 0.94 < np.mean([each.low <= -0.06 <= each.high for each in intervals]) < 0.975
 
 
-def test_when_unlabelled_images_hurt_the_twin_is_shipped(monkeypatch, capsys):
+def test_when_unlabelled_images_hurt_the_twin_is_exported_and_shipped(backbone, capsys):
     class_folders("set/train", 2)
     class_folders("set/val", 4, start=10)
     class_folders("set/test", 1, start=20)
-    config = resolve(dataset="set", labels=3, image_size=8, run_dir="run")
+    config = resolve(dataset="set", labels=3, image_size=8, backbone=str(backbone), run_dir="run")
     data = sources.load(config)
-    right = np.eye(3)[data.validation.labels]
-    for name, probabilities in (("run", np.roll(right, 1, 1)), ("twin", right)):
-        Path(name).mkdir()
-        np.savez(f"{name}/predictions.npz", validation=probabilities)
-    monkeypatch.setattr(verdict.loop, "train", lambda *_, **__: Run(Path("twin")))
-    assert verdict.judge(config, data, Run(Path("run"))).path == Path("twin")
+    Path("run").mkdir()
+    np.savez("run/predictions.npz", validation=np.eye(3)[(data.validation.labels + 1) % 3])
+    assert verdict.judge(config, data, Run(Path("run"))).path.name == "run-labels-only"
     assert "hurt: +100.0 points" in capsys.readouterr().out
-    assert read_json("run/verdict.json")["ship"] == "../twin/export/1"
+    export = Path("run", read_json("run/verdict.json")["ship"])
+    served = Server(export).run(image_bytes=[Path("set/test/red/red20.png").read_bytes()])
+    assert list(served["class_name"]) == [b"red"]

@@ -1,0 +1,103 @@
+"""Running a frozen backbone once per picture, and keeping its features on disk."""
+
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from mean_teacher_tf.base.hashing import digest, hex_digest
+from mean_teacher_tf.data import cache
+from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.networks import pretrained
+from mean_teacher_tf.networks.encoder import Encoder
+from mean_teacher_tf.networks.transformer import Transformer
+from mean_teacher_tf.recipes.paths import backbone_identity
+
+CPU_BATCH, GPU_BATCH = 4, 64
+FEWEST_WORTH_COMPILING = 100  # images: XLA takes a few seconds to compile a transformer
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    backbone: str
+    mixed: bool
+    precision: str
+    flip: bool  # whether crops are mirrored at random
+
+    def encoder(self, size: int) -> Encoder | Transformer:
+        return _shared_encoder(self.backbone, backbone_identity(self.backbone), size, self.mixed)
+
+    def read(self, examples: Examples, crops: int = 0) -> Rows:
+        """Features [count, 1 + crops, size] of each whole image, and of random crops of it."""
+        views = 1 + crops
+        encoder = self.encoder(examples.images.shape[1])
+        names = [b"plain"] + [f"crop {view} {self.flip}".encode() for view in range(1, views)]
+        keys = np.array(
+            [digest(image.tobytes(), name) for image in examples.digests for name in names],
+            np.uint64,
+        )
+
+        def read_pixels(positions: np.ndarray) -> np.ndarray:
+            pixels = examples.images[positions // views]
+            for i in np.flatnonzero(positions % views):
+                pixels[i] = _crop(pixels[i], np.random.default_rng(keys[positions[i]]), self.flip)
+            return pixels
+
+        def compute(todo: np.ndarray) -> Iterator[np.ndarray]:
+            return encode_all(encoder, self.precision, todo, read_pixels)
+
+        name = hex_digest(
+            repr((backbone_identity(self.backbone), self.mixed, self.precision)).encode()
+        )
+        store = cache.Store(f"features-{name}", (sum(encoder.part_sizes),), np.float32)
+        return store.read(store.fill(keys, compute, "Features").reshape(-1, views))[0]
+
+
+@functools.lru_cache(maxsize=1)
+def _shared_encoder(backbone: str, content: str, size: int, mixed: bool) -> Encoder | Transformer:
+    """A frozen encoder never changes, so a run and its twin share one, while `content` stays."""
+    return pretrained.load_encoder(backbone, size, mixed)
+
+
+def encode_all(
+    encoder: Encoder | Transformer,
+    precision: str,
+    positions: np.ndarray,
+    read_pixels: Callable[[np.ndarray], np.ndarray],
+) -> Iterator[np.ndarray]:
+    """Each image's features. The next batch is read while this one is encoded."""
+    on_gpu = bool(tf.config.list_logical_devices("GPU"))
+    size = GPU_BATCH if on_gpu else CPU_BATCH
+    # XLA fuses all that lies between the matrix products. A CPU's bfloat16 needs oneDNN's kernels.
+    xla_pays = encoder.gains_from_xla and (on_gpu or precision == "float32")
+    encode = _traced(encoder, precision, xla_pays and len(positions) >= FEWEST_WORTH_COMPILING)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(read_pixels, positions[:size])
+        for start in range(0, len(positions), size):
+            pixels = coming.result()
+            coming = reader.submit(read_pixels, positions[start + size : start + 2 * size])
+            full_batch = np.resize(pixels, (size, *pixels.shape[1:]))  # one shape, one trace
+            yield from encode(full_batch).numpy()[: len(pixels)]
+
+
+@functools.lru_cache(maxsize=1)
+def _traced(encoder: Encoder | Transformer, precision: str, xla: bool) -> Callable:
+    return tf.function(
+        lambda pixels: encoder.encode(pixels, precision), jit_compile=xla, autograph=False
+    )
+
+
+def _crop(pixels: np.ndarray, random: np.random.Generator, flip: bool) -> np.ndarray:
+    """A random square of 35% to 90% of the area, scaled back to the full size."""
+    size = len(pixels)
+    side = size * np.sqrt(random.uniform(0.35, 0.9))
+    left, top = random.uniform(0, size - side, 2)
+    image = Image.fromarray(pixels.squeeze()).resize(
+        (size, size), Image.Resampling.BICUBIC, (left, top, left + side, top + side)
+    )
+    cropped = np.asarray(image).reshape(pixels.shape)
+    return cropped[:, ::-1] if flip and random.random() < 0.5 else cropped

@@ -1,0 +1,131 @@
+"""The photos recipe on a tiny transformer, and on photos that a few labels get wrong."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from mean_teacher_tf import UserError, pipelines, resolve, train
+from mean_teacher_tf.data import folds, sources
+from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.training.folds import predict_folds
+from tests.helpers import class_folders, last_checkpoint, mirrored, photo, read_csv
+from tests.serving import Server
+
+
+@pytest.fixture(scope="module")
+def digit_photos(tmp_path_factory):
+    """Real handwriting as files: two labels a class, a pool and a test set."""
+    root, digits = tmp_path_factory.mktemp("digits"), load_digits()
+    for label in range(10):
+        images = np.random.default_rng(0).permutation(digits.images[digits.target == label])
+        for number, pixels in enumerate(images[:90]):
+            role = "labeled" if number < 2 else "test" if number % 3 == 0 else "pool"
+            path = root / role / str(label) / f"{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray((15 * pixels).astype(np.uint8)).save(path)
+    return {"dataset": root / "labeled", "unlabeled": root / "pool", "test": root / "test"}
+
+
+@pytest.fixture
+def recipe(transformer):
+    return lambda **flags: resolve(
+        backbone=str(transformer), image_size=16, precision="float32", **flags
+    )
+
+
+@pytest.fixture
+def hard(recipe, digit_photos):
+    return lambda **flags: recipe(**digit_photos | flags)
+
+
+def error(config):
+    return train(config, save=False).result()["test_error"]
+
+
+def test_the_pool_lowers_the_error_and_the_consistency_loss_keeps_it_low(hard):
+    assert error(hard()) < 0.75 * error(labels_only(hard()))
+    # At this rate the head can forget where it started, unless its targets hold it.
+    held, free = (error(hard(learning_rate=0.3, consistency_weight=weight)) for weight in (1, 0))
+    assert held < free - 0.025
+
+
+def test_the_twin_is_the_same_with_any_pool(hard):
+    runs = [train(labels_only(hard(unlabeled=pool)), save=False) for pool in (hard().unlabeled, "")]
+    assert_allclose(*(run.probabilities("test") for run in runs), atol=1e-4)
+
+
+@pytest.mark.parametrize("features", ["mixed", "final"])
+def test_training_predict_and_serving_agree_on_the_whole_picture(features, recipe, cli):
+    """The class shows only at the ends of a long photo, which a central crop would cut off."""
+    for root, start in (("set", 0), ("test", 50)):
+        for path in class_folders(root, 4, start).glob("*/*"):
+            wide = Image.open(path).resize((90, 20))
+            wide.paste((128, 128, 128), (30, 0, 60, 20))
+            wide.save(path)
+    config = recipe(dataset="set", test="test", features=features, learning_rate=0.03)
+    run = train(config)
+    assert run.result()["test_error"] == 0
+    paths, expected = sources.load(config).test.names, run.probabilities("test")
+    served = Server(run.export / "1").run(image_bytes=[Path(path).read_bytes() for path in paths])
+    assert_allclose(served["probabilities"], expected, atol=0.02)
+    cli("predict", f"--run_dir={run.path}", "--images=test", "--output=predicted.csv")
+    confidence = {
+        os.path.abspath(row["path"]): row["confidence"] for row in read_csv("predicted.csv")
+    }
+    assert_allclose([float(confidence[path]) for path in paths], expected.max(1), atol=1e-4)
+
+
+def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
+    config = hard(steps=20, replicas=2)
+    data = sources.load(config)
+    parts = folds.make(data, None, 0)
+    *_, last = predict_folds(config, data, parts, mirrored(2))
+    assert_allclose(
+        last, train(config, parts[-1], save=False).probabilities("validation"), atol=1e-5
+    )
+
+
+def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
+    monkeypatch.setenv("MEAN_TEACHER_CACHE", "cache")
+    class_folders("set", 2)
+    config = recipe(dataset="set")
+    pipeline = pipelines.for_recipe(config)
+    pipeline.plain(sources.load(config).train)
+    (index,) = Path("cache").glob("features-*/index.bin")
+    Path("set/red/red0.png").rename("set/blue/relabelled.png")
+    photo(Path("set/red/new.png"), "red", 701)
+    pipeline.plain(sources.load(config).train)
+    assert index.stat().st_size == 7 * 16
+    assert not list(Path("cache").glob("pixels*"))
+
+    photo(Path("set/red/late.png"), "red", 702)
+    listed = sources.load(config).train
+    photo(Path("set/red/late.png"), "blue", 702)
+    with pytest.raises(UserError, match=r"late\.png changed"):
+        pipeline.plain(listed)
+
+
+def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(hard, cli):
+    frozen = train(hard(steps=1, learning_rate=1e-9), save=False)
+    flags = {"finetune": True, "finetune_share": 0.5, "shift": 2, "logit_distance": 0.01}
+    still = train(hard(**flags, steps=1, learning_rate=1e-9), save=False)
+    assert_allclose(still.probabilities("test"), frozen.probabilities("test"), atol=1e-3)
+
+    config = hard(**flags, steps=10, learning_rate=0.001)
+    tuned = train(config, serve=False)
+    before, after = last_checkpoint(still.path), last_checkpoint(tuned.path)
+    assert_array_equal(*(each["teacher/block1/expand_kernel"] for each in (before, after)))
+    assert (
+        np.abs(before["teacher/block2/expand_kernel"] - after["teacher/block2/expand_kernel"]).max()
+        > 1e-3
+    )
+    saved = load_teacher(tuned)(sources.load(config).test.images[:])
+    assert_allclose(saved, tuned.probabilities("test"), atol=1e-4)
+    cli("suggest", f"--run_dir={tuned.path}", "--count=3", "--output=next.csv")
+    assert len(read_csv("next.csv")) == 3
