@@ -18,7 +18,7 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModel
 
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 mode, batch_size = sys.argv[1], int(sys.argv[2])
 dtype = torch.bfloat16 if mode.startswith("bfloat16") else torch.float32
 model = AutoModel.from_pretrained("facebook/dinov2-small", dtype=dtype).eval()

@@ -1,5 +1,6 @@
 """Keeping TensorFlow's own noise away from the user."""
 
+import gc
 import logging
 import os
 import sys
@@ -16,7 +17,7 @@ def load_tensorflow(gpus: bool = True) -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
-    with _no_stderr() if quiet else nullcontext():
+    with _no_stderr() if quiet else nullcontext(), _quicker_import():
         import tensorflow as tf
 
         if tf.config.list_physical_devices("GPU") and not gpus:
@@ -24,6 +25,28 @@ def load_tensorflow(gpus: bool = True) -> None:
     if quiet:
         tf.get_logger().setLevel(logging.ERROR)
         logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+
+@contextmanager
+def _quicker_import() -> Iterator[None]:
+    """Saves seconds of every command's start.
+
+    Keras imports some packages if it can, for features that we do not use, so they are hidden
+    from it. And TensorFlow makes a million lasting objects, in which no garbage is to be found.
+    """
+    if "tensorflow" in sys.modules:
+        yield
+        return
+    hidden = [name for name in ("matplotlib", "sklearn") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    gc.disable()
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -76,6 +76,9 @@ def _write_saved_model(
         class_name = tf.gather(tf.constant(list(classes)), class_id)
         return {"probabilities": probabilities, "class_id": class_id, "class_name": class_name}
 
+    @tf.function(
+        input_signature=[tf.TensorSpec((None,), tf.string, "image_bytes")], autograph=False
+    )
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         one = tf.TensorSpec(shape, tf.uint8)
         return classify(
@@ -86,13 +89,16 @@ def _write_saved_model(
             )
         )
 
-    archive = keras.export.ExportArchive()  # unlike tf.saved_model.save, it loads in a Session
-    archive.track(classifier)
-    archive.add_endpoint(
-        "serving_default", from_files, [tf.TensorSpec((None,), tf.string, "image_bytes")]
-    )
-    archive.add_endpoint("pixels", lambda images: classify(images), [images_spec])
-    archive.write_out(str(path), verbose=False)
+    signatures = {
+        "serving_default": from_files.get_concrete_function(),
+        "pixels": classify.get_concrete_function(),
+    }
+    # The module holds the very variables that the graph reads. If it held the Keras model, a
+    # Session could not find them, and Keras's ExportArchive would store each of them twice.
+    module = tf.Module()
+    module.weights = list(signatures["pixels"].variables)
+    no_gradients = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, str(path), signatures, no_gradients)
 
 
 def _write_warmup(shape: tuple[int, ...], folder: Path) -> None:

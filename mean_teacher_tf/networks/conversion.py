@@ -48,8 +48,8 @@ def _from_dinov2(backbone: Any, size: int, scaling: Scaling) -> Transformer:
     )
     for block, layer, perceptron in zip(ours.blocks, layers, perceptrons, strict=True):
         _fill_block(block, layer.norm1, layer.attention.attention, layer.norm2, *perceptron)
-        block.attention_scale.assign(layer.layer_scale1.lambda1)
-        block.perceptron_scale.assign(layer.layer_scale2.lambda1)
+        block.named["attention_gain"].assign(layer.layer_scale1.lambda1)
+        block.named["perceptron_gain"].assign(layer.layer_scale2.lambda1)
     return ours
 
 
@@ -71,7 +71,7 @@ def _from_vit(backbone: Any, size: int, scaling: Scaling) -> Transformer:
     for block, layer in zip(ours.blocks, encoder.encoder_layers, strict=True):
         perceptron = layer.mlp.dense_1, layer.mlp.dense_2
         _fill_block(block, layer.layer_norm_1, layer.mha, layer.layer_norm_2, *perceptron)
-        for scale in (block.attention_scale, block.perceptron_scale):
+        for scale in (block.named["attention_gain"], block.named["perceptron_gain"]):
             scale.assign(np.ones(scale.shape))
     return ours
 
@@ -121,17 +121,17 @@ def _fill_block(
     expand: Any,
     contract: Any,
 ) -> None:
-    width = block.architecture.width
+    width = attention_norm.gamma.shape[0]
     projections = attention.query_dense, attention.key_dense, attention.value_dense
     kernels = [np.reshape(each.kernel, (width, width)) for each in projections]
     biases = [np.broadcast_to(np.ravel(_bias(each)), width) for each in projections]
-    _fill(block.attention_norm, attention_norm.gamma, attention_norm.beta)
-    _fill(block.query_key_value, np.hstack(kernels), np.concatenate(biases))
+    _fill(block.named["attention_norm"], attention_norm.gamma, attention_norm.beta)
+    _fill(block.named["query_key_value"], np.hstack(kernels), np.concatenate(biases))
     output = attention.output_dense
-    _fill(block.attention_output, np.reshape(output.kernel, (width, width)), _bias(output))
-    _fill(block.perceptron_norm, perceptron_norm.gamma, perceptron_norm.beta)
-    _fill(block.expand, expand.kernel, _bias(expand))
-    _fill(block.contract, contract.kernel, _bias(contract))
+    _fill(block.named["attention_output"], np.reshape(output.kernel, (width, width)), _bias(output))
+    _fill(block.named["perceptron_norm"], perceptron_norm.gamma, perceptron_norm.beta)
+    _fill(block.named["expand"], expand.kernel, _bias(expand))
+    _fill(block.named["contract"], contract.kernel, _bias(contract))
 
 
 def _bias(layer: Any) -> np.ndarray:

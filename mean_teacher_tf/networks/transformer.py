@@ -41,60 +41,77 @@ class _Weighted(keras.layers.Layer):
         return [self.zeros(f"{name}_gain", width), self.zeros(f"{name}_bias", width)]
 
 
-def _dense(x: tf.Tensor, weights: list[keras.Variable], dtype: str) -> tf.Tensor:
-    kernel, bias = (tf.cast(each, dtype) for each in weights)
-    return tf.nn.bias_add(tf.matmul(tf.cast(x, dtype), kernel), bias)
+def _dense(x: tf.Tensor, weights: list[tf.Tensor], precision: str) -> tf.Tensor:
+    kernel, bias = (tf.cast(each, precision) for each in weights)
+    return tf.nn.bias_add(tf.matmul(tf.cast(x, precision), kernel), bias)
 
 
-def _norm(x: tf.Tensor, weights: list[keras.Variable], epsilon: float) -> tf.Tensor:
+def _norm(x: tf.Tensor, weights: list[tf.Tensor], epsilon: float) -> tf.Tensor:
     gain, bias = weights
     centred = x - tf.reduce_mean(x, -1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), -1, keepdims=True)
     return centred * tf.math.rsqrt(variance + epsilon) * gain + bias
 
 
-class Block(_Weighted):
-    """Attention and a perceptron. Matrix products may be in bfloat16; their sum stays float32."""
+def _attention(projected: tf.Tensor, sizes: Architecture) -> tf.Tensor:
+    tokens, head_width = sizes.leading_tokens + sizes.patches, sizes.width // sizes.heads
+    projected = tf.reshape(projected, [-1, tokens, 3, sizes.heads, head_width])
+    query, key, value = tf.unstack(tf.transpose(projected, [2, 0, 3, 1, 4]), 3)
+    scores = tf.matmul(query * head_width**-0.5, key, transpose_b=True)
+    mixed = tf.matmul(tf.nn.softmax(scores), value)  # [images, heads, tokens, head width]
+    return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, sizes.width])
 
-    def __init__(self, architecture: Architecture, **kwargs: Any) -> None:
+
+def _activate(hidden: tf.Tensor, gated: bool) -> tf.Tensor:
+    if gated:
+        gate, value = tf.split(hidden, 2, axis=-1)
+        return gate * tf.sigmoid(gate) * value
+    return 0.5 * hidden * (1 + tf.math.erf(hidden * 0.5**0.5))
+
+
+@tf.function(autograph=False)
+def _block(x: tf.Tensor, weights: dict[str, Any], sizes: Architecture, precision: str) -> tf.Tensor:
+    """Attention and a perceptron. It is traced once for all blocks, which makes exporting quick.
+
+    `x` is [images * tokens, width], so that each dense layer is one matrix product. Those are in
+    `precision`, while `x` itself stays in float32.
+    """
+    normed = _norm(x, weights["attention_norm"], sizes.epsilon)
+    attended = _attention(_dense(normed, weights["query_key_value"], precision), sizes)
+    change = _dense(attended, weights["attention_output"], precision)
+    x += tf.cast(change, tf.float32) * weights["attention_gain"]
+
+    normed = _norm(x, weights["perceptron_norm"], sizes.epsilon)
+    hidden = _activate(_dense(normed, weights["expand"], precision), sizes.gated)
+    change = _dense(hidden, weights["contract"], precision)
+    return x + tf.cast(change, tf.float32) * weights["perceptron_gain"]
+
+
+class Block(_Weighted):
+    """The weights of one block."""
+
+    def __init__(self, sizes: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.architecture = architecture
-        width, hidden = architecture.width, architecture.hidden_width
-        self.attention_norm = self.new_norm("attention_norm", width)
-        self.query_key_value = self.new_dense("query_key_value", width, 3 * width)
-        self.attention_output = self.new_dense("attention_output", width, width)
-        self.attention_scale = self.zeros("attention_gain", width)
-        self.perceptron_norm = self.new_norm("perceptron_norm", width)
-        self.expand = self.new_dense("expand", width, 2 * hidden if architecture.gated else hidden)
-        self.contract = self.new_dense("contract", hidden, width)
-        self.perceptron_scale = self.zeros("perceptron_gain", width)
+        width, hidden = sizes.width, sizes.hidden_width
+        self.named = {
+            "attention_norm": self.new_norm("attention_norm", width),
+            "query_key_value": self.new_dense("query_key_value", width, 3 * width),
+            "attention_output": self.new_dense("attention_output", width, width),
+            "attention_gain": self.zeros("attention_gain", width),
+            "perceptron_norm": self.new_norm("perceptron_norm", width),
+            "expand": self.new_dense("expand", width, 2 * hidden if sizes.gated else hidden),
+            "contract": self.new_dense("contract", hidden, width),
+            "perceptron_gain": self.zeros("perceptron_gain", width),
+        }
         self.built = True
 
-    def transform(self, x: tf.Tensor, dtype: str) -> tf.Tensor:
-        """`x` is [images * tokens, width], so that each dense layer is one matrix product."""
-        epsilon = self.architecture.epsilon
-        attended = self._attend(_norm(x, self.attention_norm, epsilon), dtype)
-        change = _dense(attended, self.attention_output, dtype)
-        x += tf.cast(change, tf.float32) * self.attention_scale
-
-        hidden = _dense(_norm(x, self.perceptron_norm, epsilon), self.expand, dtype)
-        if self.architecture.gated:
-            gate, value = tf.split(hidden, 2, axis=-1)
-            hidden = gate * tf.sigmoid(gate) * value
-        else:
-            hidden = 0.5 * hidden * (1 + tf.math.erf(hidden * 0.5**0.5))  # GELU
-        change = _dense(hidden, self.contract, dtype)
-        return x + tf.cast(change, tf.float32) * self.perceptron_scale
-
-    def _attend(self, x: tf.Tensor, dtype: str) -> tf.Tensor:
-        width, heads = self.architecture.width, self.architecture.heads
-        tokens = self.architecture.leading_tokens + self.architecture.patches
-        projected = _dense(x, self.query_key_value, dtype)
-        projected = tf.reshape(projected, [-1, tokens, 3, heads, width // heads])
-        query, key, value = tf.unstack(tf.transpose(projected, [2, 0, 3, 1, 4]), 3)
-        scores = tf.matmul(query * (width // heads) ** -0.5, key, transpose_b=True)
-        mixed = tf.matmul(tf.nn.softmax(scores), value)  # [images, heads, tokens, width / heads]
-        return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, width])
+    def tensors(self) -> dict[str, Any]:
+        return {
+            name: [*map(tf.convert_to_tensor, value)]
+            if isinstance(value, list)
+            else tf.convert_to_tensor(value)
+            for name, value in self.named.items()
+        }
 
 
 @register
@@ -130,7 +147,7 @@ class Transformer(_Weighted):
         x = self._embed(pixels)
         middle = []
         for number, block in enumerate(self.blocks, 1):
-            x = block.transform(x, precision)
+            x = _block(x, block.tensors(), sizes, precision)
             for _ in range(middle_blocks(sizes.depth).count(number)):
                 middle += mean_and_deviation(by_image(x)[:, sizes.leading_tokens :])
         x = by_image(_norm(x, self.final_norm, sizes.epsilon))

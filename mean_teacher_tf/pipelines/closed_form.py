@@ -4,15 +4,17 @@
 2. For a few rounds, each image is guessed again from all the other images' guesses.
 3. The head is the ridge fit to the labels and the last guesses.
 
-With no unlabelled image, the head is the fit of step 1. Everything works on the similarities
-between images, their kernel, so the cost is bounded by working on a sample.
+Without unlabelled images, only step 3 is left. The guessing works on the similarities between
+images, their kernel, so its cost is bounded by taking a sample. The head is fitted to every label.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
 
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 
@@ -44,28 +46,33 @@ class Head:
 def fit(
     features: Rows, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
 ) -> Head:
-    ids = _sample(labels, seed)
-    sample, labels = features[ids], labels[ids]
-    labeled = labels != UNLABELED
-    present, numbers = np.unique(labels[labeled], return_inverse=True)
-    one_hot = np.eye(len(present), dtype=np.float32)[numbers]
-
-    centre = sample.mean(0)
+    sample = _sample(labels, seed)
+    centre = features[sample].mean(0)
     weights = np.full(len(sizes), (1 - SUMMARY_WEIGHT) / max(1, len(sizes) - 1), np.float32)
     weights[0] = SUMMARY_WEIGHT
     lengths = np.sqrt(weights / weights.sum())
-    vectors = _scaled_parts(sample - centre, sizes, lengths)
-    kernel = vectors @ vectors.T + 1  # the constant gives the head its bias
-    if labeled.all():
-        coefficients = _fit_labels(kernel, one_hot)
-    else:
-        coefficients = _fit_pool(kernel, labeled, one_hot)
-    coefficients *= _logit_scale(kernel @ coefficients)
+
+    def vectors(ids: np.ndarray) -> np.ndarray:
+        """The constant in the last column gives the head its bias."""
+        scaled = _scaled_parts(features[ids] - centre, sizes, lengths)
+        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=1)
+
+    ids = np.flatnonzero(labels != UNLABELED)
+    present = np.unique(labels[ids])
+    targets = _one_hot(labels[ids], present)
+    ridges = _balanced_ridges(targets)
+    sampled, labeled = vectors(sample), labels[sample] != UNLABELED
+    if not labeled.all():
+        guesses = _guess(sampled @ sampled.T, labeled, _one_hot(labels[sample[labeled]], present))
+        ridges = np.repeat([LABEL_RIDGE, GUESS_RIDGE], [len(ids), len(guesses)])
+        ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, guesses])
+        targets /= targets.mean(0) ** RARE_CLASS_BOOST
+    fitted = _ridge(vectors, ids, targets, ridges.astype(np.float32))
 
     # A class without any label gets no weights, and so is as good as never predicted.
-    every_class = np.zeros((len(ids), classes), np.float32)
-    every_class[:, present] = coefficients
-    return Head(sizes, centre, lengths, vectors.T @ every_class, every_class.sum(0))
+    head = np.zeros((len(fitted), classes), np.float32)
+    head[:, present] = fitted * _logit_scale(sampled @ fitted)
+    return Head(sizes, centre, lengths, kernel=head[:-1], bias=head[-1])
 
 
 def _sample(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -87,17 +94,41 @@ def _scaled_parts(centred: np.ndarray, sizes: tuple[int, ...], lengths: np.ndarr
     )
 
 
-def _fit_labels(kernel: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
-    """Each image's coefficients in a ridge fit where every class counts the same."""
+def _one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return (labels[:, None] == classes).astype(np.float32)
+
+
+def _balanced_ridges(one_hot: np.ndarray) -> np.ndarray:
+    """A label of a larger class is trusted less, so that every class counts the same."""
     class_sizes = one_hot.sum(0)
-    ridges = LABEL_RIDGE * (one_hot @ class_sizes) / class_sizes.mean()
-    return np.linalg.solve(kernel + np.diag(ridges), one_hot)
+    return LABEL_RIDGE * (one_hot @ class_sizes) / class_sizes.mean()
 
 
-def _fit_pool(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
-    """Each image's coefficients in a ridge fit to the labels and to guesses at the rest."""
+def _ridge(
+    vectors: Callable[[np.ndarray], np.ndarray],
+    ids: np.ndarray,
+    targets: np.ndarray,
+    ridges: np.ndarray,
+) -> np.ndarray:
+    """The W that minimises |W|^2 plus the sum over rows of |vector W - target|^2 / ridge."""
+    if len(ids) <= MOST_IMAGES:  # one equation per image
+        x = vectors(ids)
+        return x.T @ np.linalg.solve(x @ x.T + np.diag(ridges), targets)
+    size = vectors(ids[:1]).shape[1]  # one equation per feature, summed a batch at a time
+    products, sums = np.eye(size), np.zeros((size, targets.shape[1]))
+    for rows in gen_batches(len(ids), MOST_IMAGES):
+        trust = ridges[rows, None] ** -0.5
+        x = trust * vectors(ids[rows])
+        products += x.T @ x
+        sums += x.T @ (trust * targets[rows])
+    return np.linalg.solve(products, sums)
+
+
+def _guess(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
+    """Class probabilities for the unlabelled images."""
     to_labeled = _whitened(kernel)[:, labeled]
-    scores = to_labeled @ _fit_labels(to_labeled[labeled], one_hot)
+    among_labeled = to_labeled[labeled] + np.diag(_balanced_ridges(one_hot))
+    scores = to_labeled @ np.linalg.solve(among_labeled, one_hot)
     shares = softmax(_logit_scale(scores[~labeled]) * scores[~labeled], axis=1).mean(0) + 1e-8
 
     ridges = np.where(labeled, LABEL_RIDGE, GUESS_RIDGE).astype(np.float32)
@@ -107,7 +138,7 @@ def _fit_pool(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> n
         guesses[labeled] = one_hot
         # What a ridge fit to all the other images says, so that no guess confirms itself.
         scores = guesses - inverse @ guesses / np.diag(inverse)[:, None]
-    return inverse @ (guesses / guesses.mean(0) ** RARE_CLASS_BOOST)
+    return guesses[~labeled]
 
 
 def _whitened(kernel: np.ndarray) -> np.ndarray:

@@ -62,6 +62,14 @@ def test_any_few_images_give_a_finite_head(labels, identical):
     assert np.isfinite(fit(features.astype(np.float32), labels, 4).probabilities(features)).all()
 
 
+def test_labels_beyond_the_sample_count_all_the_same(monkeypatch):
+    truth = np.repeat([0, 1, 2], [200, 60, 40])
+    features = clusters(truth)
+    whole = fit(features, truth).probabilities(features)
+    monkeypatch.setattr(closed_form, "MOST_IMAGES", 90)
+    assert np.abs(fit(features, truth).probabilities(features) - whole).mean() < 0.01
+
+
 def test_a_large_pool_is_sampled_with_every_class_in_it(monkeypatch):
     monkeypatch.setattr(closed_form, "MOST_IMAGES", 40)
     labels = np.repeat([0, 1, 2, -1], [500, 2, 300, 900])
