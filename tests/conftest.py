@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -6,6 +7,7 @@ os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBL
 os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling outweighs running
 os.environ.pop("TF_CONFIG", None)
+gc.set_threshold(100_000)  # tracing makes many objects, and searching them slows every test
 CACHE = tempfile.TemporaryDirectory()
 os.environ["MEAN_TEACHER_CACHE"] = CACHE.name
 

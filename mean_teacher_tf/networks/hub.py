@@ -91,15 +91,13 @@ def unsupported(preset: str, backbone: keras.Model) -> UserError:
 
 
 def _scaling(preset: str) -> Scaling:
-    """As a Hugging Face model or a keras-hub preset states it, and otherwise ImageNet's."""
-    stated = _preprocessor_config(preset)
-    if stated is None:
-        with contextlib.suppress(FileNotFoundError):
-            converter = keras_hub().layers.ImageConverter.from_preset(preset)
-            if converter is not None and converter.scale is not None:
-                offset = 0.0 if converter.offset is None else converter.offset
-                return _per_colour(converter.scale, offset)
-    settings: dict[str, Any] = _IMAGENET | (stated or {})
+    """As a keras-hub preset or a Hugging Face model states it, and otherwise ImageNet's."""
+    with contextlib.suppress(FileNotFoundError):
+        converter = keras_hub().layers.ImageConverter.from_preset(preset)
+        if converter is not None and converter.scale is not None:
+            offset = 0.0 if converter.offset is None else converter.offset
+            return _per_colour(converter.scale, offset)
+    settings: dict[str, Any] = _IMAGENET | _preprocessor_config(preset)
     rescale = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0
     if not settings.get("do_normalize", True):
         return _per_colour(rescale, 0.0)
@@ -111,7 +109,7 @@ def _per_colour(scale: Any, offset: Any) -> Scaling:
     return Scaling(np.broadcast_to(scale, 3).tolist(), np.broadcast_to(offset, 3).tolist())
 
 
-def _preprocessor_config(preset: str) -> dict[str, Any] | None:
+def _preprocessor_config(preset: str) -> dict[str, Any]:
     """keras-hub passes over this file for most families."""
     file = Path(preset, "preprocessor_config.json")
     if preset.startswith("hf://"):
@@ -119,4 +117,4 @@ def _preprocessor_config(preset: str) -> dict[str, Any] | None:
 
         with contextlib.suppress(errors.RemoteEntryNotFoundError):
             file = Path(hf_hub_download(preset.removeprefix("hf://"), file.name))
-    return json.loads(file.read_bytes()) if file.exists() else None
+    return json.loads(file.read_bytes()) if file.exists() else {}

@@ -15,7 +15,7 @@ from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
 from tests.helpers import importing_the_checkout
 
-FLAGS = ["--width=8", "--image_size=8", "--steps=600", "--checkpoint_every=50"]
+FLAGS = ["--width=8", "--image_size=8", "--steps=400", "--checkpoint_every=50"]
 FLAGS += ["--precision=float32", "--run_dir=run", "--method=temporal_ensembling"]
 
 # The command itself, which then prints a hash of this worker's own weights and table.

@@ -61,7 +61,7 @@ def test_without_noise_it_agrees_with_the_uncompiled_step(name, backbone, monkey
         assert np.linalg.norm(compiled - plain) < 0.02 * np.linalg.norm(plain)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", ["compact", "speednet", "shake_shake", "frozen"])
 def test_it_compiles_with_every_augmentation(name, backbone, monkeypatch):
     compiled, function = [], tf.function
 

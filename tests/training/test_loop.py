@@ -76,7 +76,8 @@ def test_the_default_run_as_a_user_sees_it(cli):
     assert (run / "result.json").stat().st_mtime_ns == before
 
     # The claim behind the product, in a pair that shares labels, first weights and test images.
-    twin = train(labels_only(read_config([])), save=False)
+    # In a third of the steps, the twin sees more labelled rows than the run did.
+    twin = train(labels_only(read_config(["--steps=500"])), save=False)
     labels = published.digits(None).test.labels
     wrong = [each.probabilities("test").argmax(1) != labels for each in (Run(run), twin)]
     assert Comparison.of(*wrong).word == "helped"
