@@ -1,5 +1,6 @@
 """Work done once and kept in the user's cache folder: decoded images and backbone features."""
 
+import functools
 import itertools
 import os
 import shutil
@@ -21,6 +22,12 @@ MISSING = -1
 
 def folder() -> Path:
     return Path(os.getenv("MEAN_TEACHER_CACHE") or platformdirs.user_cache_dir("mean-teacher-tf"))
+
+
+@functools.lru_cache(maxsize=8)
+def _mapped(file: Path, dtype: np.dtype, shape: tuple[int, ...], inode: int) -> np.memmap:
+    """Readers share one mapping of a file, since each mapping counts as memory again."""
+    return np.memmap(file, dtype, "r", shape=shape)
 
 
 class Store:
@@ -61,7 +68,7 @@ class Store:
         shape = (len(index), *self.shape)
         if not len(index):
             return Rows((np.zeros(shape, self.dtype),), positions), index[positions, 1]
-        array = np.memmap(self.rows_file, self.dtype, "r", shape=shape)
+        array = _mapped(self.rows_file, self.dtype, shape, self.rows_file.stat().st_ino)
         return Rows((array,), positions), index[positions, 1]
 
     def fill(
