@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.data import sources, split, tables
+from mean_teacher_tf.data import sheets, sources, split
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolution import labels_only
@@ -45,7 +45,7 @@ def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
     }
     for name, paths in picks.items():
         table = folder / f"{name}.csv"
-        tables.write(table, ("path", "label"), [(path, Path(path).parent.name) for path in paths])
+        sheets.write(table, ("path", "label"), [(path, Path(path).parent.name) for path in paths])
         errors[name] = error(dataclasses.replace(config, extra_labels=(str(table),)), folder / name)
     return errors
 

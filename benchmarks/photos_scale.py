@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 
 from mean_teacher_tf import listening, pipelines, resolve, train
-from mean_teacher_tf.data import split
+from mean_teacher_tf.data import signatures, split
 from mean_teacher_tf.data.examples import Computed, Data, Examples, Rows
 from mean_teacher_tf.pipelines import feature_cache
 from mean_teacher_tf.workflows import verdict
@@ -30,10 +30,10 @@ CLASSES = tuple("0123456789")
 
 def made_up_data(count: int) -> Data:
     blank = Computed((count, 224, 224, 3), np.dtype(np.uint8), lambda ids: ())
-    thumbnails = np.random.default_rng(0).integers(0, 256, (count, 8, 8, 3), np.uint8)
+    unlike = np.random.default_rng(0).integers(-127, 128, (count, signatures.SIZE), np.int8)
     ids = np.arange(count)
     labels = (ids % len(CLASSES)).astype(np.int32)
-    pool = Examples(Rows.of(blank), labels, ids.astype(np.uint64), ids, Rows.of(thumbnails))
+    pool = Examples.of(Rows.of(blank), labels, ids.astype(np.uint64), ids, Rows.of(unlike))
     return Data(CLASSES, split.keep_labels(pool, 160, CLASSES, 0), pool.take([]), pool.take([]))
 
 

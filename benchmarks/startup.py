@@ -20,6 +20,7 @@ from PIL import Image
 
 from mean_teacher_tf.data import files
 from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.tables import Entry
 
 
 def first_step(flags: list[str], folder: Path) -> None:
@@ -49,7 +50,7 @@ def photos(folder: Path, count: int = 200) -> None:
         path.write_bytes(jpeg.getvalue())
     started = time.perf_counter()
     files.read(
-        [(str(path), "") for path in paths],
+        [Entry(str(path)) for path in paths],
         (),
         Frame((224, 224, 3), "stretch"),
         [],

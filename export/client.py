@@ -24,6 +24,8 @@ with contextlib.suppress(ImportError):
     pillow_heif.register_heif_opener()
 
 URL = "http://127.0.0.1:8501/v1/models/classifier:predict"
+BITS, PHOTOMETRIC, LARGEST, WHITE_IS_ZERO = 258, 262, 281, 0  # TIFF tags, and one value
+PART_OF_RANGE = "its values fill only part of 16 bits, so send it as a 16-bit PNG"
 
 
 def servable(path: Path) -> bytes:
@@ -31,14 +33,33 @@ def servable(path: Path) -> bytes:
     with Image.open(path) as image:
         if image.format in ("JPEG", "MPO", "PNG"):
             return path.read_bytes()
-        if image.mode in ("I", "F"):
+        if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
             raise ValueError("signed, 32-bit or floating-point pixels have no fixed range")
+        tags = dict(getattr(image, "tag_v2", {}))
+        stretched = image.format == "PPM" and image.tile[0].codec_name != "raw"
         upright = ImageOps.exif_transpose(image)
-    if not upright.mode.startswith("I;16"):  # PNG keeps 16 bits, which conversion would clip
+    if upright.mode.startswith("I"):
+        upright = _deep_grey(upright.convert("I"), tags, stretched)
+    elif 16 in tags.get(BITS, ()) and max(upright.convert("RGB").tobytes()) < 64:
+        raise ValueError(PART_OF_RANGE)
+    else:
         upright = upright.convert("RGBA")
     png = io.BytesIO()
     upright.save(png, "PNG", compress_level=1, exif=b"")
     return png.getvalue()
+
+
+def _deep_grey(image: Image.Image, tags: dict[int, Any], stretched: bool) -> Image.Image:
+    """8 bits if the file states its range. Otherwise 16, to which the model applies its own."""
+    white = min(2 ** tags.get(BITS, [16])[0] - 1, tags.get(LARGEST, [65535])[0])
+    is_stated = stretched or 255 < white < 65535
+    if tags.get(PHOTOMETRIC) == WHITE_IS_ZERO:
+        if not is_stated and image.getextrema()[1] < 2**14:  # type: ignore[operator]
+            raise ValueError(PART_OF_RANGE)
+        image = image.point(lambda value: (white if is_stated else 65535) - value)
+    if is_stated:
+        return image.point(lambda value: value / 2 ** (white.bit_length() - 8)).convert("L")
+    return image.convert("I;16")
 
 
 def classify(files: list[bytes], url: str = URL) -> list[dict[str, Any]]:

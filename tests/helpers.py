@@ -9,6 +9,9 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from mean_teacher_tf import resolve
+from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.engine import devices
 
 ROOT = Path(__file__).parent.parent
@@ -38,8 +41,19 @@ def class_folders(root, each, start=0, colours=tuple(COLOURS)):
 
 
 def read_csv(path):
-    with open(path, newline="", encoding="utf-8") as file:
+    with open(path, newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
+
+
+def read_table(path, labels=True):
+    """(absolute path, label) for each row, as the product reads them."""
+    listing = Listing()
+    entries = (listing.entries if labels else listing.unlabeled)(Path(path), "dataset")
+    return [entry[:2] for entry in entries]
+
+
+def load(**flags):
+    return sources.load(resolve(**{"preset": "small", "image_size": 8} | flags))
 
 
 def read_json(path):

@@ -64,6 +64,8 @@ def _run(name: str, arguments: Sequence[str]) -> int:
         advice = " Free some disk space; the same command then carries on." if full else ""
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}.{advice}")
+    except MemoryError:
+        return _fail("Out of memory. Close other programs, or use fewer or smaller images.")
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         return 128 + stop.signal

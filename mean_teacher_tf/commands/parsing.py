@@ -22,9 +22,6 @@ class Flag:
     repeated: bool = False
 
 
-RUN_DIR = Flag("The directory of a finished run.", required=True)
-
-
 def parse(
     arguments: Sequence[str],
     usage: str,

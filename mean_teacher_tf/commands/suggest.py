@@ -4,7 +4,7 @@
   mean-teacher suggest --run_dir=RUN --count=20 --output=round2.csv       what to label next
 
 Fill in the label column. Train on the first table with --dataset, and add later ones with
---extra_labels.
+--extra_labels. A third of the images are picked at random, and only those are ever scored.
 """
 
 from collections.abc import Sequence
@@ -12,14 +12,15 @@ from pathlib import Path
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.commands import startup
+from mean_teacher_tf.commands import finished, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
+from mean_teacher_tf.data import summary
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.resolution import resolve
-from mean_teacher_tf.runs.directory import Run
 
 FLAGS = {
-    "run_dir": Flag("A finished run, whose teacher says what it is unsure of."),
+    "run_dir": Flag("A finished run, whose model says what it is unsure of."),
+    "model": finished.FLAGS["model"],
     "images": Flag("The images to choose from. Default: the run's unlabelled ones."),
     "count": Flag("How many images to choose.", required=True),
     "output": Flag("The CSV file to write.", required=True),
@@ -33,12 +34,14 @@ def main(arguments: Sequence[str]) -> None:
     if not given["count"].isdecimal() or not (count := int(given["count"])):
         raise UserError(f"--count={given['count']} must be a whole number, 1 or more.")
     images = existing("images", given["images"]) if "images" in given else None
-    run = Run.finished_at(given["run_dir"]) if "run_dir" in given else None
+    run = finished.chosen_model(given) if "run_dir" in given else None
     own = {
         name: read_value(name, given[name]) for name in ("backbone", "image_size") if name in given
     }
     if not (run or images):
         raise UserError("Give --run_dir, or --images to choose a first set.")
+    if "model" in given and not run:
+        raise UserError("--model needs --run_dir.")
     if run and own:
         raise UserError(f"--{next(iter(own))} cannot be used with --run_dir, which decides it.")
     startup.load_tensorflow()
@@ -51,8 +54,7 @@ def main(arguments: Sequence[str]) -> None:
         columns = suggest.next_round(run, images, count, problems)
     elif images:
         columns = suggest.first_round(resolve(dataset=images, **own), images, count, problems)
-    for path, problem in problems:
-        messages.warn(f"{path} is {problem}.")
+    summary.warn_of(problems)
     sheet = suggest.write(output, columns)
-    messages.say("Table", f"{output}: fill in the label column")
+    messages.say("Table", f"{output}: fill in the label column, and keep the column picked")
     messages.say("Pictures", str(sheet))

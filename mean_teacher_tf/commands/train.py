@@ -59,15 +59,15 @@ def main(arguments: Sequence[str]) -> None:
     config, hardware = loop.find_devices(config)
     _describe_recipe(config, hardware)
     data = migration.load_data(config)
-    _describe_data(config, data, Run.for_recipe(config, data))
+    run = Run.for_recipe(config, data)
+    _describe_data(config, data, run)
     judged = config.from_files and config.verdict
-    if judged and (twin := verdict.twin_of(config, data)):
-        claiming.check_same(
-            Run.for_recipe(twin, data), twin, data
-        )  # now, rather than after training
+    if judged and (twin := verdict.twin_of(config, data, run)):
+        claiming.check_same(run, config, data)  # the twin's too, and before any training
+        claiming.check_same(run.twin, twin, data)
     run = loop.train(config, data)
     if hardware.is_chief:
-        _describe_errors(run)
+        _describe_errors(run, data)
     shipped = verdict.judge(config, data, run) if judged else run
     if hardware.is_chief:
         _describe_next_steps(shipped)
@@ -107,15 +107,14 @@ def _describe_data(config: Config, data: "Data", run: "Run") -> None:
     messages.say("Run", str(run.path))
 
 
-def _describe_errors(run: "Run") -> None:
-    result = run.result()
-    for name in ("validation", "test"):
-        if (teacher := result[f"{name}_error"]) is not None:
-            student, count = result[f"student_{name}_error"], result["counts"][name]
-            both = f"teacher {teacher:.2%}"
-            if student is not None:
-                both += f", student {student:.2%}"
-            messages.say("Result", f"{name} error on {count:,} images: {both}")
+def _describe_errors(run: "Run", data: "Data") -> None:
+    from mean_teacher_tf.training.scores import Scores
+
+    for name, examples in data.held_out.items():
+        scores = Scores.on(examples, run.probabilities(name))
+        messages.say("Result", f"{name} error on {scores.counted()}: teacher {scores.in_words(2)}")
+        if (student := run.result()[f"student_{name}_error"]) is not None:
+            messages.say("", f"the student's is {student:.2%}")
 
 
 def _describe_next_steps(run: "Run") -> None:

@@ -10,18 +10,21 @@ from pathlib import Path
 
 import filelock
 import numpy as np
-import platformdirs
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest
+from mean_teacher_tf.data import cache_folder
 from mean_teacher_tf.data.examples import Rows
 
 MISSING = -1
+_stores_read: set[Path] = set()  # this process may still hold positions in these
 
 
-def folder() -> Path:
-    return Path(os.getenv("MEAN_TEACHER_CACHE") or platformdirs.user_cache_dir("mean-teacher-tf"))
+@functools.lru_cache(maxsize=8)
+def _checked(file: Path, rows: int, changed_at: int) -> np.ndarray:
+    """A mask of the rows that this process has found whole since the file last changed."""
+    return np.zeros(rows, bool)
 
 
 @functools.lru_cache(maxsize=8)
@@ -34,17 +37,15 @@ class Store:
     """An append-only table of equal-shaped rows, each under a 64-bit key.
 
     `rows.bin` holds the rows, and `index.bin` a (key, digest) pair for each. A row counts only
-    once its pair is written, so a kill loses no more than the chunk under way.
+    once its pair is written, so a kill loses no more than the chunk under way. A row that does
+    not match its digest counts as missing, and is added again.
     """
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: type) -> None:
-        self.path = folder() / f"{name}-{'x'.join(map(str, shape))}"
+        self.path = cache_folder.open_store(f"{name}-{'x'.join(map(str, shape))}")
         self.shape, self.dtype = shape, np.dtype(dtype)
         self.row_bytes = int(np.prod(shape)) * self.dtype.itemsize
-        self.path.mkdir(parents=True, exist_ok=True)
         self.rows_file, self.index_file = self.path / "rows.bin", self.path / "index.bin"
-        self.rows_file.touch()
-        self.index_file.touch()
 
     def __len__(self) -> int:
         pairs = self.index_file.stat().st_size // 16
@@ -54,13 +55,20 @@ class Store:
         return np.fromfile(self.index_file, np.uint64, 2 * len(self)).reshape(-1, 2)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """The position of each key's row, or MISSING."""
-        known = self._index()[:, 0]
-        if not len(known):
+        """The position of each key's newest row, or MISSING."""
+        index = self._index()
+        if not len(index):
             return np.full(keys.shape, MISSING, np.int32)
-        order = np.argsort(known)
-        nearest = order[np.minimum(np.searchsorted(known, keys, sorter=order), len(known) - 1)]
-        return np.where(known[nearest] == keys, nearest, MISSING).astype(np.int32)
+        known = index[:, 0]
+        order = np.argsort(known, kind="stable")
+        nearest = order[np.searchsorted(known, keys, "right", sorter=order) - 1]
+        found = known[nearest] == keys
+        whole = _checked(self.rows_file, len(index), self.rows_file.stat().st_ctime_ns)
+        with open(self.rows_file, "rb") as file:
+            for position in np.unique(nearest[found & ~whole[nearest]]).tolist():
+                file.seek(position * self.row_bytes)
+                whole[position] = digest(file.read(self.row_bytes)) == index[position, 1]
+        return np.where(found & whole[nearest], nearest, MISSING).astype(np.int32)
 
     def read(self, positions: np.ndarray) -> tuple[Rows, np.ndarray]:
         """The rows at these positions, left on disk, and the digests of their content."""
@@ -83,23 +91,29 @@ class Store:
         `compute` is given the positions in `keys` that have no row. It yields a row for each in
         turn, or None where it has none.
         """
-        if (self.find(keys) == MISSING).any():
-            with filelock.FileLock(self.path / "lock"):
+        positions = self.find(keys)
+        missing = len(np.unique(keys[positions == MISSING]))
+        is_spare = self.path not in _stores_read and len(keys) - missing < len(self) / 2
+        _stores_read.add(self.path)
+        if missing:
+            cache_folder.make_room(missing * self.row_bytes, self.path if is_spare else None)
+            with filelock.FileLock(self.path / "lock", mode=0o600):
                 firsts = np.sort(np.unique(keys, return_index=True)[1])
                 todo = firsts[self.find(keys[firsts]) == MISSING]
-                pairs = zip(keys[todo], compute(todo), strict=True)
+                pairs = zip(keys[todo], compute(todo) if len(todo) else (), strict=True)
                 made = self._with_progress(pairs, len(todo), topic)
                 while some := list(itertools.islice(made, chunk)):
                     self._append([(key, row) for key, row in some if row is not None])
-        return self.find(keys)
+            positions = self.find(keys)
+        return positions
 
     def _with_progress(self, pairs: Iterator, count: int, topic: str) -> Iterator:
         """Pass `pairs` on. If they take a while, first say how long and how much disk."""
         needed = count * self.row_bytes
         if needed > shutil.disk_usage(self.path).free:
             raise UserError(
-                f"The cache needs {formatting.megabytes(needed)} more in {folder()}. Free some "
-                "space, lower --image_size, or set MEAN_TEACHER_CACHE to another folder."
+                f"The cache needs {formatting.megabytes(needed)} more in {self.path.parent}. Free "
+                "some space, lower --image_size, or set MEAN_TEACHER_CACHE to another folder."
             )
         done = 0
         for done, pair in enumerate(pairs, 1):

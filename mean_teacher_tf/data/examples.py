@@ -5,23 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image
 
 from mean_teacher_tf.base.hashing import digest, hex_digest
+from mean_teacher_tf.data import signatures
 
 UNLABELED = -1
-THUMBNAIL_SIDE = 8
+ALONE = -1  # the group of an image that has no near-duplicate
 Problems = list[tuple[str, str]]  # (file, what was done and why)
 
 
 def digests_of(rows: Iterable[np.ndarray]) -> np.ndarray:
     return np.array([digest(row.tobytes()) for row in rows], np.uint64)
-
-
-def thumbnail(image: np.ndarray) -> np.ndarray:
-    size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
-    small = Image.fromarray(image.squeeze()).resize(size, Image.Resampling.BILINEAR)
-    return np.asarray(small).reshape(*size, image.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -98,14 +92,28 @@ class Examples:
     labels: np.ndarray  # int32; UNLABELED where there is none
     digests: np.ndarray  # uint64, of the pixels
     names: np.ndarray  # paths, or positions in a published set
-    thumbnails: Rows  # uint8 [count, 8, 8, channels], for finding near-duplicates
+    signatures: Rows  # for finding near-duplicates
+    groups: np.ndarray  # a number that near-duplicates share, or ALONE
 
     @classmethod
     def of(
-        cls, images: Rows, labels: np.ndarray, digests: np.ndarray, names: np.ndarray
+        cls,
+        images: Rows,
+        labels: np.ndarray,
+        digests: np.ndarray,
+        names: np.ndarray,
+        known_signatures: Rows | None = None,
     ) -> "Examples":
-        thumbnails = images.mapped(thumbnail, (THUMBNAIL_SIDE, THUMBNAIL_SIDE, images.shape[-1]))
-        return cls(images, labels, digests, names, thumbnails)
+        """Examples whose near-duplicates have not been looked for."""
+
+        def compute(ids: np.ndarray) -> Iterator[np.ndarray]:
+            for batch in images.take(ids).batches(rows_per_pass(images.shape[1:])):
+                yield from signatures.of(batch)
+
+        if known_signatures is None:
+            shape = len(images), signatures.SIZE
+            known_signatures = Rows.of(Computed(shape, np.dtype(np.int8), compute))
+        return cls(images, labels, digests, names, known_signatures, np.full(len(labels), ALONE))
 
     @classmethod
     def from_arrays(cls, images: np.ndarray, labels: np.ndarray) -> "Examples":
@@ -123,13 +131,19 @@ class Examples:
             np.concatenate([self.labels, other.labels]),
             np.concatenate([self.digests, other.digests]),
             np.concatenate([self.names.astype(object), other.names]),
-            self.thumbnails + other.thumbnails,
+            self.signatures + other.signatures,
+            np.concatenate([self.groups, other.groups]),
         )
 
     @property
     def labeled(self) -> np.ndarray:
         """A mask of the examples that have a label."""
         return self.labels != UNLABELED
+
+    @property
+    def group_ids(self) -> np.ndarray:
+        """`groups`, with a number of its own for each image that is alone."""
+        return np.where(self.groups == ALONE, -1 - np.arange(len(self)), self.groups)
 
     def take(self, which: np.ndarray | Sequence[int]) -> "Examples":
         """The examples at these positions, or under this mask."""
@@ -139,7 +153,8 @@ class Examples:
             self.labels[ids],
             self.digests[ids],
             self.names[ids],
-            self.thumbnails.take(ids),
+            self.signatures.take(ids),
+            self.groups[ids],
         )
 
     def relabeled(self, labels: np.ndarray) -> "Examples":
@@ -164,8 +179,16 @@ class Data:
     train: Examples
     validation: Examples
     test: Examples
-    chosen: frozenset[int] = frozenset()  # digests of --extra_labels, which are no random sample
+    # Digests of the labelled images that are known to be no random sample, and to be one.
+    chosen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    random: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    bits: int | None = 16  # of a 16-bit file that are in use: see `pictures.Frame`
     problems: Problems = field(default_factory=list)
+
+    @property
+    def scorable(self) -> np.ndarray:
+        """A mask of the training images whose labels can stand for the others in an estimate."""
+        return self.train.labeled & ~np.isin(self.train.digests, self.chosen)
 
     @property
     def held_out(self) -> dict[str, Examples]:

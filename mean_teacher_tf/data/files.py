@@ -7,9 +7,10 @@ import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest, file_digest
-from mean_teacher_tf.data import cache, listing, pictures, previews
-from mean_teacher_tf.data.examples import UNLABELED, Computed, Examples, Problems, Rows
+from mean_teacher_tf.data import cache, classes, depth, parallel, pictures, previews
+from mean_teacher_tf.data.examples import Computed, Examples, Problems, Rows
 from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.tables import Entry
 
 
 def _key(path: str) -> int:
@@ -34,17 +35,42 @@ def in_order_of_bytes(examples: Examples) -> Examples:
     return examples.take(np.argsort(hashes, kind="stable"))
 
 
-def label_ids(entries: Sequence[listing.Entry], classes: Sequence[str]) -> np.ndarray:
-    ids = {listing.class_key(name): i for i, name in enumerate(classes)} | {"": UNLABELED}
-    for path, label in entries:
-        if listing.class_key(label) not in ids:
+def label_ids(entries: Sequence[Entry], class_names: Sequence[str]) -> np.ndarray:
+    numbering = classes.Numbering(class_names)
+    ids = {label: numbering.get(label) for label in {entry.label for entry in entries}}
+    for path, label, _ in entries:
+        if ids[label] is None:
             raise UserError(f"{path} has the class {label!r}, which is not among those trained on.")
-    return np.array([ids[listing.class_key(label)] for _, label in entries], np.int32)
+    return np.array([ids[entry.label] for entry in entries], np.int32)
+
+
+def _survey(entries: Sequence[Entry]) -> np.ndarray:
+    """For each file: the bits that it uses if it has 16, and whether it has further pages."""
+    paths = np.array([entry.path for entry in entries if _may_be_deep(entry.path)], object)
+
+    def look(path: str) -> np.ndarray:
+        return np.array([pictures.bits_used(path), pictures.has_more_pages(path)], np.uint8)
+
+    store = cache.Store("file-depths", (2,), np.uint8)
+    keys = np.array([_key(path) for path in paths], np.uint64)
+    positions = store.fill(keys, lambda todo: parallel.in_order(look, paths[todo]), "Measuring")
+    facts = np.zeros((len(entries), 2), np.uint8)
+    facts[[_may_be_deep(entry.path) for entry in entries]] = store.read(positions)[0][:]
+    return facts
+
+
+def _may_be_deep(path: str) -> bool:
+    return not path.lower().endswith((".jpg", ".jpeg", ".webp", ".heic"))
+
+
+def bits_in_use(entries: Sequence[Entry]) -> int:
+    """One range for all the 16-bit files of a set, so that a darker picture stays darker."""
+    return int(_survey(entries)[:, 0].max(initial=0)) or depth.FULL
 
 
 def read(
-    entries: Sequence[listing.Entry],
-    classes: Sequence[str],
+    entries: Sequence[Entry],
+    class_names: Sequence[str],
     frame: Frame,
     problems: Problems,
     keep_pixels: bool = True,
@@ -54,8 +80,8 @@ def read(
     The examples come in the order of their content, so names and locations decide nothing.
     Without `keep_pixels`, only previews are cached, and a file is decoded whenever it is needed.
     """
-    paths = np.array([path for path, _ in entries], object)
-    labels = label_ids(entries, classes)
+    paths = np.array([entry.path for entry in entries], object)
+    labels = label_ids(entries, class_names)
     skipped: Problems = []
 
     def decode(todo: np.ndarray) -> Iterator[np.ndarray | None]:
@@ -66,23 +92,24 @@ def read(
 
     keys = np.array([_key(path) for path in paths], np.uint64)
     if keep_pixels:
-        store = cache.Store(f"pixels-{frame.framing}", frame.shape, np.uint8)
+        store = cache.Store(f"pixels-{frame.framing}-{frame.bits}", frame.shape, np.uint8)
         positions = store.fill(keys, decode, "Decoding")
     else:
-        name = f"previews-{frame.framing}-{frame.shape[0]}"
-        store = cache.Store(name, previews.row_shape(frame.shape), np.uint8)
+        name = f"previews-{frame.framing}-{frame.bits}-{frame.shape[0]}x{frame.shape[2]}"
+        store = cache.Store(name, previews.ROW_SHAPE, np.int8)
         positions = store.fill(keys, lambda todo: previews.of(decode(todo)), "Decoding")
     good = positions != cache.MISSING
     if skipped and not good.any():
         raise UserError(f"No image could be read. The first, {skipped[0][0]}, was {skipped[0][1]}.")
     problems += skipped
+    problems += [(path, pictures.MORE_PAGES) for path in paths[_survey(entries)[:, 1] > 0]]
     rows, digests = store.read(positions[good])
     if keep_pixels:
         examples = Examples.of(rows, labels[good], digests, paths[good])
     else:
-        digests, thumbnails = previews.unpack(rows)
+        digests, signatures = previews.unpack(rows)
         images = _decoded_on_demand(paths[good], digests, frame)
-        examples = Examples(images, labels[good], digests, paths[good], thumbnails)
+        examples = Examples.of(images, labels[good], digests, paths[good], signatures)
     return examples.take(np.argsort(digests, kind="stable"))
 
 

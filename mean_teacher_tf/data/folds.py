@@ -1,4 +1,4 @@
-"""Cross-validation folds over the labels, for data that has no held-out set."""
+"""Cross-validation folds over the labels."""
 
 import dataclasses
 import warnings
@@ -6,41 +6,56 @@ import warnings
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from mean_teacher_tf.data import bursts
-from mean_teacher_tf.data.examples import Data, Rows
+from mean_teacher_tf.data.examples import Data
 
 MOST_FOLDS = 5
 
 
-def make(data: Data, features: Rows | None, seed: int) -> list[Data]:
-    """Copies of `data`, each with another part of the labels as its validation set.
+def make(data: Data, seed: int) -> list[Data]:
+    """Copies of `data`, each with another part of the labels as its validation set."""
+    ids = np.flatnonzero(data.train.labeled)
+    return _folds(data, _partition(data, ids, MOST_FOLDS, seed))
 
-    A fold's images and their near-duplicates are left out of its training altogether. Labels
-    from --extra_labels are never scored, and neither is the last group of any class.
+
+def make_one(data: Data, seed: int) -> list[Data]:
+    """At most one fold: about a fifth of the labels, drawn from those that can be scored."""
+    ids = np.flatnonzero(data.scorable)
+    count = round(MOST_FOLDS * len(ids) / data.train.labeled.sum())
+    only_random = not _ordinary(data).any()
+    parts = [ids] if only_random and count <= 2 else _partition(data, ids, max(count, 2), seed)
+    return _folds(data, parts)[:1]
+
+
+def _ordinary(data: Data) -> np.ndarray:
+    """A mask of the labels that can be scored, but are not known to be a random sample."""
+    return data.scorable & ~np.isin(data.train.digests, data.random)
+
+
+def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:
+    """A fold's images and their near-duplicates are left out of its training altogether.
+
+    The last labels of a class stay in training. Random picks are the exception: to spare those
+    would hide how often an image belongs to a class that has few labels or none.
     """
-    train = data.train
-    groups = bursts.groups(train, features)
-    scorable = train.labeled & ~np.isin(train.digests, np.array(list(data.chosen), np.uint64))
-
+    train, groups = data.train, data.train.group_ids
+    is_random = np.isin(train.digests, data.random)
     folds = []
-    for scored_ids in _partition(np.flatnonzero(scorable), train.labels, groups, seed):
-        held = np.isin(groups, groups[scored_ids])
+    for ids in parts:
+        held = np.isin(groups, groups[ids])
         emptied_classes = np.setdiff1d(train.labels[train.labeled], train.labels[~held])
-        held &= ~np.isin(groups, groups[np.isin(train.labels, emptied_classes)])
-        if (held & scorable).any():
-            rest, scored = train.take(~held), train.take(held & scorable)
+        held &= ~np.isin(groups, groups[np.isin(train.labels, emptied_classes) & ~is_random])
+        if (held & train.labeled).any() and (~held & train.labeled).any():
+            rest, scored = train.take(~held), train.take(held & train.labeled)
             folds.append(dataclasses.replace(data, train=rest, validation=scored, problems=[]))
     return folds
 
 
-def _partition(
-    ids: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
-) -> list[np.ndarray]:
+def _partition(data: Data, ids: np.ndarray, most: int, seed: int) -> list[np.ndarray]:
     """`ids` in parts of about equal class shares, with no group divided."""
-    largest_class = np.bincount(labels[ids], minlength=1).max()
-    count = min(MOST_FOLDS, largest_class, len(np.unique(groups[ids])))
+    labels, groups = data.train.labels[ids], data.train.group_ids[ids]
+    count = min(most, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))
     if count < 2:
         return []
     splitter = StratifiedGroupKFold(int(count), shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # about classes too small to reach every fold
-        return [ids[part] for _, part in splitter.split(ids, labels[ids], groups[ids])]
+        return [ids[part] for _, part in splitter.split(ids, labels, groups)]

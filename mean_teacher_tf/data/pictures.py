@@ -1,26 +1,26 @@
 """One image file to pixels. `exporting/decode.py` does the same inside the exported graph."""
 
-import collections
+import io
 import os
-import warnings
+import re
+import stat
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-pillow_heif.register_heif_opener()
-# Pillow's own warnings are about metadata, or about a limit below the one that is enforced here.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+from mean_teacher_tf.data import depth, formats, parallel
 
 MAX_PIXELS = 120_000_000
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
-    | {".heic", ".heif", ".hif"}
-)
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF")
+MORE_PAGES = "first page only: this TIFF has several"
+PIXELS_PER_BAND = 2**21  # a large picture is converted in bands, to keep few whole copies of it
+_being_decoded = parallel.Budget(64_000_000)  # pixels, over all threads
+# The C library returns blocks this large to the system. Smaller ones would pile up per thread.
+Image.core.set_block_size(64 * 2**20)
+
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -35,10 +35,13 @@ _UPRIGHT = {
 
 @dataclass(frozen=True)
 class Frame:
-    """How a picture of any proportions becomes an array."""
+    """How a picture of any proportions and depth becomes an array."""
 
     shape: tuple[int, ...]  # height, width, channels
     framing: str = "crop"  # "stretch" keeps the whole picture, and "crop" its central square
+    # How many bits of a 16-bit file are in use. None reads files as a run of format 1 was trained
+    # on them: the high 8 bits as they stand, and a HEIC file's preview.
+    bits: int | None = depth.FULL
 
 
 class Unreadable(Exception):
@@ -47,23 +50,57 @@ class Unreadable(Exception):
 
 def read(path: str, frame: Frame) -> np.ndarray:
     """The upright picture, on white, as uint8."""
-    shape = frame.shape
+    with _failures_explained():
+        try:
+            return _decode(path, path, frame)
+        except OSError as error:
+            if "truncated" not in str(error) or not _is_jpeg(path):
+                raise
+        # A JPEG that lacks only its end marker is the same picture whatever is put before one.
+        contents = Path(path).read_bytes()
+        first, second = (
+            _decode(path, io.BytesIO(contents + filler * 4096 + b"\xff\xd9"), frame)
+            for filler in (b"\x00", b"\xb7")
+        )
+        if not np.array_equal(first, second):
+            raise Unreadable("the file is truncated")
+        return first
+
+
+def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unreadable]:
+    """`read` each file, in order."""
+
+    def attempt(path: str) -> np.ndarray | Unreadable:
+        try:
+            return read(path, frame)
+        except Unreadable as problem:
+            return Unreadable(str(problem))  # the original's traceback holds the whole picture
+
+    return parallel.in_order(attempt, paths)
+
+
+def bits_used(path: str) -> int:
+    """How many bits a 16-bit file needs of its set's range. It is 0 for any other file."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Unreadable(_TOO_LARGE)
-            # JPEG decodes several times faster at a fraction of its size.
-            draft = image.draft(None, (2 * shape[1], 2 * shape[0]))
-            image.load()
-            square = fit(_flatten(image), frame, draft[1][2:] if draft else None)
-            turn = _UPRIGHT.get(_orientation(image))
-    except Image.DecompressionBombError:
-        raise Unreadable(_TOO_LARGE) from None
-    except UnidentifiedImageError:
-        raise Unreadable("not a JPEG, PNG, WebP, BMP, GIF, TIFF or HEIC image") from None
-    except Exception as error:  # a damaged file can make a decoder raise anything
-        raise Unreadable(getattr(error, "strerror", None) or str(error).strip()) from error
-    return np.asarray(square if turn is None else square.transpose(turn)).reshape(shape)
+        with _failures_explained(), _open(path, path) as image:
+            if not depth.Deep.fits(image):
+                return 0
+            with _being_decoded.borrowed(image.width * image.height), closing(image):
+                deep = depth.Deep(path, image)
+                image.load()
+                return deep.bits_used(_bands(image))
+    except Unreadable:
+        return 0  # reading it will say what is wrong
+
+
+def has_more_pages(path: str) -> bool:
+    if not path.lower().endswith((".tif", ".tiff")) and formats.has_suffix(path):
+        return False
+    try:
+        with _failures_explained(), _open(path, path) as image:
+            return image.format == "TIFF" and getattr(image, "is_animated", False)
+    except Unreadable:
+        return False
 
 
 def fit(image: Image.Image, frame: Frame, extent: tuple[float, ...] | None = None) -> Image.Image:
@@ -78,17 +115,84 @@ def fit(image: Image.Image, frame: Frame, extent: tuple[float, ...] | None = Non
     return square.convert("RGB" if channels == 3 else "L")
 
 
-def _flatten(image: Image.Image) -> Image.Image:
+def upright_size(path: str) -> tuple[int, int]:
+    """The picture's width and height as it is seen."""
+    with _failures_explained(), _open(path, path) as image:
+        return image.size[::-1] if _orientation(image) > 4 else image.size
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    """Anything that a damaged file makes a decoder raise becomes Unreadable."""
+    try:
+        yield
+    except (Unreadable, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise Unreadable(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise Unreadable(f"not a {formats.IN_WORDS} image") from None
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error).strip()
+        if re.search(r"out of memory|allocate memory|memory allocation|bad_alloc", reason, re.I):
+            raise MemoryError(reason) from error
+        raise Unreadable(reason) from error
+
+
+def _open(path: str, source: str | io.BytesIO) -> ImageFile.ImageFile:
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+        raise Unreadable("not an ordinary file")
+    if os.path.splitext(path)[1].lower() in formats.RAW_SUFFIXES:
+        raise Unreadable("a camera's raw file, which must be developed first")
+    image = formats.opened(source)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise Unreadable(_TOO_LARGE)
+    return image
+
+
+def _is_jpeg(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(3) == b"\xff\xd8\xff"
+
+
+def _decode(path: str, source: str | io.BytesIO, frame: Frame) -> np.ndarray:
+    with _open(path, source) as image:
+        whole, draft = image.width * image.height, None
+        # JPEG decodes several times faster at a fraction of its size.
+        if image.format in ("JPEG", "MPO") or frame.bits is None:
+            draft = image.draft(None, (2 * max(frame.shape[:2]),) * 2)
+        needed = whole if image.info.get("progressive") else image.width * image.height
+        with _being_decoded.borrowed(needed), closing(image):
+            square = fit(_flatten(path, image, frame.bits), frame, draft[1][2:] if draft else None)
+            turn = _UPRIGHT.get(_orientation(image))
+    return np.atleast_3d(np.asarray(square if turn is None else square.transpose(turn)))
+
+
+def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
+    rows = max(1, PIXELS_PER_BAND // image.width)
+    tops = range(0, image.height, rows)
+    return [(0, top, image.width, min(top + rows, image.height)) for top in tops]
+
+
+def _flatten(path: str, image: ImageFile.ImageFile, bits: int | None) -> Image.Image:
     """Eight-bit RGB, with anything transparent laid on white."""
-    if image.mode in ("I", "F"):
+    deep = depth.Deep(path, image) if depth.Deep.fits(image) else None
+    if deep and bits is None:
+        deep.stated_bits, deep.white_is_zero = None, False
+    if image.mode in ("I", "F") and not deep:
         raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")
-    if image.mode.startswith("I;16"):  # Pillow's own conversion clips these
-        deep = np.asarray(image)
-        grey = np.where(deep == image.info.get("transparency", -1), 255, deep >> 8)
-        image = Image.fromarray(grey.astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    image.load()
+    if image.mode == "RGB" and not (deep or image.has_transparency_data):
+        return image
+    flat = Image.new("RGB", image.size)
+    for box in _bands(image):
+        band = deep.eight_bits(box, bits or depth.FULL) if deep else image.crop(box)
+        if band.has_transparency_data:
+            white = Image.new("RGBA", band.size, "white")
+            band = Image.alpha_composite(white, band.convert("RGBA"))
+        flat.paste(band.convert("RGB"), box)
+    return flat
 
 
 def _orientation(image: Image.Image) -> int:
@@ -99,22 +203,3 @@ def _orientation(image: Image.Image) -> int:
         return int(exif.get(ExifTags.Base.Orientation, 1))
     except Exception:  # a damaged EXIF block does not spoil the picture
         return 1
-
-
-def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unreadable]:
-    """`read` each file, in order, on every core and only a little ahead of the consumer."""
-
-    def attempt(path: str) -> np.ndarray | Unreadable:
-        try:
-            return read(path, frame)
-        except Unreadable as problem:
-            return problem
-
-    workers = min(os.cpu_count() or 1, 16)
-    ahead: collections.deque[Future] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for path in paths:
-            ahead.append(pool.submit(attempt, path))
-            if len(ahead) > 8 * workers:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)

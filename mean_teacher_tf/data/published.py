@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -13,10 +14,10 @@ import numpy as np
 import requests
 from PIL import Image
 
-from mean_teacher_tf.base import atomic, messages
+from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import cache, pictures, previews
+from mean_teacher_tf.data import cache, depth, pictures, previews
 from mean_teacher_tf.data.examples import Data, Examples
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
@@ -42,7 +43,15 @@ def digits(size: int | None) -> Data:
     return Data(tuple("0123456789"), train, examples.take([]), test)
 
 
-def tfds_set(name: str, data_dir: str, size: int | None, framing: str, keep_pixels: bool) -> Data:
+def tfds_set(
+    name: str,
+    data_dir: str,
+    size: int | None,
+    framing: str,
+    keep_pixels: bool,
+    as_format_1: bool = False,
+) -> Data:
+    """`as_format_1` gives the set as a run of that format was trained on it."""
     builder = _builder(name, data_dir)
     image_key, label_key = _keys(builder, name)
     if not builder.is_prepared():
@@ -55,7 +64,9 @@ def tfds_set(name: str, data_dir: str, size: int | None, framing: str, keep_pixe
     size = size or (
         min(height, DEFAULT_IMAGE_SIZE) if height and height == width else DEFAULT_IMAGE_SIZE
     )
-    frame = Frame((size, size, 1 if channels == 1 else 3), framing)
+    frame = Frame(
+        (size, size, 1 if channels == 1 else 3), framing, None if as_format_1 else depth.FULL
+    )
 
     def read(split: str) -> Examples:
         return _read_split(builder, name, split, frame, keep_pixels)
@@ -69,7 +80,8 @@ def tfds_set(name: str, data_dir: str, size: int | None, framing: str, keep_pixe
         examples = read(split) if split in splits else train.take([])
         return examples.take(examples.labeled)
 
-    validation = labeled_part("validation")
+    names = ["validation"] if as_format_1 else ["validation", "val", "valid", "dev"]
+    validation = labeled_part(next((each for each in names if each in splits), "validation"))
     test = labeled_part("test")
     if not len(test):  # where the test split's labels are secret, validation stands in for it
         validation, test = test, validation
@@ -151,15 +163,15 @@ def _read_split(builder: Any, name: str, split: str, frame: Frame, keep_pixels: 
     height, width, _ = builder.info.features[image_key].shape
     if keep_pixels or not height or height != width or height >= frame.shape[0]:
         return _cached_split(builder, split, image_key, label_key, frame)
-    own_size = Frame((height, width, frame.shape[2]))
+    own_size = Frame((height, width, frame.shape[2]), bits=frame.bits)
     small = _cached_split(builder, split, image_key, label_key, own_size)
     images = small.images.mapped(lambda image: _fitted(image, frame), frame.shape)
-    store = cache.Store(f"enlarged-{frame.shape[0]}", previews.row_shape(frame.shape), np.uint8)
+    store = cache.Store(f"enlarged-{frame.shape[0]}", previews.ROW_SHAPE, np.int8)
     positions = store.fill(
         small.digests, lambda todo: previews.of(images[i] for i in todo), "Hashing"
     )
-    digests, thumbnails = previews.unpack(store.read(positions)[0])
-    return Examples(images, small.labels, digests, small.names, thumbnails)
+    digests, signatures = previews.unpack(store.read(positions)[0])
+    return Examples.of(images, small.labels, digests, small.names, signatures)
 
 
 def _cached_split(
@@ -167,8 +179,10 @@ def _cached_split(
 ) -> Examples:
     info = Path(builder.data_dir, "dataset_info.json")
     stamp = hex_digest(repr((str(info), info.exists() and info.stat().st_mtime_ns)).encode())
-    store = cache.Store(f"{builder.name}-{split}-{stamp}-{frame.framing}", frame.shape, np.uint8)
-    count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npy"
+    transposed = builder.name == "emnist" and frame.bits is not None  # as its authors stored it
+    name = f"{builder.name}-{split}-{stamp}-{frame.framing}{'-upright' * transposed}"
+    store = cache.Store(name, frame.shape, np.uint8)
+    count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npz"
 
     def column(key: str) -> Any:
         import tensorflow_datasets as tfds
@@ -179,13 +193,18 @@ def _cached_split(
         return dataset.map(lambda example: example[key])
 
     def decode(todo: np.ndarray) -> Iterator[np.ndarray]:
-        images = column(image_key).skip(count - len(todo))  # rows are stored in order
+        images = column(image_key).skip(todo[0])
         batches = images.batch(256 if images.element_spec.shape.is_fully_defined() else 1)
-        return (_fitted(image, frame) for batch in batches.as_numpy_iterator() for image in batch)
+        each = (image for batch in batches.as_numpy_iterator() for image in batch)
+        wanted = np.isin(np.arange(todo[0], todo[-1] + 1), todo)
+        for image in itertools.compress(each, wanted):
+            yield _fitted(image.swapaxes(0, 1) if transposed else image, frame)
 
     images, digests = store.read(store.fill(np.arange(count, dtype=np.uint64), decode, "Decoding"))
-    if not labels_file.exists():
-        labels = np.concatenate(list(column(label_key).batch(4096).as_numpy_iterator()))
-        with atomic.writing(labels_file) as partial:
-            np.save(partial, labels.astype(np.int32))
-    return Examples.of(images, np.load(labels_file), digests, np.arange(count))
+    try:
+        labels = archives.load(labels_file)["labels"]
+    except archives.Unreadable:
+        batches = column(label_key).batch(4096).as_numpy_iterator()
+        labels = np.concatenate(list(batches)).astype(np.int32)
+        archives.save(labels_file, {"labels": labels})
+    return Examples.of(images, labels, digests, np.arange(count))

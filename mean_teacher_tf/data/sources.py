@@ -1,98 +1,159 @@
-"""From the data flags to one Data record."""
+"""From the data flags to one Data record: gather every source, group near-duplicates, split."""
 
 import dataclasses
 from pathlib import Path
 
 import numpy as np
 
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import bursts, files, listing, published, split
-from mean_teacher_tf.data.examples import UNLABELED, Data, Examples
+from mean_teacher_tf.data import classes, depth, files, leaks, published, split, tables
+from mean_teacher_tf.data.examples import Data, Examples, Problems
+from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.recorded import StoredSplit
+from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 from mean_teacher_tf.recipes.config import Config
 
+# The user's files, under "train", "validation", "test", "extra" and "unlabeled".
+Entries = dict[str, list[Entry]]
+TEST_SHARE, MOST_FOR_TEST = 0.2, 10_000  # of a published set that has no test set of its own
 
-def load(config: Config, stored: split.StoredSplit | None = None) -> Data:
+
+def load(config: Config, stored: StoredSplit | None = None) -> Data:
     """Read the data, split it and hide labels. Any fault in the listing is found first.
 
     With `stored`, the classes and the split are those that an earlier run recorded.
     """
-    entries = _list(config)
-    data = _published(config) or _empty(config, entries, stored)
+    problems: Problems = []
+    entries = _list(config, problems, stored)
+    data = _published(config, stored) or _empty(config, entries, stored)
     for some in entries.values():
         files.label_ids(some, data.classes)
-    frame = Frame(data.train.images.shape[1:], config.framing)
-    own = {
-        name: files.read(some, data.classes, frame, data.problems, config.keeps_pixels)
-        for name, some in entries.items()
-        if some
-    }
+    data = dataclasses.replace(data, bits=None if stored else _bits(entries), problems=problems)
+    frame = Frame(data.train.images.shape[1:], config.framing, data.bits)
+
+    parts = {"train": data.train, "validation": data.validation, "test": data.test}
+    for name, some in entries.items():
+        parts[name] = files.read(some, data.classes, frame, problems, config.keeps_pixels)
+    if entries:  # published sets stay as published until users' files take part
+        parts = leaks.grouped(parts)
     data = dataclasses.replace(
-        data,
-        train=own.get("train", data.train),
-        validation=own.get("validation", data.validation),
-        test=own.get("test", data.test),
+        _with_picks(data, entries, parts),
+        train=parts["train"],
+        validation=parts["validation"],
+        test=parts["test"],
     )
 
-    # Published sets stay as published. As soon as users' files take part, copies are looked for.
-    clean = _without_copies(data) if own else data
-    data = _split_as_stored(clean, config, stored) if stored else _split(data.train, clean, config)
-    if own:
-        data = _without_copies(data)
+    def separated(data: Data) -> Data:
+        return leaks.without_copies(data, near=not stored) if entries else data
+
+    if stored:
+        data = stored.divide(separated(data), config.validation.isdecimal(), bool(config.labels))
+    else:
+        data = _split(data.train, separated(data), config)
+    data = separated(data)
 
     # These come after the split, so that a seed labels the same images with or without them.
     if config.extra_images:
         data = dataclasses.replace(data, train=data.train + _extra_images(config, frame))
-    if "extra" in own:
-        chosen = frozenset(own["extra"].digests[own["extra"].labeled].tolist())
-        data = dataclasses.replace(data, train=data.train + own["extra"], chosen=chosen)
-    if "unlabeled" in own:
-        data = dataclasses.replace(data, train=data.train + own["unlabeled"])
-    if "extra" in own or "unlabeled" in own:
-        data = _without_copies(data)
+    if added := [parts[name] for name in ("extra", "unlabeled") if name in parts]:
+        data = separated(dataclasses.replace(data, train=sum(added, data.train)))
 
+    data = _without_unscored(data)
+    if stored:
+        return stored.restrict(data)
     if config.from_files:
         _check_every_class_has_a_label(data)
-    return _without_unscored(data)
+    return data
 
 
-def _published(config: Config) -> Data | None:
-    if config.from_files:
-        return None
-    if config.dataset == "digits":
-        return published.digits(config.image_size)
-    return published.tfds_set(
-        config.dataset, config.data_dir, config.image_size, config.framing, config.keeps_pixels
-    )
-
-
-def _empty(
-    config: Config, entries: dict[str, list[listing.Entry]], stored: split.StoredSplit | None
-) -> Data:
-    """The classes and the image shape of the user's files, before any is read."""
-    classes = listing.class_names(label for _, label in entries["train"] + entries["extra"])
-    if len(classes) < 2:
-        found = f"only the class {classes[0]!r}" if classes else "no labels"
-        raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
-    size = config.image_size or DEFAULT_IMAGE_SIZE
-    nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
-    return Data(stored.classes if stored else classes, nothing, nothing, nothing)
-
-
-def _list(config: Config) -> dict[str, list[listing.Entry]]:
-    """The user's files, by what they are for."""
+def _list(config: Config, problems: Problems, stored: StoredSplit | None) -> Entries:
+    pools = [Path(config.unlabeled)] if config.unlabeled and Path(config.unlabeled).is_dir() else []
+    listing = Listing(problems, pools, stored.classes if stored else ())
     entries = listing.dataset(Path(config.dataset)) if config.from_files else {}
     if config.validation.isdecimal():
         entries.pop("validation", None)
     for flag, source in (("validation", config.validation), ("test", config.test)):
-        if source and not source.isdecimal():
-            entries[flag] = listing.with_labels(Path(source), flag)
-    extra = (listing.with_labels(Path(source), "extra_labels") for source in config.extra_labels)
-    entries["extra"] = [entry for some in extra for entry in some]
+        if source and not (flag == "validation" and source.isdecimal()):
+            read = listing.with_labels if stored else listing.to_score
+            entries[flag] = read(Path(source), flag)
+    for source in config.extra_labels:
+        entries.setdefault("extra", []).extend(listing.with_labels(Path(source), "extra_labels"))
     if config.unlabeled:
         entries["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
+    if stored:
+        known = classes.Numbering(stored.classes)
+        for name, some in entries.items():
+            entries[name] = [entry for entry in some if known.get(entry.label) is not None]
     return entries
+
+
+def _published(config: Config, stored: StoredSplit | None) -> Data | None:
+    if config.from_files:
+        return None
+    if config.dataset == "digits":
+        return published.digits(config.image_size)
+    data = published.tfds_set(
+        config.dataset,
+        config.data_dir,
+        config.image_size,
+        config.framing,
+        config.keeps_pixels,
+        as_format_1=bool(stored),
+    )
+    if len(data.test) or config.test or stored:
+        return data
+    count = min(round(TEST_SHARE * data.train.labeled.sum()), MOST_FOR_TEST)
+    held = split.hold_out(data.train, count, 0, data.train.labeled, stratify=True)
+    messages.say("Test set", f"it has none, so {count:,} images are held out, whatever the seed")
+    return dataclasses.replace(data, train=data.train.take(~held), test=data.train.take(held))
+
+
+def _empty(config: Config, entries: Entries, stored: StoredSplit | None) -> Data:
+    """The classes and the image shape of the user's files, before any is read."""
+    labels = (entry.label for name in ("train", "extra") for entry in entries.get(name, ()))
+    names = stored.classes if stored else classes.names(labels)
+    if len(names) < 2:
+        found = f"only the class {names[0]!r}" if names else "no labels"
+        raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
+    if config.task == "auto" and not stored:
+        classes.refuse_tags(names)
+    size = config.image_size or DEFAULT_IMAGE_SIZE
+    nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
+    return Data(names, nothing, nothing, nothing)
+
+
+def _bits(entries: Entries) -> int:
+    """The range of the 16-bit files to train on, or else of those to score."""
+    training = [each for name in ("train", "extra", "unlabeled") for each in entries.get(name, ())]
+    listed = training or [each for some in entries.values() for each in some]
+    bits = files.bits_in_use(listed) if listed else depth.FULL
+    if bits != depth.FULL:
+        messages.say("Depth", f"the 16-bit files use {bits} bits, so {2**bits - 1:,} is white")
+    return bits
+
+
+def _with_picks(data: Data, entries: Entries, parts: dict[str, Examples]) -> Data:
+    """Note which labels are a random sample, and which are not.
+
+    Extra labels are not unless they say so, since people add them where a model goes wrong.
+    """
+
+    def digests(picked: str) -> np.ndarray:
+        found = [np.zeros(0, np.uint64)]
+        for name, some in entries.items():
+            unmarked = tables.SUGGESTED if name == "extra" else ""
+            paths = {
+                each.path for each in some if each.label and (each.picked or unmarked) == picked
+            }
+            found.append(parts[name].digests[[path in paths for path in parts[name].names]])
+        return np.concatenate(found)
+
+    random = digests(tables.RANDOM)
+    chosen = np.setdiff1d(digests(tables.SUGGESTED), random)
+    return dataclasses.replace(data, chosen=chosen, random=random)
 
 
 def _extra_images(config: Config, frame: Frame) -> Examples:
@@ -109,18 +170,6 @@ def _extra_images(config: Config, frame: Frame) -> Examples:
     return split.unlabeled_sample(extra, count, config.seed)
 
 
-def _without_copies(data: Data) -> Data:
-    """Keep each picture once, in the first of test, validation and training that has it."""
-    problems = data.problems
-    test = split.merge_copies(data.test, data.classes, problems)
-    validation = split.merge_copies(data.validation, data.classes, problems)
-    validation, test = split.separate(validation, test, "test", problems)
-    train, test = split.separate(data.train, test, "test", problems)
-    train, validation = split.separate(train, validation, "validation", problems)
-    train = split.merge_copies(train, data.classes, problems)
-    return dataclasses.replace(data, train=train, validation=validation, test=test)
-
-
 def _split(source: Examples, clean: Data, config: Config) -> Data:
     """Apply --validation=N and --labels to the data set's own training images, `source`.
 
@@ -130,32 +179,19 @@ def _split(source: Examples, clean: Data, config: Config) -> Data:
     if config.labels is None and not config.validation.isdecimal():
         return clean
     if config.from_files:
-        source = files.in_order_of_bytes(split.merge_copies(source, clean.classes, []))
+        source = files.in_order_of_bytes(leaks.merge_copies(source, clean.classes, []))
     usable = np.isin(source.digests, clean.train.digests[clean.train.labeled])
     validation = clean.validation
     if config.validation.isdecimal():
-        has_bursts = config.from_files and source.labeled.any()
-        groups = bursts.groups(source) if has_bursts else np.arange(len(source))
-        held, removed = split.hold_out(
-            source, int(config.validation), config.seed, usable, groups, stratify=config.from_files
+        scorable = usable & ~np.isin(source.digests, clean.chosen)
+        held = split.hold_out(
+            source, int(config.validation), config.seed, scorable, stratify=config.from_files
         )
-        validation = source.take(held)
-        source, usable = source.take(~removed), usable[~removed]
+        usable &= ~np.isin(source.group_ids, source.group_ids[held])
+        validation, source, usable = source.take(held), source.take(~held), usable[~held]
     if config.labels is not None:
         source = split.keep_labels(source, config.labels, clean.classes, config.seed, usable)
     return dataclasses.replace(clean, train=source, validation=validation)
-
-
-def _split_as_stored(data: Data, config: Config, stored: split.StoredSplit) -> Data:
-    train, validation = data.train, data.validation
-    if config.validation.isdecimal():
-        held = split.labels_in(stored.validation, train) != UNLABELED
-        validation = train.take(held)
-        trained_on = np.concatenate([stored.labeled.digests, stored.unlabeled_digests])
-        train = train.take(~held & np.isin(train.digests, trained_on))
-    if config.labels is not None:
-        train = train.relabeled(split.labels_in(stored.labeled, train))
-    return dataclasses.replace(data, train=train, validation=validation)
 
 
 def _check_every_class_has_a_label(data: Data) -> None:
@@ -163,7 +199,7 @@ def _check_every_class_has_a_label(data: Data) -> None:
     if len(emptied):
         raise UserError(
             f"The class {data.classes[emptied[0]]!r} has no label left to train on: its images "
-            "are unreadable, held out, or labelled otherwise too."
+            "are unreadable, labelled otherwise too, held out, or nearly the same as held-out ones."
         )
 
 

@@ -32,6 +32,11 @@ def describe(name: str, data: Data, per_class: bool) -> None:
         messages.say("", f"and {more} more classes, none with fewer labels")
 
 
+def warn_of(problems: Problems) -> None:
+    for path, problem in problems:
+        messages.warn(f"{path}: {problem}.")
+
+
 def count_problems(problems: Problems) -> str:
     """Such as "2 skipped, 1 duplicate"."""
     kinds = collections.Counter(problem.partition(":")[0] for _, problem in problems)

@@ -1,107 +1,201 @@
-"""CSV in and out: label tables as people save them, and cells that stay text."""
+"""Label tables as people have them: which row is the header, and what each column means."""
 
-import csv
-import io
-import os
+import itertools
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from mean_teacher_tf.base import atomic
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data import sheets
+from mean_teacher_tf.data.sheets import Row, Sheet, plain
 
 NO_LABEL = ("unlabeled", "unlabelled")
-_PATH = ("path", "filepath", "imagepath", "filename", "file", "image")
-_LABEL = ("label", "class", "classname", "category")
-# A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# The values of the column `picked`, which says whether a label can be scored.
+RANDOM, SUGGESTED = "random", "suggested"
+MOST_ROWS_ABOVE_HEADER = 200
+
+# Column names without case or punctuation. An earlier one beats a later one.
+_PATH = ["path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile"]
+_PATH += ["img", "photo", "imageid", "imgid", "idcode", "id"]
+_LABEL = ["label", "class", "classname", "category", "labels", "choice"]
+_NEVER_LABELS = {"", "picked", "number", "guess", "confidence", "problem", "split", "set", "fold"}
+_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url"}
+_NEVER_LABELS |= {"annotationid", "annotator", "createdat", "updatedat", "leadtime"}  # Label Studio
+_MARKS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 
 
-def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+class Entry(NamedTuple):
+    """One image, as a folder or a table lists it."""
 
-    with (
-        atomic.writing(path) as partial,
-        open(partial, "w", newline="", encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        csv.writer(file).writerows([as_text(cell) for cell in row] for row in (header, *rows))
+    path: str
+    label: str = ""  # empty where there is none
+    picked: str = ""  # RANDOM or SUGGESTED, if `suggest` picked it
 
 
-def read_own(path: Path) -> list[list[str]]:
-    """The rows below the header of a table that `write` made."""
-    with open(path, newline="", encoding="utf-8", errors="surrogateescape") as file:
-        return [[_plain(cell) for cell in row] for row in csv.reader(file)][1:]
+@dataclass(frozen=True)
+class Table:
+    file: Path
+    separator: str
+    above: list[Row]  # titles and the like
+    header: list[str]
+    rows: list[Row]
+
+    @classmethod
+    def read(cls, file: Path) -> "Table":
+        """The header is the early row that looks most like one. It also shows the separator."""
+        found = [each for sheet in sheets.read(file) if (each := _header_in(sheet))]
+        if not found:
+            if file.suffix.lower() != ".xlsx" and _NOT_UTF8.search(_start_of(file)):
+                raise not_utf8(file)
+            raise UserError(f"{file} needs a header row with path and label in it.")
+        fitness, sheet, start, at = max(found, key=lambda each: each[0])
+        rivals = [other.name for score, other, _, _ in found if score[0] == fitness[0]]
+        if sheet.name and len(rivals) > 1:
+            raise UserError(
+                f"{file}: the sheets {' and '.join(rivals)} both list images. Keep one."
+            )
+        return cls(file, sheet.separator, start[:at], start[at][1], [*start[at + 1 :], *sheet.rows])
+
+    def column(self, known: Sequence[str]) -> int | None:
+        """Where the first of the `known` names stands."""
+        name = _first(known, self.header)
+        if name is None:
+            return None
+        names = list(map(_bare, self.header))
+        written = [cell.strip().casefold() for cell in self.header]
+        if written.count(written[names.index(name)]) > 1:
+            raise UserError(f"{self.file}: two columns have the same name, {name}.")
+        return names.index(name)
+
+    @property
+    def path_column(self) -> int:
+        column = self.column(_PATH)
+        assert column is not None  # or this would not be the header
+        return column
+
+    def label_columns(self) -> list[int]:
+        """The column of labels, or else the columns of a table that has one for each class."""
+        if (named := self.column(_LABEL)) is not None:
+            return [named]
+        names = enumerate(map(_bare, self.header))
+        others = [i for i, name in names if i != self.path_column and name not in _NEVER_LABELS]
+        if len(others) > 1:
+            others = [i for i in others if _bare(self.header[i]) not in _PATH]
+        values = [{cells[i].strip().casefold() for _, cells in self.body()} for i in others]
+        if len(others) > 1 and all(each <= _MARKS.keys() for each in values):
+            return others
+        if len(others) == 1:
+            return others
+        listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
+        doubt = f"could be any of {listed}" if others else "are missing"
+        raise UserError(f"{self.file}: the labels {doubt}. Name their column label.")
+
+    def body(self) -> Iterator[Row]:
+        """The rows that say something, each at least as wide as the header."""
+        header = [cell.strip().casefold() for cell in self.header]
+        for line, cells in self.rows:
+            cells = cells + [""] * (len(header) - len(cells))
+            # Tables that were joined end to end repeat their header.
+            repeated = [cell.strip("\ufeff ").casefold() for cell in cells] == header
+            if any(map(str.strip, cells)) and not (repeated and len(header) > 1):
+                yield line, cells
+
+    def entries(self, labels: bool = True) -> list[tuple[int, Entry]]:
+        """Each row's line number and entry, with its path as written.
+
+        Without `labels`, a column of paths is all that is needed, and every label is empty.
+        """
+        path_column, picked_column = self.path_column, self.column(["picked"])
+        columns = self.label_columns() if labels else []
+        entries = []
+        for line, cells in self.body():
+            try:
+                if any(map(str.strip, cells[len(self.header) :])):
+                    raise ValueError("more cells than columns. Quote the text")
+                path, label = plain(cells[path_column]), self._label(cells, columns)
+                if label and not path:
+                    raise ValueError(f"the label {label!r} has no path")
+            except ValueError as fault:
+                raise UserError(f"{self.file}, line {line}: {fault}.") from None
+            picked = "" if picked_column is None else cells[picked_column].strip().casefold()
+            if path:
+                entries.append((line, Entry(path, label, picked * (picked in (RANDOM, SUGGESTED)))))
+        return entries
+
+    def say_what_was_guessed(self) -> None:
+        if self.column(_LABEL) is None:
+            first, *more = (self.header[i].strip() for i in self.label_columns())
+            meaning = "each column of 0 and 1 is a class" if more else f"{first} holds the labels"
+            messages.say("Table", f"{self.file.name}: {meaning}")
+
+    def _label(self, cells: list[str], columns: list[int]) -> str:
+        if len(columns) == 1:
+            found = _labels_in(cells[columns[0]])
+        else:
+            found = [plain(self.header[i]) for i in columns if _MARKS[cells[i].strip().casefold()]]
+        if len(found) > 1:
+            raise ValueError(f"it has the labels {' and '.join(found)}; an image can have only one")
+        label = found[0] if found else ""
+        if _NOT_UTF8.search(label):
+            raise not_utf8(self.file)
+        if re.search(r"[\n\r]", label):
+            raise ValueError("a cell holds a line break, or a quotation mark is not closed")
+        if re.search(r"[\x00-\x1f]", label):
+            raise ValueError(f"the label {label!r} has control characters")
+        return "" if label.casefold() in NO_LABEL else label
 
 
-def path_cell(image: str, table: Path) -> str:
-    """How `table` names `image`: relative to its own folder, which is how tables are read."""
-    return Path(os.path.relpath(image, os.path.realpath(table.parent))).as_posix()
+def not_utf8(file: Path) -> UserError:
+    return UserError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.")
 
 
-def read(table: Path, labels: bool = True) -> list[tuple[str, str]]:
-    """Each row's absolute path and its label, which is empty for an unlabelled image.
-
-    Without `labels`, a column of paths is all that is needed, and every label is empty.
-    """
-    try:
-        text = table.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise UserError(f"{table} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    wanted = (_PATH, _LABEL) if labels else (_PATH,)
-    rows, columns, width = _below_header(table, text, wanted)
-    folder, entries = os.path.realpath(table.parent), []
-    for line, row in rows:
-        cells = [_plain(cell) for cell in row] + [""] * width
-        path, label = cells[columns[0]], cells[columns[-1]] if labels else ""
-        if fault := _fault(path, label, cells[width:]):
-            raise UserError(f"{table}, line {line}: {fault}.")
-        if path and not _columns(row, wanted):  # tables joined end to end repeat their header
-            path = os.path.normpath(os.path.join(folder, path.replace("\\", "/")))
-            entries.append((path, "" if label.casefold() in NO_LABEL else label))
-    return entries
+def _start_of(file: Path) -> str:
+    with open(file, encoding="utf-8", errors="surrogateescape") as text:
+        return text.read(1000)
 
 
-def _fault(path: str, label: str, surplus: list[str]) -> str | None:
-    if any(surplus):
-        return "more cells than columns. Quote the text"
-    if "\n" in path + label:
-        return "a cell holds a line break, or a quotation mark is not closed"
-    if re.search(r"[\x00-\x1f]", label):
-        return f"the label {label!r} has control characters"
-    if label.casefold() in ("-1", "na", "n/a", "#n/a", "nan", "null"):
-        return f"{label!r} may be a class or a missing label. Rename it, or leave the cell empty"
-    return f"the label {label!r} has no path" if label and not path else None
-
-
-def _plain(cell: str) -> str:
+def _labels_in(cell: str) -> list[str]:
     cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    if cell.casefold() in sheets.MAYBE_MISSING:
+        raise ValueError(
+            f"{cell!r} may be a class or a missing label. Leave the cell empty, or write '{cell}"
+        )
+    if re.fullmatch(r'\{"choices": ?\[.*\]\}', cell):  # how Label Studio writes a list
+        return list(map(str, json.loads(cell)["choices"]))
+    return [plain(cell)]
 
 
-def _columns(row: list[str], wanted: Sequence[Sequence[str]]) -> list[int]:
-    """Where each wanted column is, by the first of its names, if `row` is the header."""
-    names = [re.sub(r"[\W_]", "", cell).casefold() for cell in row]
-    found = [[name for name in known if name in names] for known in wanted]
-    return [names.index(each[0]) for each in found] if all(found) else []
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _below_header(
-    table: Path, text: str, wanted: Sequence[Sequence[str]]
-) -> tuple[list[tuple[int, list[str]]], list[int], int]:
-    """The numbered rows under the header, the wanted columns, and its width.
+def _first(known: Sequence[str], cells: list[str]) -> str | None:
+    names = set(map(_bare, cells))
+    return next((name for name in known if name in names), None)
 
-    The header is the first row that names them all. It also shows which separator is used.
-    """
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            for row in reader:
-                if columns := _columns(row, wanted):
-                    names = [cell.strip().casefold() for cell in row]
-                    if any(names.count(names[column]) > 1 for column in columns):
-                        raise UserError(f"{table}: two columns have the same name.")
-                    return [(reader.line_num, cells) for cells in reader], columns, len(row)
-        except csv.Error as error:
-            raise UserError(f"{table}, line {reader.line_num}: {error}.") from None
-    raise UserError(f"{table} needs a header row with {' and '.join(w[0] for w in wanted)} in it.")
+
+def _header_in(sheet: Sheet) -> tuple[tuple[bool, int], Sheet, list[Row], int] | None:
+    """How good the sheet's best header is, the sheet, its first rows, and the header's place."""
+
+    def fitness(cells: list[str]) -> tuple[bool, int]:
+        return _first(_LABEL, cells) is not None, min(2, sum(map(bool, cells)))
+
+    def names_a_file(cells: list[str]) -> bool:
+        return any(re.search(r"\.(jpe?g|png|tiff?|webp|heic)\s*$", cell, re.I) for cell in cells)
+
+    start = list(itertools.islice(sheet.rows, MOST_ROWS_ABOVE_HEADER))
+    candidates: list[int] = []
+    for i, (_, cells) in enumerate(start):
+        if candidates and names_a_file(cells):  # the data has begun
+            break
+        if _first(_PATH, cells) and not names_a_file(cells):
+            candidates.append(i)
+    if not candidates:
+        return None
+    at = max(candidates, key=lambda i: fitness(start[i][1]))
+    return fitness(start[at][1]), sheet, start, at

@@ -14,7 +14,7 @@ def decode(contents: tf.Tensor, frame: Frame) -> tf.Tensor:
     is_png = tf.strings.substr(contents, 0, 8) == b"\x89PNG\r\n\x1a\n"
     # TensorFlow's decoders accept other formats too, and get some of them wrong.
     contents = _checked(contents, is_jpeg | is_png, "image_bytes must be a JPEG or PNG file")
-    image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents))
+    image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents, frame.bits))
     image = _upright(_fit(image, frame), _orientation(exif))
     if frame.shape[2] == 1:
         image = tf.image.rgb_to_grayscale(image)
@@ -66,9 +66,17 @@ def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return image, tf.where(is_exif(at), _cut(contents, at + 10, 2**16), b"")
 
 
-def _png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _png(contents: tf.Tensor, bits: int | None) -> tuple[tf.Tensor, tf.Tensor]:
     contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
-    image = tf.cast(tf.io.decode_png(contents, channels=4), tf.float32)
+
+    def deep() -> tf.Tensor:
+        values = tf.io.decode_png(contents, channels=4, dtype=tf.uint16)
+        shifts = tf.constant([(bits or 16) - 8] * 3 + [8], tf.uint16)
+        return tf.saturate_cast(tf.bitwise.right_shift(values, shifts), tf.uint8)
+
+    is_deep = _number(contents, 24, 1) == 16
+    image = tf.cond(is_deep, deep, lambda: tf.io.decode_png(contents, channels=4))
+    image = tf.cast(image, tf.float32)
     # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
     has_alpha = (_number(contents, 25, 1) >= 4) | (_chunk(contents, b"tRNS") != b"")
     alpha = tf.where(has_alpha, image[..., 3:] / 255.0, 1.0)

@@ -13,6 +13,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.exporting.decode import decode
+from mean_teacher_tf.runs.directory import Run
 
 WARMUP_FILE = "tf_serving_warmup_requests"
 
@@ -45,7 +46,7 @@ def is_whole(version: Path) -> bool:
 def publish(
     classifier: keras.Model,
     classes: Sequence[str],
-    framing: str,
+    frame: Frame,
     folder: Path,
     version: int | None = None,
 ) -> Path:
@@ -53,7 +54,7 @@ def publish(
     folder.mkdir(parents=True, exist_ok=True)
     partial = atomic.partial_name(folder / "version")
     try:
-        _write_saved_model(classifier, classes, framing, partial)
+        _write_saved_model(classifier, classes, frame, partial)
         _write_warmup(classifier.input_shape[1:], partial / "assets.extra")
         for file in filter(Path.is_file, partial.rglob("*")):
             atomic.sync(file)
@@ -62,8 +63,15 @@ def publish(
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def export_in_run(run: Run, classifier: keras.Model) -> None:
+    """Write a run's own export/1, in place of any damaged one."""
+    shutil.rmtree(run.export / "1", ignore_errors=True)
+    frame = run.frame(classifier.input_shape[1:])
+    publish(classifier, run.classes(), frame, run.export, version=1)
+
+
 def _write_saved_model(
-    classifier: keras.Model, classes: Sequence[str], framing: str, path: Path
+    classifier: keras.Model, classes: Sequence[str], frame: Frame, path: Path
 ) -> None:
     shape = classifier.input_shape[1:]
     images_spec = tf.TensorSpec((None, *shape), tf.uint8, "images")
@@ -83,7 +91,7 @@ def _write_saved_model(
         one = tf.TensorSpec(shape, tf.uint8)
         return classify(
             tf.map_fn(
-                lambda each: decode(each, Frame(shape, framing)),
+                lambda each: decode(each, frame),
                 image_bytes,
                 fn_output_signature=one,
             )

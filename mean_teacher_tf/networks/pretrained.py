@@ -8,7 +8,7 @@ import numpy as np
 
 from mean_teacher_tf.base import archives
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import cache
+from mean_teacher_tf.data import cache_folder
 from mean_teacher_tf.networks import conversion, hub
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.encoder import Encoder
@@ -40,10 +40,10 @@ def load_encoder(preset: str, size: int, mixed: bool) -> Encoder | Transformer:
     With `mixed` it gives several parts (see `pooling`), and otherwise its summary alone.
     """
     name = hex_digest(backbone_identity(preset).encode())
-    converted = cache.folder() / f"transformer-{name}-{size}.npz"
+    converted = f"transformer-{name}-{size}.npz"
     if mixed:
         with contextlib.suppress(archives.Unreadable):
-            return _from_arrays(archives.load(converted))
+            return _from_arrays(cache_folder.load_archive(converted))
 
     backbone, scaling = hub.load(preset)
     with hub.failures_explained(f"--backbone={preset} cannot be used at --image_size={size}"):
@@ -55,7 +55,7 @@ def load_encoder(preset: str, size: int, mixed: bool) -> Encoder | Transformer:
             return Encoder(
                 backbone, *scaling, leading_tokens, mixed, dtype="float32", name="encoder"
             )
-    archives.save(converted, arrays)  # later commands need neither keras-hub nor a network
+    cache_folder.save_archive(converted, arrays)  # later commands need no keras-hub or network
     return _from_arrays(arrays)
 
 

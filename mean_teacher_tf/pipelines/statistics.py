@@ -5,7 +5,7 @@ import numpy as np
 
 from mean_teacher_tf.base import archives
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import cache
+from mean_teacher_tf.data import cache_folder
 from mean_teacher_tf.data.examples import Rows, spread
 from mean_teacher_tf.networks.standardize import STANDARDIZERS, ZCA
 
@@ -28,10 +28,10 @@ def fitted_standardizer(kind: str, rows: Rows, digests: np.ndarray) -> keras.Lay
 
     # Whitening is slow to fit, so it is cached.
     sample = spread(len(rows), MOST_FOR_COVARIANCE)
-    file = cache.folder() / f"{kind}-{hex_digest(digests[sample].tobytes())}.npz"
+    name = f"{kind}-{hex_digest(digests[sample].tobytes())}.npz"
     try:
-        layer.set_weights(list(archives.load(file).values()))
+        layer.set_weights(list(cache_folder.load_archive(name).values()))
     except archives.Unreadable:
         layer.adapt(rows.take(sample).batches(batch_size))
-        archives.save(file, {weight.name: weight.numpy() for weight in layer.weights})
+        cache_folder.save_archive(name, {weight.name: weight.numpy() for weight in layer.weights})
     return layer

@@ -48,6 +48,12 @@ class Config:
     dataset: str = _setting(
         "digits", TEXT, "What to train on: digits, a TFDS name, a folder or a label table."
     )
+    task: str = _setting(
+        "auto",
+        one_of(["auto", "classification"]),
+        "With auto, labels that look like lists of several are refused. With classification, "
+        "each is the name of one class.",
+    )
     labels: int | None = _flag(
         None,
         or_none("all", whole(1)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import tables
+from mean_teacher_tf.data import sheets
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.flagfiles import as_flagfile
@@ -65,20 +65,22 @@ def _clear_partial_writes(run: Run) -> None:
 def _record_inputs(run: Run, config: Config, data: Data) -> None:
     """These files are rewritten at every start, since the data may have moved."""
     atomic.write_text(run.path / "config.flags", as_flagfile(config))
-    labeled = data.train.take(data.train.labeled)
+    labeled, unlabeled = data.train.take(data.train.labeled), data.train.take(~data.train.labeled)
     rows = (
         (name, role, data.classes[label])
         for role, examples in (("labeled", labeled), ("validation", data.validation))
         for name, label in zip(examples.names, examples.labels, strict=True)
     )
-    tables.write(run.path / "split.csv", ("image", "role", "label"), rows)
+    sheets.write(run.path / "split.csv", ("image", "role", "label"), rows)
     digests = {
         "labeled": labeled.digests,
-        "unlabeled": data.train.digests[~data.train.labeled],
+        "unlabeled": unlabeled.digests,
         "held_out": np.concatenate([data.validation.digests, data.test.digests]),
     }
+    if config.from_files or config.unlabeled or config.extra_labels:
+        digests |= {"labels": labeled.labels, "signatures": (labeled + unlabeled).signatures[:]}
     archives.save(run.path / "digests.npz", digests)
     if data.problems:
-        tables.write(run.path / "problems.csv", ("path", "problem"), data.problems)
+        sheets.write(run.path / "problems.csv", ("path", "problem"), data.problems)
     else:
         (run.path / "problems.csv").unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """The files of a run directory, and how to read them."""
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,13 @@ import numpy as np
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.runs.identity import identity
 
 FORMAT_VERSION = 2
+MODELS = ("shipped", "teacher", "labels_only")
 REBUILD_ADVICE = "The run's training command rebuilds it."
 
 
@@ -54,6 +57,36 @@ class Run:
         return run
 
     @property
+    def twin(self) -> "Run":
+        """Where its labels-only twin is kept. A run of format 1 may have one beside it."""
+        inside = Run(self.path / "labels_only")
+        beside = Run(Path(f"{os.path.abspath(self.path)}-labels-only"))
+        has_one_beside = self.started and self.began_in_format_1 and beside.started
+        return beside if has_one_beside and not inside.started else inside
+
+    def model(self, name: str) -> "Run":
+        """The run that holds one of the MODELS: this one, or its twin."""
+        if name not in MODELS:
+            raise UserError(f"--model={name} must be one of {', '.join(MODELS)}.")
+        if name == "teacher":
+            return self
+        ship = self.verdict()["ship"] if self.has_verdict else "export/1"
+        named = Path(ship).parent.parent
+        if named == Path():
+            if name == "shipped":
+                return self
+            twin = self.twin
+        else:
+            twin = Run(self.path / named)
+        if not twin.started:
+            why = "The verdict named it. " * (name == "shipped")
+            raise UserError(
+                f"There is no labels-only model at {twin.path}. {why}"
+                "The run's training command makes it, or give --model=teacher."
+            )
+        return Run.finished_at(str(twin.path))
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
@@ -74,6 +107,10 @@ class Run:
         return self.path / "predictions.npz"
 
     @property
+    def folds_file(self) -> Path:
+        return self.path / "folds.npz"
+
+    @property
     def result_file(self) -> Path:
         return self.path / "result.json"
 
@@ -84,6 +121,15 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.result_file.exists()
+
+    @property
+    def has_verdict(self) -> bool:
+        return (self.path / "verdict.json").exists()
+
+    @property
+    def began_in_format_1(self) -> bool:
+        description = self.description()
+        return description.get("migrated_from", description["format_version"]) == 1
 
     def write(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION} | content, indent=2, allow_nan=False)
@@ -97,12 +143,17 @@ class Run:
             raise UserError(f"{self.path} has not finished. Its training command carries on.")
         return _read_json(self.result_file, REBUILD_ADVICE)
 
+    def verdict(self) -> dict[str, Any]:
+        return _read_json(self.path / "verdict.json", REBUILD_ADVICE)
+
     def classes(self) -> list[str]:
         return self.description()["classes"]
 
-    def framing(self) -> str:
-        """How the teacher expects a picture to be made square."""
-        return self.description()["recipe"].get("framing", RECIPE_DEFAULTS["framing"])
+    def frame(self, shape: tuple[int, ...]) -> Frame:
+        """How files were read for its teacher, which takes pixels of this shape."""
+        description = self.description()
+        framing = description["recipe"].get("framing", RECIPE_DEFAULTS["framing"])
+        return Frame(tuple(shape), framing, description.get("bits"))
 
     def config(self) -> Config:
         file = self.path / "config.flags"
@@ -116,7 +167,10 @@ class Run:
         return _read_arrays(self.predictions_file)[name]
 
     def digests(self) -> archives.Arrays:
-        """Hashes of the pictures that were "labeled", "unlabeled" and "held_out"."""
+        """Hashes of the pictures that were "labeled", "unlabeled" and "held_out".
+
+        A run on files also has the first kind's "labels", and the first two kinds' "signatures".
+        """
         return _read_arrays(self.path / "digests.npz")
 
 

@@ -14,7 +14,12 @@ def describe(config: Config, data: Data) -> dict[str, Any]:
     recipe = config.recipe()
     if "backbone" in recipe:
         recipe["backbone"] = backbone_identity(config.backbone)
-    return {"classes": data.classes, "recipe": recipe, "data": data.fingerprints()}
+    return {
+        "classes": data.classes,
+        "bits": data.bits,
+        "recipe": recipe,
+        "data": data.fingerprints(),
+    }
 
 
 def identity(config: Config, data: Data) -> int:

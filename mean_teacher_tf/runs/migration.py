@@ -1,8 +1,8 @@
 """Carrying on the runs of earlier releases.
 
-Format 1 named a local backbone by its path, numbered its checkpoints' entries, and chose its
-labels by another rule. Such a run keeps its recipe (see `recipes.stored`), its classes and its
-split, all from its own files.
+Format 1 named a local backbone by its path, numbered its checkpoints' entries, and had other rules
+for choosing labels and reading some files. Such a run keeps its recipe (see `recipes.stored`), its
+way of reading (see `pictures.Frame`), and its classes and split, all from its own files.
 """
 
 import collections
@@ -16,9 +16,9 @@ import numpy as np
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
-from mean_teacher_tf.data import sources, tables
+from mean_teacher_tf.data import sheets, sources
 from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.data.split import Recorded, StoredSplit
+from mean_teacher_tf.data.recorded import Recorded, StoredSplit
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_identity
 from mean_teacher_tf.runs.directory import FORMAT_VERSION, Damaged, Run
@@ -28,10 +28,7 @@ def load_data(config: Config, run_dir: str | Path | None = None) -> Data:
     """The recipe's data, split as its run recorded if an earlier release began that run."""
     run_dir = run_dir or config.run_dir
     run = Run(Path(run_dir))
-    if not (run_dir and run.started):
-        return sources.load(config)
-    description = run.description()
-    if description.get("migrated_from", description["format_version"]) == FORMAT_VERSION:
+    if not (run_dir and run.started and run.began_in_format_1):
         return sources.load(config)
     try:
         stored = _stored_split(run)
@@ -47,7 +44,7 @@ def load_data(config: Config, run_dir: str | Path | None = None) -> Data:
 
 def _stored_split(run: Run) -> StoredSplit:
     classes, digests = run.classes(), run.digests()
-    rows = tables.read_own(run.path / "split.csv")
+    rows = sheets.read_own(run.path / "split.csv")
 
     def recorded(wanted_role: str, hashes: np.ndarray) -> Recorded:
         names = [name for name, role, _ in rows if role == wanted_role]
@@ -58,7 +55,9 @@ def _stored_split(run: Run) -> StoredSplit:
     if len(labeled.names) != len(digests["labeled"]):
         raise ValueError("split.csv is cut short")
     validation = recorded("validation", digests["held_out"])  # the test set's hashes come after
-    return StoredSplit(tuple(classes), labeled, validation, digests["unlabeled"])
+    return StoredSplit(
+        tuple(classes), labeled, validation, digests["unlabeled"], digests["held_out"]
+    )
 
 
 def current_description(run: Run, config: Config) -> dict[str, Any]:

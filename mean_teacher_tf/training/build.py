@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from mean_teacher_tf import losses, networks, pipelines, schedules
+from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.data.batches import Batches
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.ema import EMA
@@ -17,6 +18,7 @@ from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.registry import METHODS
+from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.training.predictor import Predictor
 from mean_teacher_tf.views.augment import Augment, View
 
@@ -32,6 +34,7 @@ class Setup:
     model: MeanTeacher
     ema: EMA
     predictor: Predictor
+    initial_state: Arrays  # for `refitting`; it is kept only if the pipeline trains quickly
 
 
 def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
@@ -65,7 +68,9 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
             model.method.start_from(inputs.first_targets)
     ema = EMA(config.ema_decay, config.ema_decay_rampup, config.steps_in(config.rampup))
     predictor = Predictor(inputs.standardize, float32_network)
-    return Setup(pipeline, inputs, view.standardize, batches, model, ema, predictor)
+    state = checkpoints.state_of(model) if pipeline.trains_quickly else {}
+    initial_state = {name: variable.numpy() for name, variable in state.items()}
+    return Setup(pipeline, inputs, view.standardize, batches, model, ema, predictor, initial_state)
 
 
 def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:

@@ -16,6 +16,7 @@ from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, claiming, migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.identity import identity
+from mean_teacher_tf.training import cross_validation
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.callbacks.board import Board
 from mean_teacher_tf.training.callbacks.monitor import Evaluation, Logging
@@ -70,7 +71,10 @@ def train(
             _fit(config, setup, run, hardware, clock, board, [*watching, bar], callbacks)
         if clock.step < config.steps:
             messages.say(topic, f"stopped and saved at step {clock.step:,} of {config.steps:,}")
-        elif hardware.is_chief:
+            return run
+        if save and config.from_files and cross_validation.is_affordable(config, data):
+            cross_validation.of_run(config, data, run, hardware, train, setup)
+        if hardware.is_chief:
             outputs.write(setup, board, clock.seconds_per_step)
     return run
 

@@ -1,11 +1,10 @@
 """What a finished run holds: predictions, the teacher, its export and the result.
 
-All four come from the weights of the last step. Once any of them exists, the run is never trained
-again: one that is missing or damaged is rebuilt from those same weights, or else named.
+All four come from the weights of the last step. Once one of the last three exists, the run is never
+trained again: a file that is missing or damaged is rebuilt from those same weights, or else named.
 """
 
 import platform
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,8 +92,8 @@ class Outputs:
         students: ScoresBySet = {}
         for name, examples in self.data.held_out.items():
             rows = setup.pipeline.plain(examples)
-            teachers[name] = Scores(setup.predictor(setup.model.teacher, rows), examples.labels)
-            students[name] = Scores(setup.predictor(setup.model.student, rows), examples.labels)
+            teachers[name] = Scores.on(examples, setup.predictor(setup.model.teacher, rows))
+            students[name] = Scores.on(examples, setup.predictor(setup.model.student, rows))
             step, confusion = self.config.steps, teachers[name].confusion()
             board.confusion(step, f"confusion/{name}", confusion, self.data.classes)
             board.scalars(step, {f"final/{name}_error": teachers[name].error})
@@ -115,7 +114,7 @@ class Outputs:
             for name, examples in self.data.held_out.items():
                 batches = examples.images.batches(rows_per_pass(examples.images.shape[1:]))
                 probabilities = np.concatenate([classifier(batch) for batch in batches])
-                teachers[name] = Scores(probabilities, examples.labels)
+                teachers[name] = Scores.on(examples, probabilities)
         self._write_files(classifier, teachers, {}, None)
 
     def _write_files(
@@ -133,15 +132,14 @@ class Outputs:
         if run.teacher_file in self.to_write:
             teacher.save_teacher(run, classifier)
         if self.export in self.to_write:
-            shutil.rmtree(self.export, ignore_errors=True)
-            saved_model.publish(
-                classifier, self.data.classes, self.config.framing, run.export, version=1
-            )
+            saved_model.export_in_run(run, classifier)
         if run.result_file in self.to_write:
             errors = {}
             for name in ("test", "validation"):
                 for prefix, scores in (("", teachers), ("student_", students)):
                     errors[f"{prefix}{name}_error"] = scores[name].error if name in scores else None
+                if name in teachers:
+                    errors |= teachers[name].as_record(f"{name}_")
             timing = {"seconds_per_step": seconds_per_step}
             run.write(
                 "result.json", {"step": self.config.steps} | errors | timing | self._context()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import keras
 import numpy as np
@@ -9,33 +10,44 @@ import tensorflow as tf
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import pictures
-from mean_teacher_tf.data.examples import digests_of, rows_per_pass
+from mean_teacher_tf.data import pictures, signatures
+from mean_teacher_tf.data.examples import Problems, digests_of, rows_per_pass
+
+
+@dataclass(frozen=True)
+class Classified:
+    """`readable` has a value for each file, and the others for each file that was read."""
+
+    readable: np.ndarray
+    probabilities: np.ndarray
+    digests: np.ndarray
+    signatures: np.ndarray
 
 
 def classify(
-    teacher: keras.Model, framing: str, paths: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which files were readable, and those files' probabilities and pixel digests."""
-    shape = teacher.input_shape[1:]
-    signature = [tf.TensorSpec((None, *shape), tf.uint8)]
+    teacher: keras.Model, frame: pictures.Frame, paths: Sequence[str], problems: Problems
+) -> Classified:
+    signature = [tf.TensorSpec((None, *frame.shape), tf.uint8)]
     forward = tf.function(teacher, input_signature=signature, autograph=False)
     progress = messages.Progress("Predicting", len(paths), "images")
-    results = zip(paths, pictures.read_all(paths, pictures.Frame(shape, framing)), strict=True)
-    readable, probabilities, digests = [], [], []
-    while chunk := list(itertools.islice(results, rows_per_pass(shape))):
+    results = zip(paths, pictures.read_all(paths, frame), strict=True)
+    readable, batches = [], []
+    while chunk := list(itertools.islice(results, rows_per_pass(frame.shape))):
         images = []
         for path, result in chunk:
             readable.append(not isinstance(result, pictures.Unreadable))
             if isinstance(result, pictures.Unreadable):
-                messages.warn(f"{path} is skipped: {result}.")
-            else:
-                images.append(result)
+                problems.append((path, f"skipped: {result}"))
+                continue
+            images.append(result)
+            if pictures.has_more_pages(path):
+                problems.append((path, pictures.MORE_PAGES))
         if images:
-            probabilities.append(forward(np.stack(images)).numpy())
-            digests.append(digests_of(images))
+            pixels = np.stack(images)
+            batches.append((forward(pixels).numpy(), digests_of(pixels), signatures.of(pixels)))
         progress.advance(len(chunk))
     progress.close()
-    if not probabilities:
-        raise UserError("None of the images could be read.")
-    return np.array(readable), np.concatenate(probabilities), np.concatenate(digests)
+    if not batches:
+        path, problem = problems[-1]
+        raise UserError(f"No image could be read. The last, {path}, was {problem}.")
+    return Classified(np.array(readable), *map(np.concatenate, zip(*batches, strict=True)))

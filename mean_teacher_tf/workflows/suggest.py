@@ -13,14 +13,16 @@ from sklearn.preprocessing import normalize
 
 from mean_teacher_tf import pipelines
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import files, listing, pictures, split, tables
+from mean_teacher_tf.data import files, leaks, pictures, sheets, tables
 from mean_teacher_tf.data.examples import Examples, Problems
+from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.workflows import report
+from mean_teacher_tf.workflows.estimate import RANDOM_SHARE
 
 
 def choose(features: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -40,12 +42,34 @@ def choose(features: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np
     return np.array(picks)
 
 
-def _read_pool(
-    config: Config, images: Path, shape: tuple[int, ...], problems: Problems
-) -> Examples:
-    frame = pictures.Frame(shape, config.framing)
-    pool = files.read(listing.unlabeled(images, "images"), (), frame, problems, config.keeps_pixels)
-    return split.merge_copies(pool, (), [])
+def pick(
+    pool: Examples, features: np.ndarray, doubt: np.ndarray, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`count` positions in the pool, and a mask of those among them that are random.
+
+    The random ones are drawn first, so that they are a fair sample, a group of near-duplicates
+    counting once. The others are chosen from the other groups.
+    """
+    order = np.random.default_rng([seed, len(pool)]).permutation(len(pool))
+    one_of_each = order[np.sort(np.unique(pool.group_ids[order], return_index=True)[1])]
+    if len(one_of_each) >= count:
+        order = np.random.default_rng([seed, len(pool), 1]).permutation(one_of_each)
+    random, rest = np.split(order, [round(RANDOM_SHARE * count)])
+    chosen = rest[choose(features[rest], doubt[rest], count - len(random), seed)]
+    # The random ones are spread evenly, so that whoever stops early has labelled a share of them.
+    places = [(np.arange(len(ids)) + 0.5) / max(len(ids), 1) for ids in (chosen, random)]
+    merged = np.argsort(np.concatenate(places), kind="stable")
+    return np.concatenate([chosen, random])[merged], merged >= len(chosen)
+
+
+def _read_pool(config: Config, images: Path, frame: pictures.Frame, problems: Problems) -> Examples:
+    entries = Listing(problems).unlabeled(images, "images")
+    pool = files.read(entries, (), frame, problems, config.keeps_pixels)
+    return leaks.grouped({"pool": leaks.merge_copies(pool, (), [])})["pool"]
+
+
+def _marks(is_random: np.ndarray) -> list[str]:
+    return [tables.RANDOM if each else tables.SUGGESTED for each in is_random]
 
 
 def _check_count(count: int, pool: Examples) -> None:
@@ -56,22 +80,25 @@ def _check_count(count: int, pool: Examples) -> None:
 def first_round(config: Config, images: Path, count: int, problems: Problems) -> dict[str, list]:
     """A varied set from the backbone's features alone, as the columns of a table."""
     size = config.image_size or DEFAULT_IMAGE_SIZE
-    pool = _read_pool(config, images, (size, size, 3), problems)
+    bits = files.bits_in_use(Listing().unlabeled(images, "images"))
+    frame = pictures.Frame((size, size, 3), config.framing, bits)
+    pool = _read_pool(config, images, frame, problems)
     _check_count(count, pool)
     features = pipelines.for_recipe(config).content_vectors(pool)
     assert features is not None  # the recipe for a folder has a frozen backbone
-    picks = choose(features[:], np.ones(len(pool)), count, config.seed)
-    return {"path": list(pool.names[picks])}
+    picks, is_random = pick(pool, features[:], np.ones(len(pool)), count, config.seed)
+    return {"path": list(pool.names[picks]), "picked": _marks(is_random)}
 
 
 def next_round(run: Run, images: Path | None, count: int, problems: Problems) -> dict[str, list]:
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, teacher = run.config(), load_teacher(run)
     if images:
-        pool = _read_pool(config, images, teacher.input_shape[1:], problems)
+        pool = _read_pool(config, images, run.frame(teacher.input_shape[1:]), problems)
     elif config.from_files or config.unlabeled:
         pool = migration.load_data(config, run.path).train
-        pool = pool.take(~pool.labeled & np.array([isinstance(name, str) for name in pool.names]))
+        is_file = np.array([isinstance(name, str) for name in pool.names])
+        pool = pool.take(is_file & ~np.isin(pool.group_ids, pool.group_ids[pool.labeled]))
     else:
         raise UserError(f"--run_dir={run.path} was not trained on files. Name some with --images.")
     known = run.digests()
@@ -81,12 +108,20 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
     features, logits = pipelines.for_recipe(config).embed(pool, teacher)
     probabilities = np.asarray(keras.ops.softmax(logits))
     second, best = np.sort(probabilities)[:, -2:].T
-    picks = choose(features, 1 - (best - second), count, config.seed)
+    picks, is_random = pick(pool, features, 1 - (best - second), count, config.seed)
     classes = run.classes()
+    guesses = [classes[label] for label in probabilities[picks].argmax(1)]
+    confidences = [round(float(value), 4) for value in best[picks]]
+
+    def unless_random(values: list) -> list:
+        """A guess would sway the labels by which the model is then judged."""
+        return ["" if hidden else value for value, hidden in zip(values, is_random, strict=True)]
+
     return {
         "path": list(pool.names[picks]),
-        "guess": [classes[label] for label in probabilities[picks].argmax(1)],
-        "confidence": [round(float(value), 4) for value in best[picks]],
+        "picked": _marks(is_random),
+        "guess": unless_random(guesses),
+        "confidence": unless_random(confidences),
     }
 
 
@@ -101,10 +136,10 @@ def write(table: Path, columns: dict[str, list]) -> Path:
     """Write the table to fill in, and beside it a contact sheet, whose path is returned."""
     check_new(table)
     paths, numbers = columns["path"], range(1, len(columns["path"]) + 1)
-    cells = [tables.path_cell(path, table) for path in paths]
+    cells = [sheets.path_cell(path, table) for path in paths]
     filled = {"path": cells, "label": [""] * len(paths), "number": list(numbers)}
     filled |= {name: values for name, values in columns.items() if name != "path"}
-    tables.write(table, list(filled), zip(*filled.values(), strict=True))
+    sheets.write(table, list(filled), zip(*filled.values(), strict=True), for_excel=True)
 
     def figure(number: int, path: str, cell: str) -> str:
         jpeg = io.BytesIO()

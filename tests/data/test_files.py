@@ -8,13 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mean_teacher_tf import UserError, resolve
-from mean_teacher_tf.data import cache, pictures, sources, summary
-from tests.helpers import class_folders, photo
-
-
-def load(**flags):
-    return sources.load(resolve(preset="small", image_size=8, **flags))
+from mean_teacher_tf import UserError
+from mean_teacher_tf.data import pictures, summary
+from tests.helpers import class_folders, load, photo
 
 
 def labels_by_name(data, examples=None):
@@ -59,7 +55,7 @@ def test_a_table_is_joined_by_path_and_spellings_are_one_class():
     assert load(dataset="b.csv").fingerprints() == data.fingerprints()
 
 
-def test_clutter_is_passed_over_and_bad_files_are_summaryed():
+def test_clutter_is_passed_over_and_bad_files_are_reported():
     root = class_folders("set", 2)
     for hidden in ("red/._a.png", "__MACOSX/red/b.png", ".git/c.png"):
         photo(root / hidden, "red", 50)
@@ -159,23 +155,6 @@ def test_only_new_and_changed_files_are_decoded_again(monkeypatch):
     assert changed.mean((0, 1, 2)).argmax() == 2
 
 
-def test_the_cache_survives_a_kill_in_the_middle_of_a_write(tmp_path):
-    store, keys = cache.Store(tmp_path.name, (3,), np.uint8), np.arange(10, 20, dtype=np.uint64)
-
-    def dying(todo):
-        yield from ([i] * 3 for i in todo[:5])
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        store.fill(keys, dying, "", chunk=2)
-    for file in (store.rows_file, store.index_file):
-        file.write_bytes(file.read_bytes() + b"torn")
-    asked = []
-    positions = store.fill(keys, lambda todo: asked.extend(todo) or ([i] * 3 for i in todo), "")
-    assert asked == list(range(4, 10))
-    assert store.read(positions)[0][:].tolist() == [[i] * 3 for i in range(10)]
-
-
 def test_a_held_out_label_that_training_disputes_is_not_scored():
     class_folders("set", 2)
     shutil.copy(class_folders("test", 1, start=10) / "red/red10.png", "set/blue")
@@ -202,20 +181,42 @@ def test_a_list_of_paths_is_a_pool_and_our_own_runs_are_no_class():
     photo(Path(".pool/a.png"), "red", 77)
     Path("paths.csv").write_text("path\n.pool/a.png\n")
     Path("runs/first").mkdir(parents=True)
-    Path("runs/first/run.json").touch()
+    Path("runs/first/run.json").write_text('{\n  "format_version": 1,\n  "classes": []}')
     counts = load(dataset=".", unlabeled="paths.csv").counts()
     assert (counts["classes"], counts["unlabeled"]) == (3, 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_bursts_are_never_split_between_training_and_validation(seed):
-    for scene, shots in enumerate([9, 3, 3, 3, 3, 3]):
-        path = photo(Path(f"set/{scene % 2}/{scene}-0.png"), "red", scene)
-        large = Image.open(path).resize((400, 300))
-        for shot in range(1, shots):
-            large.crop((shot, shot, 400, 300)).save(path.with_stem(f"{scene}-{shot}"))
-    data = sources.load(resolve(dataset="set", image_size=32, validation=4, seed=seed))
-    trained, held = (
-        {Path(name).name[0] for name in each.names} for each in (data.train, data.validation)
-    )
-    assert len(data.validation) == 4 and len(trained) >= 4 and not trained & held
+def test_nothing_that_could_be_an_image_or_a_class_vanishes_unreported():
+    root = class_folders("set", 1)
+    photo(root / ".22/a.png", "red", 60)
+    photo(root / ".net/b.png", "red", 61)
+    photo(root / "red/.c.png", "red", 62)
+    photo(root / "red/d.png", "red", 63).rename(root / "red/d.jpg_large")
+    photo(root / "red/e.png", "red", 64).rename(root / "red/scan")
+    photo(root / "red/f.tiff", "red", 65).rename(root / "red/f.NEF")
+    (root / "blue/run.json").write_text('{"camera": 1}')
+    (root / "red/README").write_text("no picture")
+    (root / "red/IM0001").write_text("a format that is not read")
+    (root / "red/gone").symlink_to("/unmounted")
+    os.mkfifo(root / "red/pipe.jpg")
+    os.mkfifo(root / "red/pipe")
+    pages = [Image.open(photo(Path(f"{i}.png"), "red", 70 + i)) for i in range(2)]
+    pages[0].save(root / "red/pages.tif", save_all=True, append_images=pages[1:])
+    for _ in ("decoded", "cached"):
+        data = load(dataset="set")
+        assert data.classes == (".22", "blue", "green", "red") and len(data.train) == 7
+        assert {Path(path).name: problem.split(":")[0] for path, problem in data.problems} == {
+            **dict.fromkeys([".net", ".c.png"], "passed over"),
+            **dict.fromkeys(["f.NEF", "IM0001", "gone", "pipe.jpg"], "skipped"),
+            "pages.tif": "first page only",
+        }
+    (root / "bird").symlink_to("/unmounted")
+    with pytest.raises(UserError, match="bird is a link that leads nowhere"):
+        load(dataset="set")
+
+
+@pytest.mark.parametrize("name", ["test", "Val"])
+def test_a_split_beside_class_folders_is_no_class(name):
+    photo(class_folders("set", 1) / name / "a.png", "red", 60)
+    with pytest.raises(UserError, match=f"{name} stands among class folders"):
+        load(dataset="set")

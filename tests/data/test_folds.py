@@ -4,9 +4,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from mean_teacher_tf import resolve
-from mean_teacher_tf.data import folds, sources
-from tests.helpers import class_folders
+from mean_teacher_tf.data import folds
+from tests.helpers import class_folders, load
 
 
 def test_a_burst_of_shots_stays_in_one_fold_and_out_of_its_training():
@@ -15,9 +14,7 @@ def test_a_burst_of_shots_stays_in_one_fold_and_out_of_its_training():
     scene = Image.open("set/red/red0.png").resize((400, 300))
     for shake, folder in enumerate(["set/red", "set/red", "pool"], 1):
         scene.crop((2 * shake, shake, 400, 300)).save(f"{folder}/burst{shake}.jpg")
-    parts = folds.make(
-        sources.load(resolve(dataset="set", unlabeled="pool", image_size=32)), None, 0
-    )
+    parts = folds.make(load(dataset="set", unlabeled="pool", image_size=32), 0)
 
     def burst(examples):
         return sum(

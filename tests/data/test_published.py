@@ -1,12 +1,16 @@
 """TFDS, on a small made-up set in its own format."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import requests
+import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from mean_teacher_tf.data import published
-from tests.helpers import TINY
+from mean_teacher_tf.data.pictures import Frame
+from tests.helpers import TINY, load
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 
@@ -64,3 +68,37 @@ def test_without_a_network_or_a_copy_it_says_what_to_do(refused, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", "elsewhere")
     line = refused("train", "--dataset=cifar10", "--labels=4000")
     assert "not prepared in elsewhere" in line and "--data_dir" in line
+
+
+class MadeUpSplits(MadeUpShades):
+    """Each of its configs is named after the splits that it has."""
+
+    BUILDER_CONFIGS = tuple(tfds.core.BuilderConfig(name=name) for name in ("train", "train-val"))
+
+    def _split_generators(self, _):
+        names = self.builder_config.name.split("-")
+        return {name: self._generate_examples(20 // i, False) for i, name in enumerate(names, 1)}
+
+
+def test_a_set_without_a_test_split_is_scored_all_the_same():
+    assert len(load(dataset="made_up_splits/train-val", data_dir="tfds").test) == 10
+    first, second = (load(dataset="made_up_splits/train", data_dir="tfds", seed=s) for s in (0, 1))
+    assert (len(first.train), sorted(first.test.labels)) == (16, [0, 0, 1, 1])
+    assert list(first.test.names) == list(second.test.names)
+    assert not set(first.test.names) & set(first.train.names)
+
+
+def test_emnist_is_turned_upright_unless_a_stored_run_was_trained_on_it_as_it_is():
+    builder = tfds.builder("emnist", data_dir="tfds")
+    stripe = np.zeros((28, 28, 1), np.uint8)
+    stripe[3] = 255
+
+    def as_dataset(self, *_, **__):
+        return tf.data.Dataset.from_tensors({"image": stripe, "label": 1})
+
+    with mock.patch.object(type(builder), "as_dataset", as_dataset):
+        builder.info.set_splits(tfds.core.SplitDict([tfds.core.SplitInfo("train", [1], 0)]))
+        for bits, expected in ((16, stripe.swapaxes(0, 1)), (None, stripe)):
+            frame = Frame((28, 28, 1), bits=bits)
+            read = published._cached_split(builder, "train", "image", "label", frame)
+            assert (read.images[0] == expected).all()

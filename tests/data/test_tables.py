@@ -1,13 +1,16 @@
+import ntpath
 import os
+import unicodedata
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import tables
-from tests.helpers import read_csv
+from mean_teacher_tf.data import classes, sheets
+from tests.helpers import load, photo, read_csv, read_table
 
 
 @pytest.mark.parametrize(
@@ -19,6 +22,7 @@ from tests.helpers import read_csv
         "My labels, 2026\n\n,,\n path , label \n\n ./in/a.jpg , café \n,\nb.png\n\n",
         'sep=;\n"File name";"Class";\n"in/a.jpg";"café";\n"b.png";"";\n',
         "path,label\nin/a.jpg,café\nb.png,Unlabelled\n",
+        "Image\npath,label\nin/a.jpg,café\nb.png,\n",
         "path,label\rin/a.jpg,café\rpath,label\rb.png,\r",
     ],
 )
@@ -26,7 +30,7 @@ def test_tables_as_people_save_them(text):
     Path("sub").mkdir()
     Path("sub/t.csv").write_bytes(text.encode())
     expected = [(os.path.realpath("sub/in/a.jpg"), "café"), (os.path.realpath("sub/b.png"), "")]
-    assert tables.read(Path("sub/t.csv")) == expected
+    assert read_table(Path("sub/t.csv")) == expected
 
 
 @pytest.mark.parametrize(
@@ -40,17 +44,109 @@ def test_tables_as_people_save_them(text):
         (b"path,label\na.jpg,cat\0\n", "line 2: the label .* has control characters"),
         (b"path,label\na.jpg,NA\n", "line 2: 'NA' may be a class or a missing label"),
         (b"path,label,Label\na.jpg,cat,dog\n", "same name"),
+        (b"path,label\ncaf\xe9.jpg,cat\n", "not UTF-8"),
+        (b"id,breed,age\na,cat,3\n", "could be any of 'breed', 'age'"),
+        (b"file,cat,dog\na.jpg,1,1\n", "line 2: it has the labels cat and dog"),
+        (b'image,choice\na.jpg,"{""choices"": [""a"", ""b""]}"\n', "the labels a and b"),
     ],
 )
 def test_an_ambiguous_table_is_refused(content, words):
     Path("t.csv").write_bytes(content)
     with pytest.raises(UserError, match=words):
-        tables.read(Path("t.csv"))
+        read_table(Path("t.csv"))
 
 
-@given(label=st.text("=+-@'\",;a猫 2", min_size=1).map(str.strip))
+@given(label=st.text("=+-@'\",;a猫 1", min_size=1).map(str.strip) | st.sampled_from(["NA", "'nan"]))
 def test_text_stays_text_and_reads_back(tmp_path_factory, label):
     table = tmp_path_factory.getbasetemp() / "round-trip.csv"
-    tables.write(table, ["path", "label"], [("=cmd.jpg", label)])
+    sheets.write(table, ["path", "label"], [("=cmd.jpg", label)])
     assert not any(cell.startswith(tuple("=+-@")) for cell in read_csv(table)[0].values())
-    assert tables.read(table) == [(str(table.parent / "=cmd.jpg"), label)]
+    assert read_table(table) == [(str(table.parent / "=cmd.jpg"), label)]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "file"),
+    [
+        ("id,breed", "a{i},{label}", "train/a{i}.jpg"),
+        ("Image,Id", "A{i}.JPEG,{label}", "images/a{i}.png"),
+        ("filename, cat, dog, Unlabeled", "{i}.jpg, {cat}, {dog}, 0", "{i}.jpg"),
+        (
+            "id,image,choice,lead_time",
+            "7,/data/upload/1/0c9e41f{i}-p_{i}.jpg,{label},2",
+            "p {i}.jpg",
+        ),
+        ("image,choice", "/data/local-files/?d=x/p%20{i}.jpg,{label}", "x/p {i}.jpg"),
+        ("path,label", "blüte{i}.jpg,{label}", unicodedata.normalize("NFD", "blüte{i}.jpg")),
+        ("path,label", "C:\\\\old\\\\{label}\\\\1.jpg,{label}", "new/{label}/1.jpg"),
+    ],
+)
+def test_tables_from_other_tools_find_their_images(header, row, file):
+    values = [{"i": i, "label": c, "cat": 1 - i, "dog": i} for i, c in enumerate(["cat", "dog"])]
+    expected = [
+        (str(photo(Path(file.format(**each)), "red", 0).absolute()), each["label"])
+        for each in values
+    ]
+    Path("t.csv").write_text("\n".join([header, *(row.format(**each) for each in values)]))
+    assert read_table("t.csv") == expected
+
+
+def test_a_name_is_matched_only_if_exactly_one_file_fits():
+    for seed, name in enumerate(["pool/a.png", "pool/b.png", "set/dog/1.png"]):
+        photo(Path(name), "red", seed)
+    Path("set/t.csv").write_text("id,label\na,cat\nb,dog\ndog/1.png,dog\ncat/1.png,cat\n")
+    data = load(dataset="set/t.csv", unlabeled="pool")
+    assert sorted(data.train.labels) == [0, 1, 1]
+    assert [path for path, _ in data.problems] == [os.path.abspath("set/cat/1.png")]
+    photo(Path("set/a.jpg"), "red", 9)
+    with pytest.raises(UserError, match=r"line 2: a could be .*set/a.jpg or .*pool/a.png"):
+        load(dataset="set/t.csv", unlabeled="pool")
+
+
+def test_a_workbook_is_read_like_a_csv_file():
+    book = openpyxl.Workbook()
+    book.active.append(["About these labels"])
+    for row in ([], ["My labels"], ["ID", "Grade"], [17, 1], [18, None]):
+        (book["Labels"] if "Labels" in book else book.create_sheet("Labels")).append(row)
+    book.save("t.xlsx")
+    paths = [str(photo(Path(f"in/{i}.jpg"), "red", i).absolute()) for i in (17, 18)]
+    assert read_table("t.xlsx") == list(zip(paths, ["1", ""], strict=True))
+    book.copy_worksheet(book["Labels"])
+    book.save("t.xlsx")
+    with pytest.raises(UserError, match="sheets Labels and Labels Copy both list images"):
+        read_table("t.xlsx")
+    Path("t.xlsx").write_text("no workbook")
+    with pytest.raises(UserError, match=r"not a readable \.xlsx"):
+        read_table("t.xlsx")
+
+
+def test_a_list_of_paths_loses_no_row_to_a_cell_that_looks_like_a_header():
+    Path("t.csv").write_text("path,kind\na.jpg,image\nb.jpg,file\n")
+    assert [Path(path).name for path, _ in read_table("t.csv", labels=False)] == ["a.jpg", "b.jpg"]
+
+
+def test_we_read_back_any_file_name_that_we_write():
+    names = [" a.png", "b\\c.png", "d\ne.png", os.fsdecode(b"\xe9.png"), "=f.png", "g;h,i.png"]
+    paths = [str(photo(Path(name), "red", 0).absolute()) for name in names]
+    rows = [(sheets.path_cell(path, Path("t.csv")), "NA") for path in paths]
+    sheets.write(Path("t.csv"), ["path", "label"], rows, for_excel=True)
+    assert Path("t.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert read_table("t.csv") == [(path, "NA") for path in paths]
+
+
+def test_an_image_on_another_windows_drive_is_named_in_full(monkeypatch):
+    monkeypatch.setattr(os.path, "relpath", lambda path, _: ntpath.relpath(path, "C:/tables"))
+    assert sheets.path_cell("D:/photos/a.jpg", Path("t.csv")) == "D:/photos/a.jpg"
+
+
+def test_numbered_classes_are_numbers():
+    names = classes.names(["10", "1.0", "2", "01", "1", "-1", "grade10", "Grade2", "1.5"])
+    assert names == ("-1", "1", "1.5", "2", "10", "Grade2", "grade10")
+    assert classes.Numbering(names).get("02.00") == 3
+    assert classes.Numbering(("1", "1.0")).get("1.0") == 1  # as a stored run may have them
+
+
+def test_several_labels_in_a_cell_are_not_taken_for_classes():
+    classes.refuse_tags(["tench, Tinca tinca", "shirt", "t shirt", "red car", "red bus"])
+    for tags in (["cat", "cat;sea"], ["haze", "road", "haze road", "road sea", "sea"]):
+        with pytest.raises(UserError, match="--task=classification"):
+            classes.refuse_tags(tags)

@@ -18,6 +18,7 @@ from tensorflow_serving.config import model_server_config_pb2
 
 from export import client
 from mean_teacher_tf.data import files, pictures
+from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.exporting import decode, saved_model
 from mean_teacher_tf.workflows import predict
 from tests.helpers import ROOT, photo
@@ -79,6 +80,11 @@ FORMS = {
     "two-bit-alpha.png": (FOUR_COLOURS, {"transparency": 0}, FOUR_ON_WHITE),
     "colour-key.png": (CLEAR.convert("RGB"), {"transparency": (0, 0, 0)}, ON_WHITE),
     "grey-key.png": (CLEAR.convert("L"), {"transparency": 0}, ON_WHITE.convert("L")),
+    **{f"plain.{kind}": (SCENE, {}, SCENE) for kind in ("avif", "ppm")},
+    "turned.avif": (*turned(6), SCENE),
+    "deep.pgm": (DEEP, {}, GREY),
+    "negative.tiff": (Image.fromarray(~np.asarray(DEEP)), {"tiffinfo": {262: 0}}, GREY),
+    "stated.tiff": (Image.fromarray(np.asarray(DEEP) >> 6), {"tiffinfo": {281: 1023}}, GREY),
     "cmyk.tiff": (SCENE.convert("CMYK"), {}, SCENE),
     "animated.gif": (SCENE, {"save_all": True, "append_images": [GREY]}, SCENE),
 }
@@ -93,7 +99,7 @@ def mirror():
 
 @pytest.fixture(scope="module")
 def version(mirror, tmp_path_factory):
-    return saved_model.publish(mirror, CLASSES, "stretch", tmp_path_factory.mktemp("export"))
+    return saved_model.publish(mirror, CLASSES, FRAME, tmp_path_factory.mktemp("export"))
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +112,8 @@ def test_training_predict_and_serving_see_the_same_picture(name, mirror, server)
     image, options, shown = FORMS[name]
     image.save(name, **options)
     path = str(Path(name).absolute())
-    trained = files.read([(path, "")], (), FRAME, []).images[:].ravel().astype(float)
-    predicted = predict.classify(mirror, FRAME.framing, [path])[1][0]
+    trained = files.read([Entry(path)], (), FRAME, []).images[:].ravel().astype(float)
+    predicted = predict.classify(mirror, FRAME, [path], []).probabilities[0]
     served = server.run(image_bytes=[client.servable(Path(name))])["probabilities"][0]
     truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR)
     assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little
@@ -123,6 +129,19 @@ def test_sixteen_bits_in_every_channel(mode, server):
     expected = pictures.read("eight.png", FRAME).ravel()
     assert (pictures.read("deep.png", FRAME).ravel() == expected).all()
     served = server.run(image_bytes=[Path("deep.png").read_bytes()])["probabilities"][0]
+    assert np.abs(served - expected).max() <= 2
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_twelve_bits_in_sixteen_look_as_eight_would(mode):
+    eight = np.atleast_3d(CLEAR.convert(mode))
+    Image.fromarray(eight.squeeze()).save("eight.png")
+    deep = eight * np.array([16, 16, 16, 257], np.uint16)[: len(mode)]
+    tf.io.write_file("deep.png", tf.io.encode_png(deep))
+    frame = pictures.Frame(SHAPE, "stretch", files.bits_in_use([Entry("deep.png")]))
+    expected = pictures.read("eight.png", frame)
+    assert frame.bits == 12 and (pictures.read("deep.png", frame) == expected).all()
+    served = decode.decode(tf.io.read_file("deep.png"), frame).numpy().astype(int)
     assert np.abs(served - expected).max() <= 2
 
 
@@ -177,8 +196,8 @@ def test_a_version_appears_whole_under_the_next_number(mirror, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(saved_model, "_write_warmup", fail)
-        saved_model.publish(mirror, CLASSES, "stretch", Path("models"))
-    assert saved_model.publish(mirror, CLASSES, "stretch", Path("models")) == Path("models/8")
+        saved_model.publish(mirror, CLASSES, FRAME, Path("models"))
+    assert saved_model.publish(mirror, CLASSES, FRAME, Path("models")) == Path("models/8")
     assert sorted(path.name for path in Path("models").iterdir()) == ["7", "8"]
 
 

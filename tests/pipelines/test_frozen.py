@@ -13,7 +13,8 @@ from mean_teacher_tf import UserError, pipelines, resolve, train
 from mean_teacher_tf.data import folds, sources
 from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.training.folds import predict_folds
+from mean_teacher_tf.training import cross_validation
+from mean_teacher_tf.training.build import build
 from tests.helpers import class_folders, last_checkpoint, mirrored, photo, read_csv
 from tests.serving import Server
 
@@ -84,11 +85,11 @@ def test_training_predict_and_serving_agree_on_the_whole_picture(features, recip
 def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     config = hard(steps=20, replicas=2)
     data = sources.load(config)
-    parts = folds.make(data, None, 0)
-    *_, last = predict_folds(config, data, parts, mirrored(2))
-    assert_allclose(
-        last, train(config, parts[-1], save=False).probabilities("validation"), atol=1e-5
-    )
+    last = folds.make(data, 0)[-1]
+    predicted = cross_validation.in_memory(config, data, build(config, data, mirrored(2)))
+    in_last = predicted.take(np.isin(predicted.examples.digests, last.validation.digests))
+    expected = train(config, last, save=False).probabilities("validation")
+    assert_allclose(in_last.probabilities, expected, atol=1e-5)
 
 
 def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published
 from mean_teacher_tf.runs.directory import Run
-from tests.helpers import ROOT, importing_the_checkout, read_csv, read_json
+from tests.helpers import ROOT, importing_the_checkout, photo, read_csv, read_json
 from tests.serving import Server
 
 FROZEN = "--dataset=photos/labeled --labels=6 --unlabeled=photos/rest --test=photos/test"
@@ -61,6 +61,8 @@ def test_a_frozen_run_predicts_evaluates_and_exports(cli):
     assert_allclose([float(row["confidence"]) for row in now], confidences, atol=1e-4)
     for run in ("frozen", "frozen-labels-only"):
         assert "on 6 images: 0.00%" in cli("evaluate", f"--run_dir={run}", "--test=photos/test")
+    twin = "evaluate", "--run_dir=frozen", "--model=labels_only", "--test=photos/test"
+    assert "the labels-only model" in cli(*twin)
     cli("export", "--run_dir=frozen", "--export_dir=models")
     files = [Path("expected", row["path"]).read_bytes() for row in then]
     served = Server("models/1").run(image_bytes=files)["probabilities"]
@@ -80,10 +82,12 @@ def test_a_frozen_run_resumes_by_its_first_command_and_keeps_its_twin(cli, refus
     shutil.rmtree("frozen/export")
     for name in ("result.json", "teacher.keras", "checkpoints/step-0000000040.npz"):
         Path("frozen", name).unlink()
+    photo(Path("photos/rest/unread-then.ppm"), "red", 0)
+    photo(Path("photos/labeled/.22/unseen-then.png"), "red", 1)
     command = "train", *FROZEN.split(), "--backbone=backbone", "--run_dir=frozen"
     assert "--seed is 0 there and 1 here" in refused(*command, "--seed=1")
     output = cli(*command, "--image_size=8", "--steps=40", "--precision=float32")
-    assert "from step 20" in output
+    assert "from step 20" in output and "1 images and 0 labels that this run did not" in output
     assert_allclose(np.load("frozen/predictions.npz")["test"], expected, atol=1e-4)
     assert Path("frozen-labels-only/teacher.keras").read_bytes() == twin
     cli("suggest", "--run_dir=frozen", "--count=12", "--output=next.csv")

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy.stats import binomtest
 
 from mean_teacher_tf.training.scores import Scores
 
@@ -12,3 +13,21 @@ def test_recall_confusion_and_confidence():
     assert_allclose(scores.recall(), [0.5, 1, np.nan])
     assert scores.by_confidence()[1:3] == [(0.5, 1, 1 / 3), (0.7, 2 / 3, 0)]
     assert_allclose(scores.by_confidence()[-1], (0.99, 0, np.nan))
+
+
+def test_near_duplicates_count_once_and_intervals_are_wilsons():
+    labels, predicted = np.array([0] * 30 + [0, 0, 1]), np.array([1] * 30 + [0, 0, 1])
+    scores = Scores(np.eye(2)[predicted], labels, np.array([7] * 30 + [1, 2, 3]))
+    assert_allclose([scores.error, scores.balanced_error], [1 / 4, 1 / 6])
+    assert_allclose(scores.error_interval, binomtest(1, 4).proportion_ci(method="wilson"), 1e-3)
+    assert_allclose(scores.precision(), [1, 1 / 2])
+
+
+def test_the_balanced_interval_holds_where_a_small_class_decides_the_figure():
+    random, labels = np.random.default_rng(0), np.repeat([0, 1], [200, 8])
+    held = []
+    for _ in range(500):
+        wrong = random.random(208) < np.array([0.05, 0.45])[labels]
+        low, high = Scores(np.eye(2)[labels ^ wrong], labels).balanced_interval
+        held.append(low <= 0.25 <= high)
+    assert np.mean(held) > 0.92

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.data import tables
 from mean_teacher_tf.networks import pretrained
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.workflows import suggest
-from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json
+from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json, read_table
 from tests.serving import Server
 
 
@@ -40,7 +40,7 @@ def test_from_folders_to_a_served_model(cli, refused, quick):
     assert "6 labelled, 24 unlabelled, 12 test" in output and "1 skipped" in output
     assert "can't tell" in output and "Ship the teacher: run/export/1" in output
     assert read_csv("run/problems.csv")[0]["path"].endswith("broken.jpg")
-    assert Run(Path("run-labels-only")).config().method == "supervised"
+    assert Run(Path("run/labels_only")).config().method == "supervised"
     assert read_json("run/verdict.json")["error"] == read_json("run/result.json")["test_error"] == 0
     assert "<b>" not in Path("run/report.html").read_text(encoding="utf-8")
 
@@ -48,7 +48,7 @@ def test_from_folders_to_a_served_model(cli, refused, quick):
     shutil.move("labeled", "gone")
     Path("out").mkdir()
     assert "1 skipped" in cli("predict", "--run_dir=moved", "--images=rest", "--output=out/p.csv")
-    predicted = tables.read(Path("out/p.csv"))
+    predicted = read_table(Path("out/p.csv"))
     assert len(predicted) == 24 and all(
         names[colour_of(path)] == label for path, label in predicted
     )
@@ -56,6 +56,21 @@ def test_from_folders_to_a_served_model(cli, refused, quick):
     assert "holds something else" in refused(
         "predict", "--run_dir=moved", "--images=rest", "--output=moved/split.csv"
     )
+    predict = "predict", "--run_dir=moved", "--images=test", "--output=out/again.csv"
+    assert "the labels-only model" in cli(*predict, "--model=labels_only")
+    assert "the teacher, which the verdict named" in cli(*predict)
+    Path("out/again.csv").write_text(Path("out/again.csv").read_text().replace("青", "other"))
+    assert "was changed" in refused(*predict)
+    Path("out/again.csv").rename("out/mine.csv")
+    assert "holds something else" in refused(*predict[:-1], "--output=out/mine.csv")
+
+    for number in range(30):  # a picture that it gets wrong, and one that it was trained on
+        wrong = Image.open("rest/red/red10.png" if number == 0 else "test/青/blue50.png")
+        wrong.resize((41 + number, 31)).save(f"test/=1+1/copy{number}.jpg", quality=95)
+    output = cli("evaluate", "--run_dir=moved", "--test=test")
+    assert "copy0.jpg: not scored" in output and "on 41 images in 12 groups" in output
+    for copy in Path("test").glob("*/copy*"):
+        copy.unlink()
     assert "error on 12 images: 0.00%" in cli("evaluate", "--run_dir=moved", "--test=test")
     assert "trained on every image" in refused("evaluate", "--run_dir=moved", "--test=gone")
     assert "not a run directory" in refused("export", "--run_dir=rest", "--export_dir=models")
@@ -67,12 +82,18 @@ def test_from_folders_to_a_served_model(cli, refused, quick):
     assert_allclose(served["probabilities"].max(1), confidences, atol=0.01)
 
 
+def assert_guesses_are_right(table):
+    chosen = [row for row in read_csv(table) if row["picked"] == "suggested"]
+    assert chosen and all(row["guess"] == colour_of(row["path"]) for row in chosen)
+
+
 def fill_in(table):
     rows = read_csv(table)
     assert list(rows[0])[:2] == ["path", "label"] and not any(row["label"] for row in rows)
-    Path(table).write_text(
-        "path,label\n" + "".join(f"{r['path']},{colour_of(r['path'])}\n" for r in rows)
-    )
+    assert Path(table).read_bytes().startswith(b"\xef\xbb\xbf")
+    assert not any(row.get("guess") for row in rows if row["picked"] == "random")
+    lines = [f"{row['path']},{colour_of(row['path'])},{row['picked']}\n" for row in rows]
+    Path(table).write_text("".join(["path,label,picked\n", *lines]))
     return {row["path"] for row in rows}
 
 
@@ -98,10 +119,15 @@ def test_three_rounds_of_labelling_from_no_labels(cli, refused, quick):
     )
 
     output = cli(*flags, "--run_dir=last")
-    assert "14 labelled, 22 unlabelled" in output and "trained on them all" in output
+    assert "14 labelled, 22 unlabelled" in output and "It takes 6 more random picks" in output
     assert read_json("last/result.json")["test_error"] is None
-    judged = read_json("last/verdict.json")
-    assert (judged["basis"], judged["images"], judged["error"]) == ("cross-validation", 6, 0)
+    assert read_json("last/verdict.json")["error"] is None
+    cli("suggest", "--run_dir=last", "--count=18", "--output=round4.csv")
+    fill_in("round4.csv")
+    assert "Only the random picks" in cli(*flags, "--extra_labels=round4.csv", "--run_dir=more")
+    judged = read_json("more/verdict.json")
+    assert (judged["basis"], judged["images"], judged["error"]) == ("cross-validation", 10, 0)
+    assert judged["error_high"] == pytest.approx(0.2775, abs=1e-4)
 
 
 def test_from_scratch_a_small_class_is_not_ignored(cli):
@@ -113,7 +139,7 @@ def test_from_scratch_a_small_class_is_not_ignored(cli):
     assert "one held-out fold" in cli("train", *TINY, *flags)
     assert "error on 15 images: 0.00%" in cli("evaluate", "--run_dir=run", "--test=test")
     cli("suggest", "--run_dir=run", "--count=3", "--output=next.csv")
-    assert all(row["guess"] == colour_of(row["path"]) for row in read_csv("next.csv"))
+    assert_guesses_are_right("next.csv")
 
 
 def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(backbone, cli):
@@ -132,7 +158,7 @@ def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(ba
     assert run.result()["test_error"] == 0
     class_folders("new", 1, start=70)
     cli("suggest", f"--run_dir={run.path}", "--images=new", "--count=3", "--output=next.csv")
-    assert all(row["guess"] == colour_of(row["path"]) for row in read_csv("next.csv"))
+    assert_guesses_are_right("next.csv")
 
 
 def test_a_backbone_that_cannot_be_loaded_is_named(refused):

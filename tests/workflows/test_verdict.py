@@ -5,12 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mean_teacher_tf import resolve
+from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.workflows import verdict
+from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.workflows import estimate, verdict
+from mean_teacher_tf.workflows.comparison import Comparison
 from tests.helpers import class_folders, read_json
 from tests.serving import Server
+
+
+def compare(wrong, twin_wrong, groups=None):
+    scores = (Scores(np.eye(2)[each * 1], 0 * each, groups) for each in (wrong, twin_wrong))
+    return Comparison.of(*scores)
 
 
 @pytest.mark.parametrize(
@@ -24,25 +31,52 @@ from tests.serving import Server
 )
 def test_the_verdict(worse, better, count, word):
     ids = np.arange(count)
-    assert verdict.Comparison.of(ids < worse, ids >= count - better).word == word
+    assert compare(ids < worse, ids >= count - better).word == word
 
 
 def test_the_interval_covers_the_true_difference_95_times_in_100():
     outcomes = np.random.default_rng(0).choice(3, (2000, 100), p=[0.04, 0.1, 0.86])
-    intervals = [verdict.Comparison.of(row == 0, row == 1) for row in outcomes]
+    intervals = [compare(row == 0, row == 1) for row in outcomes]
     assert 0.94 < np.mean([each.low <= -0.06 <= each.high for each in intervals]) < 0.975
 
 
-def test_when_unlabelled_images_hurt_the_twin_is_exported_and_shipped(backbone, capsys):
+def test_shots_of_one_scene_are_not_taken_for_evidence():
+    random, scene = np.random.default_rng(0), np.repeat(range(40), 5)
+    words = [compare(*(random.random((2, 40)) < 0.3)[:, scene], scene).word for _ in range(1000)]
+    assert 0.93 < words.count("can't tell") / 1000 < 0.98
+
+
+def test_a_lost_class_and_one_that_was_never_scored_are_named():
+    labels, predicted = np.repeat([0, 1], [41, 9]), np.ones(50, int)
+    lost, unscored = estimate.weak_spots(
+        Scores(np.eye(3)[predicted], labels), ["Industry", "Parking", "Lake"]
+    )
+    assert "lost the class Industry: it found none of its 41 images, and 41 went to Parking" in lost
+    assert unscored == "No image was scored of Lake."
+
+
+def test_when_unlabelled_images_hurt_every_command_uses_the_twin(transformer, cli, refused):
     class_folders("set/train", 2)
     class_folders("set/val", 4, start=10)
     class_folders("set/test", 1, start=20)
-    config = resolve(dataset="set", labels=3, image_size=8, backbone=str(backbone), run_dir="run")
+    flags = {"labels": 3, "image_size": 16, "backbone": str(transformer), "run_dir": "run"}
+    config = resolve(dataset="set", **flags)
     data = sources.load(config)
-    Path("run").mkdir()
-    np.savez("run/predictions.npz", validation=np.eye(3)[(data.validation.labels + 1) % 3])
-    assert verdict.judge(config, data, Run(Path("run"))).path.name == "run-labels-only"
-    assert "hurt: +100.0 points" in capsys.readouterr().out
-    export = Path("run", read_json("run/verdict.json")["ship"])
+    run = train(config, data, serve=False)
+    teacher = load_teacher(run)  # this one is made to get every image wrong
+    logits = teacher.layers[2].get_layer("logits")
+    logits.set_weights([np.roll(weight, 1, -1) for weight in logits.get_weights()])
+    teacher.save(run.teacher_file)
+    np.savez("run/predictions.npz", validation=teacher(data.validation.images[:]))
+
+    assert verdict.judge(config, data, run).path == Path("run/labels_only")
+    Path("run").rename("moved")
+    evaluate = "evaluate", "--run_dir=moved", "--test=set/test"
+    output = cli(*evaluate)
+    assert "hurt: +100.0 points" in output and "on 3 images: 0.00%" in output
+    assert "the labels-only model, which the verdict named" in output
+    assert "on 3 images: 100.00%" in cli(*evaluate, "--model=teacher")
+    assert "--model=best must be one of" in refused(*evaluate, "--model=best")
+    export = Path("moved", read_json("moved/verdict.json")["ship"])
     served = Server(export).run(image_bytes=[Path("set/test/red/red20.png").read_bytes()])
     assert list(served["class_name"]) == [b"red"]

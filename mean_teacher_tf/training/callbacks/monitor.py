@@ -79,15 +79,15 @@ class Evaluation(keras.callbacks.Callback):
         size = max(FEWEST_SCORED, every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED)
         scored = _sample(sets[self.set_name], size)
         unlabeled = _sample(data.train.take(~data.train.labeled), size // 4)
-        self.scored_rows, self.scored_labels = setup.pipeline.plain(scored), scored.labels
+        self.scored, self.scored_rows = scored, setup.pipeline.plain(scored)
         self.unlabeled_rows = setup.pipeline.plain(unlabeled)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not self.clock.due(self.every):
             return
         step, predict = self.clock.step, self.setup.predictor
-        teacher = Scores(predict(self.model.teacher, self.scored_rows), self.scored_labels)
-        student = Scores(predict(self.model.student, self.scored_rows), self.scored_labels)
+        teacher = Scores.on(self.scored, predict(self.model.teacher, self.scored_rows))
+        student = Scores.on(self.scored, predict(self.model.student, self.scored_rows))
         self.board.scalars(step, {f"error/{self.set_name}": teacher.error}, "teacher")
         self.board.scalars(step, {f"error/{self.set_name}": student.error}, "student")
         self.bar.note = f", {self.set_name} error {teacher.error:.1%}"

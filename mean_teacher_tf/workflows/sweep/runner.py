@@ -42,7 +42,10 @@ def _train(trial: Trial, log: Path) -> str | None:
 
     def stop(number: int, _: object) -> None:
         again = number == signal.SIGINT and number in received  # a second Ctrl-C does not wait
-        child.send_signal(signal.SIGKILL if again else signal.SIGTERM)
+        if again:
+            child.kill()
+        else:
+            child.terminate()
         received.append(number)
 
     with (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mean_teacher_tf.base import atomic
-from mean_teacher_tf.data import tables
+from mean_teacher_tf.data import sheets
 from mean_teacher_tf.workflows.sweep.plan import Plan, Setting
 
 
@@ -48,7 +48,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
     error = f"{plan.held_out}_error"
     levels = [level for row in rows for level in row.setting.levels]
     varied = list(dict.fromkeys(name for level in levels for name in level.flags))
-    tables.write(
+    sheets.write(
         folder / "results.csv",
         ["setting", *varied, "finished", f"{error}_mean", f"{error}_sd", "training_seconds"],
         (
@@ -60,7 +60,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
             for row in rows
         ),
     )
-    tables.write(
+    sheets.write(
         folder / "runs.csv",
         ["setting", "seed", error, "failure", "run_dir"],
         (

@@ -1,0 +1,43 @@
+"""Which image formats are read, and opening a file as one of them."""
+
+import os
+import warnings
+from typing import BinaryIO
+
+import pillow_heif
+from PIL import Image, ImageFile
+
+pillow_heif.register_heif_opener()
+# Pillow's own warnings are about metadata, or about a limit below the one that we enforce.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+IN_WORDS = "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP, GIF or PNM"
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF", "PPM")
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+    | {".heic", ".heif", ".hif", ".avif", ".pnm", ".ppm", ".pgm", ".pbm"}
+)
+# Many cameras' raw files pass for a TIFF, of which only a small preview would be read.
+RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".pef"})
+# These are plainly pictures, so they are reported although they are not read.
+UNREAD_SUFFIXES = RAW_SUFFIXES | {".jxl", ".jp2", ".j2k", ".svg", ".psd", ".dcm", ".exr", ".hdr"}
+UNREAD_SUFFIXES |= {".tga", ".pcx", ".dds", ".fits", ".raw"}
+
+
+def has_suffix(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in SUFFIXES
+
+
+def opened(source: str | BinaryIO) -> ImageFile.ImageFile:
+    """The image, of which only the header has been read."""
+    return Image.open(source, formats=_FORMATS)
+
+
+def is_recognised(path: str) -> bool:
+    try:
+        opened(path).close()
+    except (Image.DecompressionBombError, PermissionError):
+        return True  # reading it will say what is wrong
+    except (OSError, ValueError, RuntimeError):
+        return False
+    return True

@@ -1,0 +1,125 @@
+"""Predictions for labelled images from models that did not train on them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mean_teacher_tf import pipelines
+from mean_teacher_tf.base import archives, messages
+from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data import folds
+from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.engine.devices import Devices
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.training import refitting
+from mean_teacher_tf.training.build import Setup, build
+from mean_teacher_tf.training.scores import Scores
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Labelled examples with a model's probabilities for them."""
+
+    examples: Examples
+    probabilities: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @property
+    def scores(self) -> Scores:
+        return Scores.on(self.examples, self.probabilities)
+
+    def take(self, which: np.ndarray) -> "Predicted":
+        return Predicted(self.examples.take(which), self.probabilities[which])
+
+    @classmethod
+    def among(cls, train: Examples, digests: np.ndarray, probabilities: np.ndarray) -> "Predicted":
+        """The training images that have these digests, in their own order."""
+        row_of = {digest: row for row, digest in enumerate(digests.tolist())}
+        examples = train.take(train.labeled & np.isin(train.digests, digests))
+        return cls(examples, probabilities[[row_of[each] for each in examples.digests.tolist()]])
+
+
+def is_affordable(config: Config, data: Data) -> bool:
+    """A slow recipe trains a second time only if nothing else can judge it."""
+    return pipelines.for_recipe(config).trains_quickly or (config.verdict and not data.held_out)
+
+
+def basis(config: Config) -> str:
+    return (
+        "cross-validation" if pipelines.for_recipe(config).trains_quickly else "one held-out fold"
+    )
+
+
+def of_run(
+    config: Config,
+    data: Data,
+    run: Run,
+    hardware: Devices,
+    train: Callable[..., Run],
+    setup: Setup | None = None,
+) -> Predicted:
+    """The run's stored predictions, which are first made if it has none.
+
+    `train` is the training loop. Every worker takes part, but only the chief has the result.
+    """
+    try:
+        stored = archives.load(run.folds_file) if hardware.is_chief else None
+    except archives.Unreadable:
+        stored = None
+    if hardware.any(stored is not None):
+        return Predicted.among(data.train, **stored) if stored else _none(data)
+
+    if pipelines.for_recipe(config).trains_quickly:
+        setup = setup or build(config, data, hardware.strategy)
+        with refitting.borrowed(setup):
+            predicted = in_memory(config, data, setup)
+    else:
+        predicted = _on_one_fold(config, data, run, train)
+    if hardware.is_chief:
+        arrays = {"digests": predicted.examples.digests, "probabilities": predicted.probabilities}
+        archives.save(run.folds_file, arrays)
+    return predicted
+
+
+def in_memory(config: Config, data: Data, setup: Setup) -> Predicted:
+    """Train on every fold in turn. The model is left with the last fold's weights."""
+    parts = folds.make(data, config.seed)
+    progress = messages.Progress("Estimating", len(parts), "folds")
+    predictions = []
+    for part in parts:
+        refitting.fit_again(config, setup, part)
+        predictions.append(refitting.predict(setup, part.validation))
+        progress.advance()
+    progress.close()
+    return _joined(data, parts, predictions)
+
+
+def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]) -> Predicted:
+    """This takes as long as the run itself, so it has a directory and can be resumed."""
+    parts = folds.make_one(data, config.seed)
+    if not parts:
+        return _none(data)
+    messages.say("Estimating", "there is no held-out set, so the recipe trains again on a fold")
+    data_hash = hex_digest(repr(parts[0].fingerprints()).encode())[:6]
+    folder = run.path / "folds" / f"{config.method}-{data_hash}"
+    config = dataclasses.replace(config, run_dir=str(folder), eval_every=config.steps)
+    trained = train(config, parts[0], save=False, topic="Fold")
+    if not trained.finished:  # a worker other than the chief has no files
+        return _none(data)
+    return _joined(data, parts, [trained.probabilities("validation")])
+
+
+def _joined(data: Data, parts: Sequence[Data], predictions: Sequence[np.ndarray]) -> Predicted:
+    if not parts:
+        return _none(data)
+    digests = np.concatenate([part.validation.digests for part in parts])
+    return Predicted.among(data.train, digests, np.concatenate(predictions))
+
+
+def _none(data: Data) -> Predicted:
+    return Predicted(data.train.take([]), np.zeros((0, len(data.classes)), np.float32))
