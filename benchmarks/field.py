@@ -25,6 +25,7 @@ from mean_teacher_tf.training.scores import Scores
 
 MODELS = ("rival", "labels only", "Mean Teacher")
 LABELS_PER_CLASS = (4, 16)
+TOKEN = 384  # the first features are DINOv2-small's class token
 
 
 def rival(table: Path) -> Scores:
@@ -33,13 +34,11 @@ def rival(table: Path) -> Scores:
     labeled = data.train.take(data.train.labeled)
     pipeline = pipelines.for_recipe(config)
     train_tokens, test_tokens = (
-        pipeline.content_vectors(labeled),
-        pipeline.content_vectors(data.test),
+        pipeline.plain(each)[:][:, :TOKEN] for each in (labeled, data.test)
     )
-    assert train_tokens and test_tokens
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
-    model.fit(train_tokens[:], labeled.labels)
-    return Scores(model.predict_proba(test_tokens[:]), data.test.labels)
+    model.fit(train_tokens, labeled.labels)
+    return Scores(model.predict_proba(test_tokens), data.test.labels)
 
 
 def errors(table: Path, flags: list[str]) -> list[tuple[float, float]]:

@@ -1,6 +1,7 @@
 """Writes that a kill or a full disk cannot leave half done."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ def writing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         sync(partial)
+        if path.is_file():
+            shutil.copymode(path, partial)  # a private file stays private
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error

@@ -14,15 +14,19 @@ def _receipt(path: Path) -> Path:
     return path.with_name(f".{path.name}.written")
 
 
-def check(path: Path, flag: str) -> None:
-    """Refuse a file that holds anything but what `record` last saw in it."""
+def is_free(path: Path) -> bool:
+    """Whether the file is absent, empty, or as `record` last saw it."""
     if not path.exists() or (path.is_file() and path.stat().st_size == 0):
-        return
+        return True
     receipt = _receipt(path)
-    if not (path.is_file() and receipt.is_file()):
-        raise UserError(f"--{flag}: {path} holds something else. Name a new file.")
-    if receipt.read_bytes() != str(file_digest(path)).encode():
-        raise UserError(f"--{flag}: {path} was changed after it was written. Name a new file.")
+    has_receipt = path.is_file() and receipt.is_file()
+    return has_receipt and receipt.read_bytes() == str(file_digest(path)).encode()
+
+
+def check(path: Path, flag: str) -> None:
+    if not is_free(path):
+        fault = "was changed after it was written" if _receipt(path).exists() else ""
+        raise UserError(f"--{flag}={path} {fault or 'holds something else'}. Name a new file.")
 
 
 def record(path: Path) -> None:

@@ -16,6 +16,7 @@ from mean_teacher_tf.commands import startup
 
 COMMANDS = {
     "train": "train, evaluate and export a teacher",
+    "label": "label images in your browser, helped by a model",
     "predict": "classify images with a trained teacher",
     "evaluate": "score a trained teacher on labelled images",
     "export": "publish a teacher as the next version for TF Serving",

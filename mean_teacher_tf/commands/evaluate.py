@@ -3,10 +3,14 @@
 mean-teacher evaluate --run_dir=RUN --test=photos/test
 """
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.commands import finished, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data import files, summary
@@ -14,6 +18,7 @@ from mean_teacher_tf.data.listing import Listing
 
 FLAGS = finished.FLAGS | {
     "test": Flag("The images to score, as class folders or a label table.", required=True),
+    "output_dir": Flag("Where its report and mistakes go. Default: under RUN/evaluations/."),
 }
 
 
@@ -21,7 +26,9 @@ def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run = finished.chosen_model(given)
     listing = Listing(known_classes=run.classes())
-    listed = listing.to_score(existing("test", given["test"]), "test")
+    test = existing("test", given["test"])
+    folder = _folder(given, test)
+    listed = listing.to_score(test, "test")
     entries = [entry for entry in listed if entry.label]
     listing.problems += [
         (path, "not scored: it has no label") for path, label, _ in listed if not label
@@ -30,11 +37,32 @@ def main(arguments: Sequence[str]) -> None:
     startup.load_tensorflow()
     from mean_teacher_tf.workflows import estimate, evaluate, report
 
-    paths, scores = evaluate.score(run, entries, listing.problems)
-    if not len(paths):
+    evaluated = evaluate.score(run, entries, listing.problems)
+    if not len(evaluated.paths):
         raise UserError(f"The model was trained on every image in --test={given['test']}.")
     summary.warn_of(listing.problems)
-    messages.say("Result", f"error on {scores.counted()}: {scores.in_words(2)}")
-    for sentence in estimate.weak_spots(scores, run.classes()):
+    scores = evaluated.scores
+    result = f"on {scores.counted()}: {scores.in_words(2)}"
+    weak_spots = estimate.weak_spots(scores, run.classes())
+    messages.say("Result", f"error {result}")
+    for sentence in weak_spots:
         messages.say("", sentence)
     report.say(scores, run.classes())
+
+    if "output_dir" not in given and not os.access(run.path, os.W_OK):
+        messages.say("Report", "none, since the run cannot be written to. Give --output_dir.")
+        return
+    folder = evaluate.free_folder(folder)
+    lines = [f"{run.path} was scored on {test}.", f"Error {result}.", *weak_spots]
+    evaluated.write(folder, run, lines, listing.problems)
+    messages.say("Report", f"{folder / 'report.html'}, with {evaluate.MISTAKES} beside it")
+
+
+def _folder(given: Mapping[str, Any], test: Path) -> Path:
+    if "output_dir" not in given:
+        tag = hex_digest(os.fsencode(test), given.get("model", "shipped").encode())[:6]
+        return Path(given["run_dir"], "evaluations", f"{test.stem}-{tag}").expanduser()
+    folder = Path(given["output_dir"]).expanduser()
+    if any(folder.glob("[!.]*")) and not (folder / "mistakes.csv").exists():
+        raise UserError(f"--output_dir={folder} holds other files. Name a new folder.")
+    return folder

@@ -1,4 +1,4 @@
-"""Classify images with a trained model, into a table of path, label and confidence.
+"""Classify images with a trained model, into a table of path, label, confidence and unfamiliar.
 
 mean-teacher predict --run_dir=RUN --images=photos/new --output=predictions.csv
 """
@@ -16,8 +16,9 @@ from mean_teacher_tf.data.listing import Listing
 FLAGS = finished.FLAGS | {
     "images": Flag("An image, a tree of images, or a table of paths.", required=True),
     "output": Flag("The CSV file to write.", required=True),
+    "probabilities": Flag("Add a column for each class's probability.", switch=True),
 }
-HEADER = ("path", "label", "confidence")
+HEADER = ("path", "label", "confidence", "unfamiliar")
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,14 +33,21 @@ def main(arguments: Sequence[str]) -> None:
 
     teacher, classes = load_teacher(run), run.classes()
     found = predict.classify(teacher, run.frame(teacher.input_shape[1:]), paths, listing.problems)
+    header, rows = list(HEADER), []
+    if given.get("probabilities"):
+        header += [f"{name} probability" if name.casefold() in HEADER else name for name in classes]
     read = itertools.compress(paths, found.readable)
-    rows = [
-        (sheets.path_cell(path, output), classes[row.argmax()], round(float(row.max()), 6))
-        for path, row in zip(read, found.probabilities, strict=True)
-    ]
+    for path, row, unfamiliar in zip(read, found.probabilities, found.unfamiliar, strict=True):
+        figures = [round(float(value), 6) for value in row]
+        cells = sheets.path_cell(path, output), classes[row.argmax()], max(figures), int(unfamiliar)
+        rows.append([*cells, *figures][: len(header)])
     summary.warn_of(listing.problems)
     replaceable.check(output, "output")  # again, since that took a while
-    sheets.write(output, HEADER, rows)
+    sheets.write(output, header, rows)
     replaceable.record(output)
-    skipped = f"; {len(paths) - len(rows):,} skipped" if len(rows) < len(paths) else ""
-    messages.say("Predicted", f"{len(rows):,} images into {output}{skipped}")
+
+    notes = {"unfamiliar": found.unfamiliar.sum(), "skipped": len(paths) - len(rows)}
+    said = "".join(f"; {count:,} {kind}" for kind, count in notes.items() if count)
+    messages.say("Predicted", f"{len(rows):,} images into {output}{said}")
+    for limit in predict.limits_of(teacher):
+        messages.say("Note", limit)

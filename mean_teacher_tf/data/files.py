@@ -1,5 +1,6 @@
 """Users' image files as Examples, decoded once into the cache."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -68,6 +69,33 @@ def bits_in_use(entries: Sequence[Entry]) -> int:
     return int(_survey(entries)[:, 0].max(initial=0)) or depth.FULL
 
 
+def readable(entries: Sequence[Entry], frame: Frame) -> list[Entry]:
+    """Those of the files that can be decoded, whose previews are then in the cache."""
+    _, positions = _cached([entry.path for entry in entries], frame, [], keep_pixels=False)
+    return list(itertools.compress(entries, positions != cache.MISSING))
+
+
+def _cached(
+    paths: Sequence[str], frame: Frame, skipped: Problems, keep_pixels: bool
+) -> tuple[cache.Store, np.ndarray]:
+    """The store that holds these files' pixels or previews, and their positions in it."""
+
+    def decode(todo: np.ndarray) -> Iterator[np.ndarray | None]:
+        some = [paths[i] for i in todo]
+        for path, result in zip(some, pictures.read_all(some, frame), strict=True):
+            if isinstance(result, pictures.Unreadable):
+                skipped.append((path, f"skipped: {result}"))
+            yield None if isinstance(result, pictures.Unreadable) else result
+
+    keys = np.array([_key(path) for path in paths], np.uint64)
+    if keep_pixels:
+        store = cache.Store(f"pixels-{frame.framing}-{frame.bits}", frame.shape, np.uint8)
+        return store, store.fill(keys, decode, "Decoding")
+    name = f"previews-{frame.framing}-{frame.bits}-{frame.shape[0]}x{frame.shape[2]}"
+    store = cache.Store(name, previews.ROW_SHAPE, np.int8)
+    return store, store.fill(keys, lambda todo: previews.of(decode(todo)), "Decoding")
+
+
 def read(
     entries: Sequence[Entry],
     class_names: Sequence[str],
@@ -83,21 +111,7 @@ def read(
     paths = np.array([entry.path for entry in entries], object)
     labels = label_ids(entries, class_names)
     skipped: Problems = []
-
-    def decode(todo: np.ndarray) -> Iterator[np.ndarray | None]:
-        for path, result in zip(paths[todo], pictures.read_all(paths[todo], frame), strict=True):
-            if isinstance(result, pictures.Unreadable):
-                skipped.append((path, f"skipped: {result}"))
-            yield None if isinstance(result, pictures.Unreadable) else result
-
-    keys = np.array([_key(path) for path in paths], np.uint64)
-    if keep_pixels:
-        store = cache.Store(f"pixels-{frame.framing}-{frame.bits}", frame.shape, np.uint8)
-        positions = store.fill(keys, decode, "Decoding")
-    else:
-        name = f"previews-{frame.framing}-{frame.bits}-{frame.shape[0]}x{frame.shape[2]}"
-        store = cache.Store(name, previews.ROW_SHAPE, np.int8)
-        positions = store.fill(keys, lambda todo: previews.of(decode(todo)), "Decoding")
+    store, positions = _cached(list(paths), frame, skipped, keep_pixels)
     good = positions != cache.MISSING
     if skipped and not good.any():
         raise UserError(f"No image could be read. The first, {skipped[0][0]}, was {skipped[0][1]}.")

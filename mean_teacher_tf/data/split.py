@@ -85,6 +85,17 @@ def keep_labels(
     return examples.relabeled(kept)
 
 
+def representative_sample(labels: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Up to `most` positions. Labels may fill half of them, or all that the pool leaves."""
+    order = _shuffled(np.arange(len(labels)), seed, 5)
+    unlabeled = order[labels[order] == UNLABELED]
+    by_class = [order[labels[order] == label] for label in np.unique(labels[labels != UNLABELED])]
+    turns = np.concatenate([np.arange(len(members)) for members in by_class])
+    labeled = np.concatenate(by_class)[np.argsort(turns, kind="stable")]  # classes take turns
+    labeled = labeled[: max(most // 2, most - len(unlabeled), len(by_class))]
+    return np.concatenate([labeled, unlabeled[: max(0, most - len(labeled))]])
+
+
 def unlabeled_sample(examples: Examples, count: int, seed: int) -> Examples:
     """`count` of the examples, drawn at random, without their labels."""
     chosen = np.sort(_shuffled(np.arange(len(examples)), seed, 4)[:count])

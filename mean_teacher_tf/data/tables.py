@@ -16,6 +16,7 @@ from mean_teacher_tf.data.sheets import Row, Sheet, plain
 NO_LABEL = ("unlabeled", "unlabelled")
 # The values of the column `picked`, which says whether a label can be scored.
 RANDOM, SUGGESTED = "random", "suggested"
+RANDOM_SHARE = 1 / 3  # of the images that are picked for labelling
 MOST_ROWS_ABOVE_HEADER = 200
 
 # Column names without case or punctuation. An earlier one beats a later one.
@@ -23,7 +24,7 @@ _PATH = ["path", "filepath", "imagepath", "filename", "file", "image", "imagenam
 _PATH += ["img", "photo", "imageid", "imgid", "idcode", "id"]
 _LABEL = ["label", "class", "classname", "category", "labels", "choice"]
 _NEVER_LABELS = {"", "picked", "number", "guess", "confidence", "problem", "split", "set", "fold"}
-_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url"}
+_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url", "skipped"}
 _NEVER_LABELS |= {"annotationid", "annotator", "createdat", "updatedat", "leadtime"}  # Label Studio
 _MARKS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
@@ -89,11 +90,12 @@ class Table:
         values = [{cells[i].strip().casefold() for _, cells in self.body()} for i in others]
         if len(others) > 1 and all(each <= _MARKS.keys() for each in values):
             return others
-        if len(others) == 1:
+        if len(others) <= 1:
             return others
         listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
-        doubt = f"could be any of {listed}" if others else "are missing"
-        raise UserError(f"{self.file}: the labels {doubt}. Name their column label.")
+        raise UserError(
+            f"{self.file}: the labels could be any of {listed}. Name their column label."
+        )
 
     def body(self) -> Iterator[Row]:
         """The rows that say something, each at least as wide as the header."""
@@ -112,6 +114,8 @@ class Table:
         """
         path_column, picked_column = self.path_column, self.column(["picked"])
         columns = self.label_columns() if labels else []
+        if labels and not columns:
+            raise UserError(f"{self.file} has no column of labels. Name one label.")
         entries = []
         for line, cells in self.body():
             try:

@@ -13,6 +13,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.exporting.decode import decode
+from mean_teacher_tf.networks import answer
 from mean_teacher_tf.runs.directory import Run
 
 WARMUP_FILE = "tf_serving_warmup_requests"
@@ -79,10 +80,15 @@ def _write_saved_model(
     # Traced once, for both signatures.
     @tf.function(input_signature=[images_spec], autograph=False)
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        probabilities = classifier(images, training=False)
+        probabilities, unfamiliar = answer.answers(classifier, images)
         class_id = tf.argmax(probabilities, axis=1)
         class_name = tf.gather(tf.constant(list(classes)), class_id)
-        return {"probabilities": probabilities, "class_id": class_id, "class_name": class_name}
+        return {
+            "probabilities": probabilities,
+            "class_id": class_id,
+            "class_name": class_name,
+            "unfamiliar": unfamiliar,
+        }
 
     @tf.function(
         input_signature=[tf.TensorSpec((None,), tf.string, "image_bytes")], autograph=False

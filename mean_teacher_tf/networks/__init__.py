@@ -11,7 +11,13 @@ import keras
 import tensorflow as tf
 
 # Importing a family registers its layers, which `keras.saving.load_model` needs.
-from mean_teacher_tf.networks import pretrained, residual, speednet, standardize  # noqa: F401
+from mean_teacher_tf.networks import (  # noqa: F401
+    answer,
+    pretrained,
+    residual,
+    speednet,
+    standardize,
+)
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import DualHead
 from mean_teacher_tf.recipes.registry import NETWORKS

@@ -17,6 +17,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from mean_teacher_tf.data.examples import UNLABELED, Rows
+from mean_teacher_tf.data.split import representative_sample
 
 MOST_IMAGES = 2000
 SUMMARY_WEIGHT = 0.5  # of the similarity, for the class token. The other parts share the rest.
@@ -46,11 +47,8 @@ class Head:
 def fit(
     features: Rows, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
 ) -> Head:
-    sample = _sample(labels, seed)
-    centre = features[sample].mean(0)
-    weights = np.full(len(sizes), (1 - SUMMARY_WEIGHT) / max(1, len(sizes) - 1), np.float32)
-    weights[0] = SUMMARY_WEIGHT
-    lengths = np.sqrt(weights / weights.sum())
+    sample = representative_sample(labels, MOST_IMAGES, seed)
+    centre, lengths = features[sample].mean(0), _lengths(sizes)
 
     def vectors(ids: np.ndarray) -> np.ndarray:
         """The constant in the last column gives the head its bias."""
@@ -75,16 +73,15 @@ def fit(
     return Head(sizes, centre, lengths, kernel=head[:-1], bias=head[-1])
 
 
-def _sample(labels: np.ndarray, seed: int) -> np.ndarray:
-    """Up to MOST_IMAGES positions. Labels may fill half of them, or all that the pool leaves."""
-    order = np.random.RandomState([seed, 5]).permutation(len(labels))
-    unlabeled = order[labels[order] == UNLABELED]
-    by_class = [order[labels[order] == label] for label in np.unique(labels[labels != UNLABELED])]
-    turns = np.concatenate([np.arange(len(members)) for members in by_class])
-    labeled = np.concatenate(by_class)[np.argsort(turns, kind="stable")]  # classes take turns
-    room = max(MOST_IMAGES // 2, MOST_IMAGES - len(unlabeled), len(by_class))
-    labeled = labeled[:room]
-    return np.concatenate([labeled, unlabeled[: max(0, MOST_IMAGES - len(labeled))]])
+def comparable(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    """Vectors whose products are the similarities that `fit` would work with."""
+    return _scaled_parts(features - features.mean(0), sizes, _lengths(sizes))
+
+
+def _lengths(sizes: tuple[int, ...]) -> np.ndarray:
+    weights = np.full(len(sizes), (1 - SUMMARY_WEIGHT) / max(1, len(sizes) - 1), np.float32)
+    weights[0] = SUMMARY_WEIGHT
+    return np.sqrt(weights / weights.sum())
 
 
 def _scaled_parts(centred: np.ndarray, sizes: tuple[int, ...], lengths: np.ndarray) -> np.ndarray:

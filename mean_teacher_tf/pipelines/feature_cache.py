@@ -31,10 +31,15 @@ class FeatureCache:
     def encoder(self, size: int) -> Encoder | Transformer:
         return _shared_encoder(self.backbone, backbone_identity(self.backbone), size, self.mixed)
 
-    def read(self, examples: Examples, crops: int = 0) -> Rows:
-        """Features [count, 1 + crops, size] of each whole image, and of random crops of it."""
+    def read(
+        self, examples: Examples, crops: int = 0, encoder: Encoder | Transformer | None = None
+    ) -> Rows:
+        """Features [count, 1 + crops, size] of each whole image, and of random crops of it.
+
+        A saved teacher brings its own `encoder`, so that the backbone need not be at hand.
+        """
         views = 1 + crops
-        encoder = self.encoder(examples.images.shape[1])
+        encoder = encoder or self.encoder(examples.images.shape[1])
         names = [b"plain"] + [f"crop {view} {self.flip}".encode() for view in range(1, views)]
         keys = np.array(
             [digest(image.tobytes(), name) for image in examples.digests for name in names],
@@ -50,11 +55,16 @@ class FeatureCache:
         def compute(todo: np.ndarray) -> Iterator[np.ndarray]:
             return encode_all(encoder, self.precision, todo, read_pixels)
 
-        name = hex_digest(
-            repr((backbone_identity(self.backbone), self.mixed, self.precision)).encode()
-        )
+        name = hex_digest(repr((_weights_hash(encoder), self.mixed, self.precision)).encode())
         store = cache.Store(f"features-{name}", (sum(encoder.part_sizes),), np.float32)
         return store.read(store.fill(keys, compute, "Features").reshape(-1, views))[0]
+
+
+@functools.lru_cache(maxsize=2)
+def _weights_hash(encoder: Encoder | Transformer) -> str:
+    """It names the encoder's features, whether the encoder came from a hub or from a run."""
+    arrays = [[*encoder.scale, *encoder.offset], *encoder.get_weights()]
+    return hex_digest(repr(sorted(digest(np.asarray(each).tobytes()) for each in arrays)).encode())
 
 
 @functools.lru_cache(maxsize=1)
@@ -84,7 +94,7 @@ def encode_all(
             yield from encode(full_batch).numpy()[: len(pixels)]
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _traced(encoder: Encoder | Transformer, precision: str, xla: bool) -> Callable:
     return tf.function(
         lambda pixels: encoder.encode(pixels, precision), jit_compile=xla, autograph=False

@@ -8,6 +8,7 @@ import numpy as np
 
 from mean_teacher_tf.data.examples import Computed, Examples, Rows
 from mean_teacher_tf.engine import devices
+from mean_teacher_tf.networks import answer
 from mean_teacher_tf.networks.standardize import UnitParts
 from mean_teacher_tf.pipelines import closed_form
 from mean_teacher_tf.pipelines.feature_cache import FeatureCache
@@ -65,15 +66,14 @@ class FrozenFeatures(Pipeline):
         rows = self.features.read(examples)
         return Rows(rows.parts, rows.index[:, 0])
 
-    def content_vectors(self, examples: Examples) -> Rows:
-        """The backbone's own summary of each image, such as its class token."""
-        size = self.features.encoder(examples.images.shape[1]).part_sizes[0]
-        return self.plain(examples).mapped(lambda features: features[:size], (size,))
+    def vectors(self, examples: Examples) -> np.ndarray:
+        """Vectors that say how alike the images are, before any has a label."""
+        sizes = self.features.encoder(examples.images.shape[1]).part_sizes
+        return closed_form.comparable(self.plain(examples)[:], sizes)
 
-    def embed(self, examples: Examples, teacher: keras.Sequential) -> tuple[np.ndarray, np.ndarray]:
-        _encoder, standardize, head, _softmax = teacher.layers
-        logits = [head(standardize(batch)) for batch in self.plain(examples).batches(4096)]
-        return self.content_vectors(examples)[:], np.concatenate(logits)
+    def embed(self, examples: Examples, teacher: keras.Sequential) -> answer.Seen:
+        features = self.features.read(examples, encoder=teacher.get_layer("encoder"))[:][:, 0]
+        return answer.Seen(*map(np.asarray, answer.look(teacher, features, encoded=True)))
 
     def front_end(self, pixel_shape: tuple[int, ...]) -> list[keras.Layer]:
         return [self.features.encoder(pixel_shape[0])]

@@ -9,7 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.data.examples import Examples, Rows, rows_per_pass
+from mean_teacher_tf.networks import answer
 from mean_teacher_tf.pipelines.closed_form import Head
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.views.augment import Augment
@@ -52,16 +53,19 @@ class Pipeline(ABC):
     def plain(self, examples: Examples) -> Rows:
         """`examples` as they go into `Inputs.standardize`, without augmentation."""
 
-    @abstractmethod
-    def embed(self, examples: Examples, teacher: keras.Sequential) -> tuple[np.ndarray, np.ndarray]:
-        """A saved teacher's feature vector for each image, and its logits."""
+    def embed(self, examples: Examples, teacher: keras.Sequential) -> answer.Seen:
+        """What a saved teacher makes of each image, as arrays."""
+        look = tf.function(lambda pixels: answer.look(teacher, pixels), autograph=False)
+        size = min(rows_per_pass(teacher.input_shape[1:]), len(examples))
+        # Every batch is made full, so that the teacher is traced once.
+        batches = (
+            np.resize(each, (size, *each.shape[1:])) for each in examples.images.batches(size)
+        )
+        parts = zip(*map(look, batches), strict=True)
+        return answer.Seen(*(np.concatenate(part)[: len(examples)] for part in parts))
 
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:  # noqa: B027
         """Set a new network's weights from the data."""
-
-    def content_vectors(self, examples: Examples) -> Rows | None:
-        """Vectors that say what each image shows, if there are any before training."""
-        return None
 
     def front_end(self, pixel_shape: tuple[int, ...]) -> list[keras.Layer]:
         """The layers that do in a saved model what `plain` does in training."""
@@ -72,9 +76,9 @@ class Pipeline(ABC):
         return []
 
     def classifier(
-        self, pixel_shape: tuple[int, ...], inputs: Inputs, network: keras.Model
+        self, pixel_shape: tuple[int, ...], inputs: Inputs, network: keras.Model, last: keras.Layer
     ) -> keras.Sequential:
         """One model from pixels to probabilities: the one that is saved and served."""
         pixels = keras.Input(pixel_shape, dtype="uint8")
         layers = [*self.front_end(pixel_shape), inputs.standardize, network]
-        return keras.Sequential([pixels, *layers, keras.layers.Softmax()], name="teacher")
+        return keras.Sequential([pixels, *layers, last], name="teacher")

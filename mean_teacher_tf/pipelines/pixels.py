@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import networks
-from mean_teacher_tf.data.examples import Examples, Rows, rows_per_pass, spread
+from mean_teacher_tf.data.examples import Examples, Rows, spread
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
@@ -46,15 +46,6 @@ class Pixels(Pipeline):
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
         sample = inputs.train[spread(len(inputs.train), IMAGES_FOR_INITIALIZING)]
         networks.initialize(network, inputs.view(sample, tf.constant([seed, -1]), "teacher"))
-
-    def embed(self, examples: Examples, teacher: keras.Sequential) -> tuple[np.ndarray, np.ndarray]:
-        standardize, network, _softmax = teacher.layers
-        head_start = network.layers.index(network.get_layer("logits"))
-        body = keras.Sequential([standardize, *network.layers[:head_start]])
-        head = keras.Sequential(network.layers[head_start:])
-        batches = examples.images.batches(rows_per_pass(teacher.input_shape[1:]))
-        features = np.concatenate([body(batch.astype(np.float32)) for batch in batches])
-        return features, np.asarray(head(features))
 
     def pictures(self, inputs: Inputs, rows: np.ndarray, step: int) -> list[tf.Tensor]:
         images = tf.cast(rows, tf.float32)

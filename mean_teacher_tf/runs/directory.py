@@ -166,6 +166,15 @@ class Run:
         """The teacher's predictions on the validation or the test set."""
         return _read_arrays(self.predictions_file)[name]
 
+    def sample(self) -> archives.Arrays:
+        """The "digests", "probabilities" and "familiarity" of some training images, if kept."""
+        arrays = _read_arrays(self.predictions_file)
+        return {
+            name.removeprefix("sample_"): arrays[name]
+            for name in arrays
+            if name.startswith("sample_")
+        }
+
     def digests(self) -> archives.Arrays:
         """Hashes of the pictures that were "labeled", "unlabeled" and "held_out".
 

@@ -14,7 +14,7 @@ from mean_teacher_tf.data.examples import Data, Examples
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.training import refitting
+from mean_teacher_tf.training import calibration, refitting
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.scores import Scores
 
@@ -36,6 +36,13 @@ class Predicted:
     def take(self, which: np.ndarray) -> "Predicted":
         return Predicted(self.examples.take(which), self.probabilities[which])
 
+    def calibrated(self, temperature: float | None) -> "Predicted":
+        return Predicted(self.examples, calibration.applied(self.probabilities, temperature))
+
+    @classmethod
+    def none(cls, data: Data) -> "Predicted":
+        return cls(data.train.take([]), np.zeros((0, len(data.classes)), np.float32))
+
     @classmethod
     def among(cls, train: Examples, digests: np.ndarray, probabilities: np.ndarray) -> "Predicted":
         """The training images that have these digests, in their own order."""
@@ -55,6 +62,13 @@ def basis(config: Config) -> str:
     )
 
 
+def stored(data: Data, run: Run) -> Predicted | None:
+    try:
+        return Predicted.among(data.train, **archives.load(run.folds_file))
+    except archives.Unreadable:
+        return None
+
+
 def of_run(
     config: Config,
     data: Data,
@@ -67,12 +81,9 @@ def of_run(
 
     `train` is the training loop. Every worker takes part, but only the chief has the result.
     """
-    try:
-        stored = archives.load(run.folds_file) if hardware.is_chief else None
-    except archives.Unreadable:
-        stored = None
-    if hardware.any(stored is not None):
-        return Predicted.among(data.train, **stored) if stored else _none(data)
+    earlier = stored(data, run) if hardware.is_chief else None
+    if hardware.any(earlier is not None):
+        return earlier or Predicted.none(data)
 
     if pipelines.for_recipe(config).trains_quickly:
         setup = setup or build(config, data, hardware.strategy)
@@ -103,23 +114,19 @@ def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]
     """This takes as long as the run itself, so it has a directory and can be resumed."""
     parts = folds.make_one(data, config.seed)
     if not parts:
-        return _none(data)
+        return Predicted.none(data)
     messages.say("Estimating", "there is no held-out set, so the recipe trains again on a fold")
     data_hash = hex_digest(repr(parts[0].fingerprints()).encode())[:6]
     folder = run.path / "folds" / f"{config.method}-{data_hash}"
     config = dataclasses.replace(config, run_dir=str(folder), eval_every=config.steps)
     trained = train(config, parts[0], save=False, topic="Fold")
     if not trained.finished:  # a worker other than the chief has no files
-        return _none(data)
+        return Predicted.none(data)
     return _joined(data, parts, [trained.probabilities("validation")])
 
 
 def _joined(data: Data, parts: Sequence[Data], predictions: Sequence[np.ndarray]) -> Predicted:
     if not parts:
-        return _none(data)
+        return Predicted.none(data)
     digests = np.concatenate([part.validation.digests for part in parts])
     return Predicted.among(data.train, digests, np.concatenate(predictions))
-
-
-def _none(data: Data) -> Predicted:
-    return Predicted(data.train.take([]), np.zeros((0, len(data.classes)), np.float32))

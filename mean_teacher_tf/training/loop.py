@@ -72,10 +72,11 @@ def train(
         if clock.step < config.steps:
             messages.say(topic, f"stopped and saved at step {clock.step:,} of {config.steps:,}")
             return run
+        out_of_fold = None
         if save and config.from_files and cross_validation.is_affordable(config, data):
-            cross_validation.of_run(config, data, run, hardware, train, setup)
+            out_of_fold = cross_validation.of_run(config, data, run, hardware, train, setup)
         if hardware.is_chief:
-            outputs.write(setup, board, clock.seconds_per_step)
+            outputs.write(setup, board, clock.seconds_per_step, out_of_fold)
     return run
 
 

@@ -4,6 +4,7 @@ All four come from the weights of the last step. Once one of the last three exis
 trained again: a file that is missing or damaged is rebuilt from those same weights, or else named.
 """
 
+import dataclasses
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +19,14 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data, rows_per_pass
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.exporting import saved_model
+from mean_teacher_tf.networks import answer
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, teacher
 from mean_teacher_tf.runs.directory import Damaged, Run
+from mean_teacher_tf.training import calibration, saved_teacher, suspects
 from mean_teacher_tf.training.build import Setup
 from mean_teacher_tf.training.callbacks.board import Board
+from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.training.scores import Scores
 
 ScoresBySet = dict[str, Scores]  # under "validation" and "test"
@@ -86,7 +90,13 @@ class Outputs:
             return False
         return True
 
-    def write(self, setup: Setup, board: Board, seconds_per_step: float | None) -> None:
+    def write(
+        self,
+        setup: Setup,
+        board: Board,
+        seconds_per_step: float | None,
+        out_of_fold: Predicted | None,
+    ) -> None:
         """Score the last step's weights on the whole of each held-out set, and save them."""
         teachers: ScoresBySet = {}
         students: ScoresBySet = {}
@@ -98,14 +108,24 @@ class Outputs:
             board.confusion(step, f"confusion/{name}", confusion, self.data.classes)
             board.scalars(step, {f"final/{name}_error": teachers[name].error})
         board.flush()
+
+        # The test set is left out of this, so that its confidences are as honest as its error.
+        held_out = [out_of_fold.scores] if out_of_fold else []
+        held_out += [teachers["validation"]] if "validation" in teachers else []
+        temperature = calibration.temperature(held_out) if self.config.from_files else None
+        for name, scores in teachers.items():
+            probabilities = calibration.applied(scores.probabilities, temperature)
+            teachers[name] = dataclasses.replace(scores, probabilities=probabilities)
+        if out_of_fold:
+            ranked = suspects.ranked(out_of_fold.calibrated(temperature), self.data.classes)
+            suspects.write(self.run.path / "suspects.csv", ranked)
+
         classifier = None
+        sample: archives.Arrays = {}
         if self.save:
-            setup.predictor.load_weights(setup.model.teacher)
-            pixel_shape = self.data.train.images.shape[1:]
-            classifier = setup.pipeline.classifier(
-                pixel_shape, setup.inputs, setup.predictor.network
-            )
-        self._write_files(classifier, teachers, students, seconds_per_step)
+            classifier, sample = saved_teacher.assemble(self.config, self.data, setup, temperature)
+        measured = {"seconds_per_step": seconds_per_step, "temperature": temperature}
+        self._write_files(classifier, teachers, students, measured, sample)
 
     def _write_from_teacher(self, classifier: keras.Model) -> None:
         """The student and the timing are lost, so a rebuilt result has null for those."""
@@ -115,20 +135,23 @@ class Outputs:
                 batches = examples.images.batches(rows_per_pass(examples.images.shape[1:]))
                 probabilities = np.concatenate([classifier(batch) for batch in batches])
                 teachers[name] = Scores.on(examples, probabilities)
-        self._write_files(classifier, teachers, {}, None)
+        last = answer.answer_layer(classifier)
+        measured = {"seconds_per_step": None, "temperature": last.temperature if last else None}
+        self._write_files(classifier, teachers, {}, measured, {})
 
     def _write_files(
         self,
         classifier: keras.Model | None,
         teachers: ScoresBySet,
         students: ScoresBySet,
-        seconds_per_step: float | None,
+        measured: dict[str, float | None],
+        sample: archives.Arrays,
     ) -> None:
         """result.json comes last, since it marks the run as finished."""
         run = self.run
         if run.predictions_file in self.to_write:
             predictions = {name: scores.probabilities for name, scores in teachers.items()}
-            archives.save(run.predictions_file, predictions)
+            archives.save(run.predictions_file, predictions | sample)
         if run.teacher_file in self.to_write:
             teacher.save_teacher(run, classifier)
         if self.export in self.to_write:
@@ -140,9 +163,8 @@ class Outputs:
                     errors[f"{prefix}{name}_error"] = scores[name].error if name in scores else None
                 if name in teachers:
                     errors |= teachers[name].as_record(f"{name}_")
-            timing = {"seconds_per_step": seconds_per_step}
             run.write(
-                "result.json", {"step": self.config.steps} | errors | timing | self._context()
+                "result.json", {"step": self.config.steps} | errors | measured | self._context()
             )
 
     def _context(self) -> dict[str, object]:

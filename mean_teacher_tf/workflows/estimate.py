@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.tables import RANDOM_SHARE
 from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.training.scores import Scores
 
-RANDOM_SHARE = 1 / 3  # of the images that `suggest` picks
 FEWEST_RANDOM = 10  # labels, for a figure where the others were chosen
 EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
 LOST_RECALL, FEWEST_TO_BE_LOST = 0.15, 3
@@ -48,7 +48,7 @@ class Estimate:
 
     def meaning(self) -> str:
         if self.is_random:
-            return "Only the random picks are scored, so this stands for images like your pool's."
+            return "Only the random picks are scored, so this stands for your unlabelled images."
         if self.stands_for == "balanced_error":
             return (
                 "The scored images are spread about evenly over the classes, so this stands for "

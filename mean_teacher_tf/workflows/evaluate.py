@@ -1,21 +1,67 @@
 """Scoring a finished run on labelled files, without the pictures that it was trained on."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from mean_teacher_tf.base import messages
-from mean_teacher_tf.data import duplicates, files
+from mean_teacher_tf.base import messages, replaceable
+from mean_teacher_tf.data import duplicates, files, sheets
 from mean_teacher_tf.data.examples import UNLABELED, Problems
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training.scores import Scores
 from mean_teacher_tf.workflows import predict
+from mean_teacher_tf.workflows.report import Report
+
+MISTAKES = "mistakes.csv"
 
 
-def score(run: Run, entries: Sequence[Entry], problems: Problems) -> tuple[np.ndarray, Scores]:
-    """The paths of the files that count, and the scores on them."""
+@dataclass(frozen=True)
+class Evaluated:
+    """The files that count, and what the model made of them."""
+
+    paths: np.ndarray
+    scores: Scores
+    unfamiliar: np.ndarray
+    limits: list[str]
+
+    def write(self, folder: Path, run: Run, summary: Sequence[str], problems: Problems) -> None:
+        """A page, the mistakes with the surest first, and the problems in the files."""
+        scores, classes = self.scores, run.classes()
+        confidence, predicted = scores.probabilities.max(1), scores.predicted
+        wrong = np.flatnonzero(scores.wrong)
+        rows = [
+            (self.paths[i], classes[scores.labels[i]], classes[predicted[i]], float(confidence[i]))
+            for i in wrong[np.argsort(-confidence[wrong], kind="stable")]
+        ]
+        header = "path", "label", "predicted", "confidence"
+        sheets.write(folder / MISTAKES, header, [(*row[:3], round(row[3], 6)) for row in rows])
+        replaceable.record(folder / MISTAKES)
+        sheets.write(folder / "problems.csv", ("path", "problem"), problems)
+        Report(
+            "How well does the model do?",
+            [*summary, *self.limits],
+            classes,
+            run.description().get("bits"),
+            scores,
+            list(self.paths),
+            unfamiliar_paths=list(self.paths[self.unfamiliar]),
+            problems=problems,
+        ).write(folder / "report.html")
+
+
+def free_folder(wanted: Path) -> Path:
+    """`wanted` or, if someone has worked in its table of mistakes, that name with a number."""
+    others = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
+    candidates = itertools.chain([wanted], others)
+    return next(folder for folder in candidates if replaceable.is_free(folder / MISTAKES))
+
+
+def score(run: Run, entries: Sequence[Entry], problems: Problems) -> Evaluated:
     known = run.digests()
     teacher = load_teacher(run)
     paths = [entry.path for entry in entries]
@@ -38,4 +84,5 @@ def score(run: Run, entries: Sequence[Entry], problems: Problems) -> tuple[np.nd
         leaked = np.isin(groups, groups[np.isin(found.digests, trained)])
     reason = "not scored: the model was trained on this picture, or one nearly the same"
     problems += [(name, reason) for name in names[leaked]]
-    return names[~leaked], Scores(found.probabilities[~leaked], labels[~leaked], groups[~leaked])
+    scores = Scores(found.probabilities[~leaked], labels[~leaked], groups[~leaked])
+    return Evaluated(names[~leaked], scores, found.unfamiliar[~leaked], predict.limits_of(teacher))

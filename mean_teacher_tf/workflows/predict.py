@@ -12,6 +12,12 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import pictures, signatures
 from mean_teacher_tf.data.examples import Problems, digests_of, rows_per_pass
+from mean_teacher_tf.networks import answer
+
+UNCALIBRATED = (
+    "The model is uncalibrated, so its confidence may be far too high. Calibrating takes held-out "
+    "predictions on your own files: more labels, or --validation."
+)
 
 
 @dataclass(frozen=True)
@@ -20,15 +26,28 @@ class Classified:
 
     readable: np.ndarray
     probabilities: np.ndarray
+    unfamiliar: np.ndarray
     digests: np.ndarray
     signatures: np.ndarray
+
+
+def limits_of(teacher: keras.Model) -> list[str]:
+    """Sentences about what this teacher's answers cannot say."""
+    last, limits = answer.answer_layer(teacher), []
+    if last is None or last.temperature is None:
+        limits.append(UNCALIBRATED)
+    if last is None:
+        limits.append("This run keeps no reference images, so it flags none as unfamiliar.")
+    return limits
 
 
 def classify(
     teacher: keras.Model, frame: pictures.Frame, paths: Sequence[str], problems: Problems
 ) -> Classified:
     signature = [tf.TensorSpec((None, *frame.shape), tf.uint8)]
-    forward = tf.function(teacher, input_signature=signature, autograph=False)
+    forward = tf.function(
+        lambda pixels: answer.answers(teacher, pixels), input_signature=signature, autograph=False
+    )
     progress = messages.Progress("Predicting", len(paths), "images")
     results = zip(paths, pictures.read_all(paths, frame), strict=True)
     readable, batches = [], []
@@ -44,7 +63,7 @@ def classify(
                 problems.append((path, pictures.MORE_PAGES))
         if images:
             pixels = np.stack(images)
-            batches.append((forward(pixels).numpy(), digests_of(pixels), signatures.of(pixels)))
+            batches.append((*forward(pixels), digests_of(pixels), signatures.of(pixels)))
         progress.advance(len(chunk))
     progress.close()
     if not batches:

@@ -1,25 +1,25 @@
-"""A teacher's scores for people to read: on the terminal, and as one HTML page."""
+"""A model's scores and mistakes for people to read: on the terminal, and as one HTML page."""
 
-import html
-from collections.abc import Iterable, Sequence
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from mean_teacher_tf.base import atomic, messages
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.formatting import padded
-from mean_teacher_tf.data.summary import MOST_CLASSES
+from mean_teacher_tf.data.examples import Problems
+from mean_teacher_tf.data.summary import MOST_CLASSES, count_problems
 from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.training.suspects import Suspect
+from mean_teacher_tf.workflows import choosing, pages
+from mean_teacher_tf.workflows.pages import Picture
 
 MOST_COLUMNS = 10  # of a confusion matrix on a terminal
-
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 60em; padding: 0 1em }
-table { border-collapse: collapse } th, td { padding: .25em .8em; text-align: right }
-tr:first-child { border-bottom: 1px solid #999 } th:first-child { text-align: left }
-figure { display: inline-block; vertical-align: top; width: 200px; margin: .5em }
-figcaption { font-size: 13px; overflow-wrap: anywhere }
-"""
+# These keep the page to some 500 pictures, however many classes and images there are.
+MOST_IN_MATRIX, MOST_PAIRS, MOST_CLASSES_SHOWN, MOST_PROBLEMS = 30, 12, 40, 200
+FEW, MANY = 4, 32  # pictures for one class or pair, and in a section that has no parts
 
 
 def _percent(share: float) -> str:
@@ -42,39 +42,131 @@ def say(scores: Scores, classes: Sequence[str]) -> None:
         messages.say("", f"{name:<12}" + "".join(f"{_percent(value):>8}" for value in row))
 
 
-def write_page(path: Path, title: str, body: Iterable[str]) -> None:
-    start = f'<!doctype html><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-    atomic.write_text(path, "\n".join([start, f"<h1>{title}</h1>", *body, ""]))
+@dataclass(frozen=True)
+class Report:
+    """What the page shows. Whatever is missing leaves its section out."""
 
+    title: str
+    summary: Sequence[str]
+    classes: Sequence[str]
+    bits: int | None
+    scores: Scores | None = None
+    scored_paths: Sequence[str] = ()
+    suspects: Sequence[Suspect] = ()
+    unlabeled_paths: Sequence[str] = ()
+    unlabeled_probabilities: np.ndarray | None = None
+    unfamiliar_paths: Sequence[str] = ()
+    problems: Problems = field(default_factory=list)
 
-def write(path: Path, summary: Sequence[str], scores: Scores, classes: Sequence[str]) -> None:
-    def table(header: Sequence[str], rows: Iterable[tuple[str, str]]) -> str:
-        head = "".join(f"<th>{html.escape(name)}</th>" for name in header)
-        body = "".join(f"<tr><th>{html.escape(name)}</th>{cells}</tr>" for name, cells in rows)
-        return f"<table><tr>{head}</tr>{body}</table>"
+    def write(self, path: Path) -> None:
+        body = [pages.summary(self.summary)]
+        if scores := self.scores:
+            body += [self._by_class(scores), self._mistakes(scores), _by_confidence(scores)]
+        body += [self._suspects(), self._unlabeled(), self._unfamiliar(), self._problems()]
+        pages.write(path, self.title, body)
 
-    def percents(*shares: float) -> str:
-        return "".join(f"<td>{_percent(share)}</td>" for share in shares)
+    def _gallery(self, shown: Sequence[Picture]) -> str:
+        return pages.gallery(shown, self.bits)
 
-    def shaded(row: np.ndarray) -> str:
-        shades = 0.6 * row / max(row.sum(), 1)
-        return "".join(
-            f'<td style="background:rgb(40 120 220/{shade:.2f})">{count}</td>' if count else "<td>"
-            for count, shade in zip(row, shades, strict=True)
+    def _by_class(self, scores: Scores) -> str:
+        counts, recall, precision = scores.confusion(), scores.recall(), scores.precision()
+        with_matrix = len(self.classes) <= MOST_IN_MATRIX
+        order = range(len(recall)) if with_matrix else np.argsort(recall, kind="stable")[:2000]
+        rows, shades = [], []
+        for i in order:
+            shown = counts[i] if with_matrix else []
+            figures = f"{counts[i].sum():,}", _percent(recall[i]), _percent(precision[i])
+            rows.append([self.classes[i], *figures, *(str(count or "") for count in shown)])
+            shades.append([0, 0, 0, *(count / max(counts[i].sum(), 1) for count in shown)])
+        header = ["class", "images", "recall", "precision"]
+        hint = (
+            "Recall is the share of a class that was found, and precision the share of its "
+            "predictions that were right. "
         )
+        if with_matrix:
+            header += [f"as {name}" for name in self.classes]
+        hint += "The other columns count predictions." if with_matrix else "The weakest come first."
+        return pages.section("Classes", hint, pages.table(header, rows, shades))
 
-    by_class = zip(classes, scores.recall(), scores.confusion(), strict=True)
-    body = [
-        *(f"<p>{html.escape(line)}</p>" for line in summary),
-        "<h2>Recall and confusion</h2><p>Rows are true classes, and columns are predictions.</p>",
-        table(
-            ["class", "recall", *classes],
-            ((name, percents(recall) + shaded(row)) for name, recall, row in by_class),
-        ),
-        "<h2>Error by confidence</h2><p>What accepting only confident predictions gives.</p>",
-        table(
-            ["confidence at least", "images kept", "their error"],
-            ((str(least), percents(kept, error)) for least, kept, error in scores.by_confidence()),
-        ),
+    def _mistakes(self, scores: Scores) -> str:
+        confidence, predicted, wrong = scores.probabilities.max(1), scores.predicted, scores.wrong
+        by_pair = collections.defaultdict(list)
+        for i in np.argsort(-confidence, kind="stable"):
+            if wrong[i]:
+                by_pair[scores.labels[i], predicted[i]].append(i)
+        parts = []
+        for (truth, guess), ids in sorted(by_pair.items(), key=_most_first)[:MOST_PAIRS]:
+            shown = [Picture(self.scored_paths[i], f"{confidence[i]:.0%} sure") for i in ids[:FEW]]
+            title = f"{self.classes[truth]} taken for {self.classes[guess]} ({len(ids):,})"
+            parts.append(pages.titled(title, self._gallery(shown)))
+        hint = "The commonest confusions, each with the images that the model was surest of."
+        return pages.section("Mistakes", hint, pages.columns(parts))
+
+    def _suspects(self) -> str:
+        disputed = [each for each in self.suspects if each.suggested != each.label][:MANY]
+        shown = [Picture(path, f"{label}, or {other}?") for path, label, other, _ in disputed]
+        hint = (
+            "A model that did not train on these labels disagrees with them, the first most of "
+            "all. Some are just hard. suspects.csv ranks every label."
+        )
+        return pages.section("Doubtful labels", hint, self._gallery(shown))
+
+    def _unlabeled(self) -> str:
+        probabilities = self.unlabeled_probabilities
+        if probabilities is None or not len(probabilities):
+            return ""
+        predicted, doubt = probabilities.argmax(1), choosing.doubt_of(probabilities)
+        sizes = np.bincount(predicted, minlength=len(self.classes))
+        parts = []
+        for label in np.argsort(-sizes, kind="stable")[:MOST_CLASSES_SHOWN].tolist():
+            ids = np.flatnonzero(predicted == label)
+            ids = ids[np.argsort(doubt[ids], kind="stable")]
+            typical = [
+                Picture(self.unlabeled_paths[i], f"{probabilities[i, label]:.0%} sure")
+                for i in ids[:FEW]
+            ]
+            borderline = [
+                Picture(
+                    self.unlabeled_paths[i], f"or {self.classes[probabilities[i].argsort()[-2]]}"
+                )
+                for i in ids[FEW:][::-1][:FEW]
+            ]
+            name, share = self.classes[label], sizes[label] / len(predicted)
+            pair = (
+                pages.titled(f"{name} ({share:.0%} of them): typical", self._gallery(typical)),
+                pages.titled("borderline", self._gallery(borderline)),
+            )
+            parts.append(pages.columns(pair))
+        hint = f"What the model makes of {len(predicted):,} images that have no label."
+        if len(self.classes) > MOST_CLASSES_SHOWN:
+            hint += f" These are the {MOST_CLASSES_SHOWN} commonest classes."
+        return pages.section("Unlabelled images", hint, *parts)
+
+    def _unfamiliar(self) -> str:
+        shown = [Picture(path, "") for path in self.unfamiliar_paths[:MANY]]
+        hint = (
+            f"{len(self.unfamiliar_paths):,} images are the least like the training images. "
+            "Some may belong to no class."
+        )
+        return pages.section("Unfamiliar images", hint, self._gallery(shown))
+
+    def _problems(self) -> str:
+        hint = f"{count_problems(self.problems)}."
+        if len(self.problems) > MOST_PROBLEMS:
+            hint += f" These are the first {MOST_PROBLEMS}; problems.csv has them all."
+        rows = self.problems[:MOST_PROBLEMS]
+        table = pages.table(["file", "problem"], rows, words=True)
+        return pages.section("Problems in the files", hint, table)
+
+
+def _most_first(item: tuple[object, list[int]]) -> int:
+    return -len(item[1])
+
+
+def _by_confidence(scores: Scores) -> str:
+    rows = [
+        [str(least), _percent(kept), _percent(error)]
+        for least, kept, error in scores.by_confidence()
     ]
-    write_page(path, "Did the unlabelled images help?", body)
+    table = pages.table(["confidence at least", "images kept", "their error"], rows)
+    return pages.section("Confidence", "What accepting only confident predictions gives.", table)

@@ -8,13 +8,14 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.exporting import saved_model
+from mean_teacher_tf.networks import answer
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.training import cross_validation, loop
+from mean_teacher_tf.training import cross_validation, loop, suspects
 from mean_teacher_tf.training.cross_validation import Predicted
-from mean_teacher_tf.workflows import report
+from mean_teacher_tf.workflows import predict, report
 from mean_teacher_tf.workflows.comparison import Comparison
 from mean_teacher_tf.workflows.estimate import Estimate, weak_spots
 
@@ -37,12 +38,14 @@ def judge(config: Config, data: Data, run: Run) -> Run:
         return run
 
     lines, record, twin_ships = _compare(config, data, *estimates)
-    shipped, scores = models[twin_ships][1], estimates[twin_ships].scores
-    export = shipped.export / "1"
+    shipped, estimate = models[twin_ships][1], estimates[twin_ships]
+    export, scores = shipped.export / "1", estimate.scores
     if twin_ships and not saved_model.is_whole(export):  # the twin is exported only when it ships
         saved_model.export_in_run(shipped, load_teacher(shipped))
     if scores:
         lines += weak_spots(scores, data.classes)
+    if shipped.result().get("temperature") is None:
+        lines.append(predict.UNCALIBRATED)
     lines.append(f"Ship the {'labels-only model' if twin_ships else 'teacher'}: {export}")
 
     ship = os.path.relpath(export, run.path).replace(os.sep, "/")
@@ -50,19 +53,44 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     for i, line in enumerate(lines):
         messages.say("" if i else "Verdict", line)
     if scores:
-        report.write(run.path / "report.html", lines, scores, data.classes)
         report.say(scores, data.classes)
-        messages.say("Report", str(run.path / "report.html"))
+    _report(lines, data, shipped, estimate).write(run.path / "report.html")
+    messages.say("Report", str(run.path / "report.html"))
     return shipped
 
 
 def _estimate(config: Config, run: Run, data: Data, hardware: Devices) -> Estimate:
     if not data.held_out:
         out_of_fold = cross_validation.of_run(config, data, run, hardware, loop.train)
+        if hardware.is_chief:
+            out_of_fold = out_of_fold.calibrated(run.result().get("temperature"))
         return Estimate.from_folds(cross_validation.basis(config), data, out_of_fold)
     name, examples = next(iter(data.held_out.items()))
     predicted = Predicted(examples, run.probabilities(name)) if hardware.is_chief else None
     return Estimate(f"the {name} set", predicted)
+
+
+def _report(lines: list[str], data: Data, run: Run, estimate: Estimate) -> report.Report:
+    page = report.Report(
+        "Did the unlabelled images help?",
+        lines,
+        data.classes,
+        data.bits,
+        estimate.scores,
+        list(estimate.predicted.examples.names) if estimate.predicted else (),
+        suspects.ranked(cross_validation.stored(data, run) or Predicted.none(data), data.classes),
+        problems=data.problems,
+    )
+    if not (sample := run.sample()):
+        return page
+    position = {digest: i for i, digest in enumerate(data.train.digests.tolist())}
+    images = data.train.take([position[digest] for digest in sample["digests"].tolist()])
+    return dataclasses.replace(
+        page,
+        unlabeled_paths=list(images.names[~images.labeled]),
+        unlabeled_probabilities=sample["probabilities"][~images.labeled],
+        unfamiliar_paths=list(images.names[answer.least_familiar(sample["familiarity"])]),
+    )
 
 
 def _compare(

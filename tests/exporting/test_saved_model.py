@@ -184,7 +184,12 @@ def test_the_warm_up_requests_all_succeed(version, server):
     requests = [log.predict_log.request for log in logs]
     assert {each.model_spec.signature_name for each in requests} == {"serving_default", "pixels"}
     for request in requests:
-        assert set(server.Predict(request).outputs) == {"probabilities", "class_id", "class_name"}
+        assert set(server.Predict(request).outputs) == {
+            "probabilities",
+            "class_id",
+            "class_name",
+            "unfamiliar",
+        }
 
 
 def test_a_version_appears_whole_under_the_next_number(mirror, monkeypatch):

@@ -82,6 +82,28 @@ def test_training_predict_and_serving_agree_on_the_whole_picture(features, recip
     assert_allclose([float(confidence[path]) for path in paths], expected.max(1), atol=1e-4)
 
 
+def test_a_run_doubts_wrong_labels_and_flags_unfamiliar_images_wherever_it_is_used(recipe, cli):
+    class_folders("set", 12)
+    Path("set/red/red0.png").rename("set/blue/planted.png")
+    class_folders("new", 5, start=50)
+    Image.new("RGB", (40, 30), "black").save("new/black.png")
+    run = train(recipe(dataset="set", steps=10))
+    first, *others = read_csv(run.path / "suspects.csv")
+    assert first["path"].endswith("planted.png") and len(others) == 35
+    assert (first["label"], first["suggested"]) == ("blue", "red")
+    assert load_teacher(run).layers[-1].temperature == run.result()["temperature"] != 1
+
+    flags = "--images=new", "--output=p.csv", "--probabilities"
+    assert "uncalibrated" not in cli("predict", f"--run_dir={run.path}", *flags)
+    rows = read_csv("p.csv")
+    assert list(rows[0]) == ["path", "label", "confidence", "unfamiliar", "blue", "green", "red"]
+    flagged = [row["unfamiliar"] == "1" for row in rows]
+    assert rows[0]["path"] == "new/black.png" and flagged[0] and sum(flagged) <= 3
+    served = Server(run.export / "1").run(image_bytes=[Path(r["path"]).read_bytes() for r in rows])
+    assert list(served["unfamiliar"]) == flagged
+    assert_allclose(served["probabilities"][:, 2], [float(row["red"]) for row in rows], atol=0.02)
+
+
 def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     config = hard(steps=20, replicas=2)
     data = sources.load(config)

@@ -54,7 +54,8 @@ def test_an_interrupted_run_ends_as_it_would_have(run, cli):
 
 def test_a_frozen_run_predicts_evaluates_and_exports(cli):
     shutil.rmtree("backbone")
-    cli("predict", "--run_dir=frozen", "--images=photos/test", "--output=expected/now.csv")
+    output = cli("predict", "--run_dir=frozen", "--images=photos/test", "--output=expected/now.csv")
+    assert "uncalibrated" in output and "flags none as unfamiliar" in output
     now, then = read_csv("expected/now.csv"), read_csv("expected/frozen.csv")
     assert [row["label"] for row in now] == [row["label"] for row in then]
     confidences = [float(row["confidence"]) for row in then]

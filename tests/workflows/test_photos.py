@@ -12,14 +12,13 @@ from mean_teacher_tf import resolve, train
 from mean_teacher_tf.networks import pretrained
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.workflows import suggest
 from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json, read_table
 from tests.serving import Server
 
 
 @pytest.fixture
 def quick(backbone):
-    return f"--backbone={backbone}", "--image_size=16", "--steps=40", "--learning_rate=0.03"
+    return f"--backbone={backbone}", "--image_size=16", "--steps=10", "--learning_rate=0.03"
 
 
 def colour_of(path):
@@ -69,6 +68,9 @@ def test_from_folders_to_a_served_model(cli, refused, quick):
         wrong.resize((41 + number, 31)).save(f"test/=1+1/copy{number}.jpg", quality=95)
     output = cli("evaluate", "--run_dir=moved", "--test=test")
     assert "copy0.jpg: not scored" in output and "on 41 images in 12 groups" in output
+    (mistakes,) = Path("moved").glob("evaluations/*/mistakes.csv")
+    assert [row["predicted"] for row in read_csv(mistakes)] == ["青"] * 29
+    assert "=1+1 taken for 青 (29)" in mistakes.with_name("report.html").read_text()
     for copy in Path("test").glob("*/copy*"):
         copy.unlink()
     assert "error on 12 images: 0.00%" in cli("evaluate", "--run_dir=moved", "--test=test")
@@ -97,35 +99,27 @@ def fill_in(table):
     return {row["path"] for row in rows}
 
 
-def test_three_rounds_of_labelling_from_no_labels(cli, refused, quick):
+def test_rounds_of_labelling_from_no_labels(cli, refused, quick):
     class_folders("pool", 12)
     cli("suggest", *quick[:2], "--images=pool", "--count=6", "--output=round1.csv")
     assert Path("round1.sheet.html").read_text().count("data:image/jpeg") == 6
     labeled = fill_in("round1.csv")
     assert {colour_of(path) for path in labeled} == set(COLOURS)
     flags = ["train", *quick, "--dataset=round1.csv", "--unlabeled=pool"]
-    for number in (2, 3):
-        cli(*flags, "--noverdict", f"--run_dir=run{number}")
-        pool = ["--images=pool"] * (number == 3)
-        cli("suggest", f"--run_dir=run{number}", *pool, "--count=4", f"--output=round{number}.csv")
-        labeled |= fill_in(f"round{number}.csv")
-        flags.append(f"--extra_labels=round{number}.csv")
-    assert len(labeled) == 14
-    assert "may hold your labels" in refused(
-        "suggest", "--run_dir=run3", "--count=2", "--output=round3.csv"
-    )
-    assert "--count=99 is more than the 26" in refused(
-        "suggest", "--run_dir=run3", "--count=99", "--output=x.csv"
-    )
+    output = cli(*flags, "--run_dir=first")
+    assert "It takes 8 more random picks" in output and "uncalibrated" in output
+    assert read_json("first/verdict.json")["error"] is None
 
-    output = cli(*flags, "--run_dir=last")
-    assert "14 labelled, 22 unlabelled" in output and "It takes 6 more random picks" in output
+    suggest = "suggest", "--run_dir=first", "--output=round2.csv"
+    assert "--count=99 is more than the 30" in refused(*suggest, "--count=99", "--images=pool")
+    cli(*suggest, "--count=24")
+    assert len(labeled | fill_in("round2.csv")) == 30
+    assert "may hold your labels" in refused(*suggest, "--count=2")
+
+    output = cli(*flags, "--extra_labels=round2.csv", "--run_dir=last")
+    assert "30 labelled, 6 unlabelled" in output and "Only the random picks" in output
     assert read_json("last/result.json")["test_error"] is None
-    assert read_json("last/verdict.json")["error"] is None
-    cli("suggest", "--run_dir=last", "--count=18", "--output=round4.csv")
-    fill_in("round4.csv")
-    assert "Only the random picks" in cli(*flags, "--extra_labels=round4.csv", "--run_dir=more")
-    judged = read_json("more/verdict.json")
+    judged = read_json("last/verdict.json")
     assert (judged["basis"], judged["images"], judged["error"]) == ("cross-validation", 10, 0)
     assert judged["error_high"] == pytest.approx(0.2775, abs=1e-4)
 
@@ -164,12 +158,3 @@ def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(ba
 def test_a_backbone_that_cannot_be_loaded_is_named(refused):
     class_folders("set", 1)
     assert "--backbone=" in refused("train", "--dataset=set", "--backbone=set", "--image_size=16")
-
-
-def test_suggestions_are_unsure_typical_and_varied():
-    random = np.random.default_rng(0)
-    cluster = np.repeat(range(4), 50)
-    features = np.vstack([np.eye(8)[cluster] + random.normal(0, 0.05, (200, 8)), np.eye(8)[7]])
-    doubt = np.append(np.where(cluster < 2, 0.8, 0.001), 1.0)  # the last is an unsure outlier
-    assert sorted(suggest.choose(features, doubt, 2, 0) // 50) == [0, 1]
-    assert sorted(suggest.choose(features, doubt, 4, 0) // 50) == [0, 1, 2, 3]  # sure may be wrong

@@ -1,16 +1,13 @@
 """Training a sweep's runs, each by `mean-teacher train` in a process of its own."""
 
-import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.console import Console
 from mean_teacher_tf.base.errors import Interrupted
-from mean_teacher_tf.base.events import AS_JSON, Event
 from mean_teacher_tf.recipes.flagfiles import as_arguments
+from mean_teacher_tf.workflows.child import events, start_training
 from mean_teacher_tf.workflows.sweep.plan import Plan, Trial
 
 
@@ -50,18 +47,11 @@ def _train(trial: Trial, log: Path) -> str | None:
 
     with (
         open(log, "a", encoding="utf-8", buffering=1) as file,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "mean_teacher_tf", "train", *flags],
-            stdout=subprocess.PIPE,
-            stderr=file,
-            env=os.environ | {AS_JSON: "1", "PYTHONPATH": os.pathsep.join(sys.path)},
-            encoding="utf-8",
-        ) as child,
+        start_training(flags, file) as child,
         signals.sent_to(stop),
     ):
         write_to_log = Console(file)
-        for line in child.stdout or ():
-            event = Event.from_json(line)
+        for event in events(child):
             write_to_log(event)
             if event.kind == "error":
                 failure = event.text

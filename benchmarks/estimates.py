@@ -1,0 +1,176 @@
+"""Do a run's own figures hold? Its estimate, its verdict and its confidence, against the truth.
+
+    python -m benchmarks.estimates ROOT [SET ...]
+
+The sets are those of `benchmarks.field`. Each run has no held-out set, so it judges itself by
+cross-validation. The truth about its error is the set's test/. The rule for "can't tell" is
+compared on the training images whose labels were hidden.
+"""
+
+import dataclasses
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mean_teacher_tf import listening, resolve
+from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.examples import UNLABELED, Data
+from mean_teacher_tf.pipelines.frozen import FrozenFeatures
+from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.training import calibration, cross_validation, loop, refitting, suspects
+from mean_teacher_tf.training.build import build
+from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.workflows import choosing
+from mean_teacher_tf.workflows.comparison import Comparison
+from mean_teacher_tf.workflows.estimate import Estimate
+
+SEEDS, ROUNDS, ROUND_SIZE = range(3), 3, 30
+RANDOM_COUNTS = (30, 100)
+WRONG_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One model on one choice of labels."""
+
+    estimate: Estimate
+    on_test: Scores
+    hidden_error: float
+
+
+class Trials:
+    """The default recipe and its twin on one set, each traced once."""
+
+    def __init__(self, folder: Path) -> None:
+        config, hardware = loop.find_devices(
+            resolve(dataset=folder / "train", test=folder / "test")
+        )
+        self.folder, self.full = folder, sources.load(config)
+        self.train, self.configs = self.full.train, (labels_only(config), config)
+        self.setups = [build(each, self.full, hardware.strategy) for each in self.configs]
+        self.vectors = FrozenFeatures.from_config(config).vectors(self.train)
+
+    def labeled(self, mask: np.ndarray, **picks: np.ndarray) -> Data:
+        train = self.train.relabeled(np.where(mask, self.train.labels, UNLABELED))
+        digests = {name: train.digests[which] for name, which in picks.items()}
+        return dataclasses.replace(self.full, train=train, test=train.take([]), **digests)
+
+    def run(self, data: Data) -> list[Outcome]:
+        """The twin's outcome and then the teacher's, which stays in memory."""
+        outcomes, hidden = [], self.train.take(~data.train.labeled)
+        for config, setup in zip(self.configs, self.setups, strict=True):
+            out_of_fold = cross_validation.in_memory(config, data, setup)
+            refitting.fit_again(config, setup, data)
+            raw = refitting.predict(setup, self.full.test)
+            calibrated = calibration.applied(raw, calibration.temperature([out_of_fold.scores]))
+            outcomes.append(
+                Outcome(
+                    Estimate.from_folds("", data, out_of_fold),
+                    Scores.on(self.full.test, calibrated),
+                    Scores.on(hidden, refitting.predict(setup, hidden)).error,
+                )
+            )
+        return outcomes
+
+    def balanced(self, per_class: int) -> Iterator[Data]:
+        for table in sorted(self.folder.glob(f"labels-{per_class}-*.csv")):
+            listed = sources.load(resolve(dataset=table)).train
+            yield self.labeled(np.isin(self.train.digests, listed.digests[listed.labeled]))
+
+    def at_random(self) -> Iterator[Data]:
+        for seed in SEEDS:
+            order = np.random.default_rng(seed).permutation(len(self.train))
+            yield from (self.labeled(order < count) for count in RANDOM_COUNTS)
+
+    def suggested(self) -> Iterator[Data]:
+        """Each round's picks come from the teacher that `run` has trained in between."""
+        groups = self.train.group_ids
+        for seed in SEEDS:
+            known, random = np.zeros((2, len(groups)), bool)
+            doubt = np.ones(len(groups))
+            for _ in range(ROUNDS):
+                pool = np.flatnonzero(~np.isin(groups, groups[known]))
+                picks, is_random = choosing.pick(
+                    self.vectors[pool],
+                    doubt[pool],
+                    groups[pool],
+                    self.vectors[known],
+                    ROUND_SIZE,
+                    seed,
+                )
+                known[pool[picks]] = random[pool[picks[is_random]]] = True
+                yield self.labeled(known, chosen=known & ~random, random=random)
+                doubt = choosing.doubt_of(refitting.predict(self.setups[1], self.train))
+
+    def planted_found(self, data: Data, seed: int) -> float:
+        """The share of some labels made wrong that is in the top tenth of the suspects."""
+        random, labels = np.random.default_rng(seed), data.train.labels.copy()
+        ids = np.flatnonzero(data.train.labeled)
+        wrong = random.choice(ids, round(WRONG_SHARE * len(ids)), replace=False)
+        classes = len(data.classes)
+        labels[wrong] = (labels[wrong] + random.integers(1, classes, len(wrong))) % classes
+        data = dataclasses.replace(data, train=data.train.relabeled(labels))
+        out_of_fold = cross_validation.in_memory(self.configs[1], data, self.setups[1])
+        top = suspects.ranked(out_of_fold, data.classes)[: round(len(ids) / 10)]
+        return np.isin(data.train.names[wrong], [each.path for each in top]).mean()
+
+
+def coverage_row(name: str, teachers: list[Outcome]) -> str:
+    columns = []
+    for outcome in teachers:
+        scores, truth = outcome.estimate.scores, outcome.on_test
+        if scores:
+            meant = getattr(truth, outcome.estimate.stands_for)
+            (low, high), balanced = scores.error_interval, scores.balanced_interval
+            holds = [low <= meant <= high, low <= truth.error <= high]
+            holds.append(balanced.low <= truth.balanced_error <= balanced.high)
+            columns.append([*holds, scores.error, meant, high - low])
+    cells = [f"{value:.0%}" for value in np.mean(columns, 0)]
+    miss = np.mean([calibration.expected_error(each.on_test) for each in teachers])
+    return f"| {name} | {len(columns)} of {len(teachers)} | {' | '.join(cells)} | {miss:.3f} |"
+
+
+def report_rules(pairs: list[list[Outcome]]) -> None:
+    rows = []
+    for twin, teacher in pairs:
+        if teacher.estimate.scores and twin.estimate.scores:
+            comparison = Comparison.of(teacher.estimate.scores, twin.estimate.scores)
+            better_looking = twin if comparison.difference > 0 else teacher
+            if comparison.word == "can't tell":
+                rows.append([each.hidden_error for each in (teacher, twin, better_looking)])
+    means = "teacher {:.1%}, twin {:.1%}, lower estimate {:.1%}".format(*np.mean(rows, 0))
+    print(f"\nIn {len(rows)} of {len(pairs)} runs we can't tell. Error on hidden labels: {means}")
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    root = Path(sys.argv[1]).absolute()
+    names = sys.argv[2:] or sorted({table.parent.name for table in root.glob("*/labels-*.csv")})
+    results: dict[str, list[list[Outcome]]] = {}
+    found = {}
+    for name in names:
+        with listening(lambda event: None):
+            trials = Trials(root / name)
+            for kind, choices in {
+                "4 a class": trials.balanced(4),
+                "16 a class": trials.balanced(16),
+                "30 or 100 at random": trials.at_random(),
+                "1 to 3 rounds of suggest": trials.suggested(),
+            }.items():
+                results.setdefault(kind, []).extend(map(trials.run, choices))
+            found[name] = np.mean(list(map(trials.planted_found, trials.balanced(16), SEEDS)))
+        print(f"{name}: {found[name]:.0%} of wrong labels are in the top tenth", flush=True)
+    print(f"Mean: {np.mean(list(found.values())):.0%}\n")
+    print("| Labels | Runs with a figure | Holds what it stands for | Holds the error ", end="")
+    print("| Balanced holds | Estimate | Truth | Width | Calibration error |")
+    for kind, pairs in results.items():
+        print(coverage_row(kind, [teacher for _, teacher in pairs]))
+    report_rules([pair for pairs in results.values() for pair in pairs])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""How many of its own test images, and of the other sets', each set's model flags as unfamiliar.
+
+    python -m benchmarks.unfamiliar ROOT [--flag=value ...]
+
+The sets are those of `benchmarks.field`, with 16 labels a class. Training flags are passed on.
+"""
+
+import dataclasses
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from mean_teacher_tf import listening, pipelines, train
+from mean_teacher_tf.commands.train import read_config
+from mean_teacher_tf.data import files
+from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.runs.teacher import load_teacher
+
+
+def flagged(folder: Path, tests: list[Path], flags: list[str]) -> dict[Path, float]:
+    config = read_config([f"--dataset={folder / 'labels-16-0.csv'}", "--noverdict", *flags])
+    with tempfile.TemporaryDirectory() as scratch:
+        run = train(dataclasses.replace(config, run_dir=scratch), serve=False)
+        teacher = load_teacher(run)
+        frame = run.frame(teacher.input_shape[1:])
+    shares = {}
+    for test in tests:
+        images = files.read(Listing().unlabeled(test, "test"), (), frame, [], config.keeps_pixels)
+        summaries = pipelines.for_recipe(config).embed(images, teacher).summaries
+        shares[test] = float(np.mean(teacher.layers[-1].unfamiliar(summaries)))
+    return shares
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    folders = sorted(
+        table.parent for table in Path(sys.argv[1]).absolute().glob("*/labels-16-0.csv")
+    )
+    rows = []
+    for folder in folders:
+        with listening(lambda event: None):
+            shares = flagged(folder, [each / "test" for each in folders], sys.argv[2:])
+        rows.append((shares.pop(folder / "test"), float(np.mean(list(shares.values())))))
+        print(f"{folder.name}: own {rows[-1][0]:.1%}, others {rows[-1][1]:.1%}", flush=True)
+    print("Mean: own {:.1%}, others {:.1%}".format(*np.mean(rows, axis=0)))
+
+
+if __name__ == "__main__":
+    main()

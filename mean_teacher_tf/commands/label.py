@@ -1,0 +1,103 @@
+"""Label images in your browser, while a model learns from you and picks what to show next.
+
+mean-teacher label --images=photos --output=labels.csv
+
+Every label goes straight into the table, so stop with Ctrl-C at any time. The same command carries
+on. Your images are only ever read.
+"""
+
+import os
+import signal
+import sys
+import webbrowser
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mean_teacher_tf.base import messages, signals
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.commands import startup
+from mean_teacher_tf.commands.parsing import Flag, existing, parse
+from mean_teacher_tf.data import summary
+from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.recipes.resolution import resolve
+from mean_teacher_tf.workflows.labelling import server
+from mean_teacher_tf.workflows.labelling.background import Background
+from mean_teacher_tf.workflows.labelling.book import Book, Mark
+from mean_teacher_tf.workflows.labelling.desk import Desk
+from mean_teacher_tf.workflows.labelling.final import FinalRun
+from mean_teacher_tf.workflows.labelling.images import Images
+
+if TYPE_CHECKING:
+    from mean_teacher_tf.workflows.labelling.learner import Learner
+
+FLAGS = {
+    "images": Flag("The images to label, as a tree or a table of paths.", required=True),
+    "output": Flag("The CSV file that keeps the labels. It may exist.", required=True),
+    "start_from": Flag("Class folders or a table, whose labels are copied into the output."),
+    "port": Flag("The port to listen on. Default: any free one."),
+    "browser": Flag("Open the page in a browser. Default: when run in a terminal.", switch=True),
+    "backbone": Flag("A keras-hub preset or its folder, as for train."),
+    "image_size": Flag("The side in pixels, as for train."),
+}
+SECONDS_TO_STOP = 3.0
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = parse(arguments, __doc__, FLAGS)
+    port = given.get("port", "0")
+    if not port.isdecimal() or int(port) > 65535:
+        raise UserError(f"--port={port} must be a whole number up to 65535.")
+    own = {name: given[name] for name in ("backbone", "image_size") if name in given}
+    source = Path(os.path.realpath(existing("images", given["images"])))
+    config = resolve(dataset=source, **{name: read_value(name, own[name]) for name in own})
+    desk = _open_desk(given, source)
+    flags = {"dataset": os.path.join(".", given["output"]), "unlabeled": given["images"]} | own
+    final = FinalRun([f"--{name}={value}" for name, value in flags.items()])
+
+    def make_learner() -> "Learner":
+        startup.load_tensorflow()
+        from mean_teacher_tf.workflows.labelling.learner import Learner
+
+        return Learner(config, desk.sample(0))
+
+    http, address = server.listen(desk, final, int(port))
+    messages.say("Page", "open this address, and press Ctrl-C here when you have finished")
+    print(address, flush=True)
+    background = Background(desk, make_learner)
+    background.start()
+    if given.get("browser", sys.stdout.isatty() and _has_display()):
+        webbrowser.open(address)
+    with signals.sent_to(signal.default_int_handler):
+        http.serve_forever()  # it returns at Ctrl-C
+    final.stop()
+    background.stop(SECONDS_TO_STOP)
+    with desk.book.held():  # no write is under way
+        messages.say("Labels", f"{desk.state()['labeled']:,} are in {given['output']}")
+        if background.is_alive():  # TensorFlow cannot be interrupted, and crashes a normal exit
+            os._exit(0)
+
+
+def _open_desk(given: Mapping[str, Any], source: Path) -> Desk:
+    output = Path(given["output"]).expanduser()
+    if output.suffix.lower() != ".csv":
+        advice = " To carry on from it, give it as --start_from." * output.exists()
+        raise UserError(f"--output={output} must end in .csv.{advice}")
+    listing = Listing(pools=[source] if source.is_dir() else [])
+    images = Images(source, [entry.path for entry in listing.unlabeled(source, "images")])
+    earlier = []
+    if "start_from" in given:
+        start = Path(os.path.realpath(existing("start_from", given["start_from"])))
+        earlier = listing.with_labels(start, "start_from")
+    desk = Desk(Book(output, listing.pools), images)
+    desk.adopt({path: Mark(label, picked) for path, label, picked in earlier})
+    summary.warn_of(list(dict.fromkeys(listing.problems)))
+    state = desk.state()
+    messages.say("Images", f"{state['total']:,}, of which {state['labeled']:,} have a label")
+    return desk
+
+
+def _has_display() -> bool:
+    """Without one, Linux would open a text browser in this terminal."""
+    return sys.platform != "linux" or bool(os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY"))

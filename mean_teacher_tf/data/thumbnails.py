@@ -1,0 +1,23 @@
+"""Pictures for people to look at: upright, in their own proportions, as JPEG."""
+
+import io
+
+from PIL import Image
+
+from mean_teacher_tf.data import depth, pictures
+
+
+def jpeg(path: str, side: int, bits: int | None = None, quality: int = 80) -> bytes:
+    """The picture with a longer side of at most `side`. It may raise `pictures.Unreadable`.
+
+    Without a set's `bits`, a 16-bit file is shown in its own range.
+    """
+    width, height = pictures.upright_size(path)
+    scale = min(1.0, side / max(width, height))
+    square_side = round(scale * max(width, height))
+    bits = bits or pictures.bits_used(path) or depth.FULL
+    square = pictures.read(path, pictures.Frame((square_side, square_side, 3), "stretch", bits))
+    size = max(1, round(scale * width)), max(1, round(scale * height))
+    contents = io.BytesIO()
+    Image.fromarray(square).resize(size).save(contents, "JPEG", quality=quality)
+    return contents.getvalue()

@@ -1,0 +1,108 @@
+"""A saved teacher's last layer: calibrated probabilities, and whether an image is unfamiliar."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.networks.layers import register
+
+NEAREST = 3  # an image is as familiar as its cosine to this nearest reference
+UNFAMILIAR_SHARE = 0.03  # of the training images themselves, which sets the threshold
+
+
+@register
+class Answer(keras.layers.Layer):
+    """Turns logits into probabilities, and keeps the summaries of some training images.
+
+    `temperature` is None if the probabilities could not be calibrated.
+    """
+
+    def __init__(self, shape: Sequence[int], temperature: float | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"dtype": "float32", "trainable": False})
+        self.temperature = temperature
+        self.references = self.add_weight(shape, "zeros", trainable=False, name="references")
+        self.threshold = self.add_weight((), "zeros", trainable=False, name="threshold")
+        self.built = True
+
+    @classmethod
+    def of(cls, summaries: np.ndarray, groups: np.ndarray, temperature: float | None) -> "Answer":
+        layer = cls(summaries.shape, temperature, name="answer")
+        threshold = _threshold(familiarity_among(summaries, groups))
+        layer.set_weights([_unit(summaries).numpy(), np.float32(threshold)])
+        return layer
+
+    def call(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(logits / (self.temperature or 1.0))
+
+    def unfamiliar(self, summaries: tf.Tensor) -> tf.Tensor:
+        cosines = tf.matmul(_unit(summaries), self.references, transpose_b=True)
+        nearest = tf.math.top_k(cosines, min(NEAREST, self.references.shape[0])).values
+        return tf.reduce_min(nearest, axis=1) < self.threshold
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"shape": list(self.references.shape), "temperature": self.temperature}
+        return super().get_config() | own
+
+
+def _unit(vectors: tf.Tensor) -> tf.Tensor:
+    return vectors * tf.math.rsqrt(tf.reduce_sum(vectors * vectors, 1, keepdims=True) + 1e-12)
+
+
+def familiarity_among(summaries: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each image's familiarity, if it and its near-duplicates were not among the references."""
+    vectors = _unit(summaries).numpy()
+    cosines = np.where(groups[:, None] == groups, -1, vectors @ vectors.T)
+    return np.sort(cosines, axis=1)[:, -min(NEAREST, len(groups))]
+
+
+def least_familiar(familiarity: np.ndarray) -> np.ndarray:
+    """The positions of the images that fall below the threshold, the lowest first."""
+    return np.argsort(familiarity)[: (familiarity < _threshold(familiarity)).sum()]
+
+
+def _threshold(familiarity: np.ndarray) -> float:
+    return float(np.quantile(familiarity, UNFAMILIAR_SHARE, method="lower")) - 1e-5
+
+
+class Seen(NamedTuple):
+    """What a teacher makes of some images on the way to its answer."""
+
+    summaries: Any  # a backbone's own summary of each, or else the same as `vectors`
+    vectors: Any  # what the last dense layer takes
+    logits: Any
+
+
+def look(teacher: keras.Sequential, inputs: Any, encoded: bool = False) -> Seen:
+    """With `encoded`, the inputs are the features that the teacher's backbone would give."""
+    x, summaries, vectors = inputs, None, None
+    for layer in _flattened(teacher.layers[:-1]):
+        if layer.name == "logits":
+            vectors = x
+        if not (encoded and layer.name == "encoder"):
+            x = layer(x, training=False)
+        if layer.name == "encoder":
+            summaries = x[:, : layer.part_sizes[0]]
+    return Seen(vectors if summaries is None else summaries, vectors, x)
+
+
+def _flattened(layers: Sequence[keras.Layer]) -> Iterator[keras.Layer]:
+    for layer in layers:
+        yield from _flattened(layer.layers) if isinstance(layer, keras.Sequential) else [layer]
+
+
+def answer_layer(teacher: keras.Sequential) -> Answer | None:
+    """A teacher of format 1 ends in a plain softmax."""
+    return teacher.layers[-1] if isinstance(teacher.layers[-1], Answer) else None
+
+
+def answers(teacher: keras.Sequential, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each image's probabilities, and whether it is unfamiliar."""
+    layer = answer_layer(teacher)
+    if layer is None:
+        probabilities = teacher(pixels, training=False)
+        return probabilities, probabilities[:, 0] < 0  # which is never so
+    seen = look(teacher, pixels)
+    return layer(seen.logits), layer.unfamiliar(seen.summaries)

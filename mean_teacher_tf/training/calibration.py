@@ -1,0 +1,48 @@
+"""Temperature scaling (Guo et al., 2017): making a confidence of 0.9 right nine times in ten."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+from mean_teacher_tf.training.scores import Scores
+
+FEWEST_IMAGES = 8
+BINS = 10
+
+
+def _logits(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, 1e-38))
+
+
+def temperature(held_out: Sequence[Scores]) -> float | None:
+    """What to divide the logits by, or None if there are too few predictions to say.
+
+    A few predictions that are all right would ask for certainty, so it is drawn towards 1.
+    """
+    if sum(scores.group_count for scores in held_out) < FEWEST_IMAGES:
+        return None
+    logits = _logits(np.concatenate([scores.probabilities for scores in held_out]))
+    labels = np.concatenate([scores.labels for scores in held_out])
+    weights = np.concatenate([scores.weights for scores in held_out])
+
+    def loss(log_temperature: float) -> float:
+        likelihoods = log_softmax(logits / np.exp(log_temperature), axis=1)
+        return log_temperature**2 - weights @ likelihoods[np.arange(len(labels)), labels]
+
+    return round(float(np.exp(minimize_scalar(loss, bounds=(-2, 3), method="bounded").x)), 3)
+
+
+def applied(probabilities: np.ndarray, temperature: float | None) -> np.ndarray:
+    if temperature is None:
+        return probabilities
+    return softmax(_logits(probabilities) / temperature, axis=1)
+
+
+def expected_error(scores: Scores) -> float:
+    """The mean gap between confidence and accuracy, over equal bins of confidence."""
+    confidence = scores.probabilities.max(1)
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    gaps = np.bincount(bins, scores.weights * (~scores.wrong - confidence))
+    return float(np.abs(gaps).sum() / scores.weights.sum())

@@ -1,0 +1,66 @@
+"""Training the final model from the page, by the very command that the page shows."""
+
+import shlex
+import subprocess
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data import classes
+from mean_teacher_tf.workflows import child
+
+
+class FinalRun:
+    def __init__(self, flags: Sequence[str]) -> None:
+        self._flags = list(flags)
+        self._process: subprocess.Popen | None = None
+        self._starting = threading.Lock()
+        self.report: Path | None = None
+        self._state: dict[str, Any] = {"kind": "idle", "lines": []}
+
+    def flags(self, class_names: Sequence[str]) -> list[str]:
+        """On the page each name is one class, whatever it looks like."""
+        try:
+            classes.refuse_tags(class_names)
+        except UserError:
+            return [*self._flags, "--task=classification"]
+        return self._flags
+
+    def state(self, class_names: Sequence[str]) -> dict[str, Any]:
+        command = shlex.join(["mean-teacher", "train", *self.flags(class_names)])
+        return self._state | {"command": command}
+
+    def start(self, class_names: Sequence[str]) -> None:
+        if len(class_names) < 2:
+            raise UserError("Label images of two classes first.")
+        with self._starting:
+            if self._state["kind"] != "running":
+                self._process = child.start_training(self.flags(class_names))
+                self._state = {"kind": "running", "lines": [], "topic": "Starting"}
+                threading.Thread(target=self._follow, args=[self._process], daemon=True).start()
+
+    def stop(self) -> None:
+        """It saves its work, and the same command carries on."""
+        if self._process and self._process.poll() is None:
+            self._process.terminate()
+
+    def _follow(self, process: subprocess.Popen) -> None:
+        failure, topic, lines = "It stopped unexpectedly. The terminal may say why.", "", []
+        with process:
+            for event in child.events(process):
+                topic = event.topic or topic  # a message of several lines names it once
+                if event.kind == "error":
+                    failure = event.text
+                elif event.kind == "progress":
+                    progress = {"topic": topic, "done": event.done, "total": event.total}
+                    self._state = {"kind": "running", "lines": []} | progress
+                elif event.kind == "finished":
+                    self._state = {"kind": "running", "lines": [], "topic": "Working"}
+                elif topic == "Verdict":
+                    lines.append(event.text)
+                elif topic == "Report":
+                    self.report = Path(event.text).absolute()
+        failed = {"kind": "failed", "lines": [failure]}
+        self._state = failed if process.returncode else {"kind": "done", "lines": lines}

@@ -1,0 +1,45 @@
+"""The images that the page may show, each under a name that says nothing about the disk."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data import tables
+
+
+class Images:
+    def __init__(self, source: Path, paths: Sequence[str]) -> None:
+        self.source = source
+        self.path_of: dict[str, str] = {}
+        self._ids: dict[str, str] = {}
+        # In the order of their hashes, the first images are a random sample at every start.
+        self.shuffled = sorted(set(paths), key=self.id_of)
+
+    def id_of(self, path: str) -> str:
+        """An image can be asked for only once it has been given an id here."""
+        if path not in self._ids:
+            image_id = hex_digest(os.fsencode(path))
+            self.path_of[image_id], self._ids[path] = path, image_id
+        return self._ids[path]
+
+    def allow(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.id_of(path)
+
+    def name_of(self, path: str) -> str:
+        root = self.source if self.source.is_dir() else self.source.parent
+        name = path.removeprefix(f"{root}{os.sep}")
+        return name.encode(errors="replace").decode()
+
+    @functools.cached_property
+    def by_folder(self) -> dict[str, str]:
+        """The label that each image would have if the source were a folder of class folders."""
+        parts = {path: self.name_of(path).partition(os.sep) for path in self.shuffled}
+        labels = {
+            path: folder
+            for path, (folder, _, rest) in parts.items()
+            if rest and folder.strip() and folder.casefold() not in tables.NO_LABEL
+        }
+        return labels if self.source.is_dir() and len(set(labels.values())) > 1 else {}

@@ -1,0 +1,118 @@
+// Drawing what stands around the images: the header, the classes, the model and the final run.
+
+import { byId, counted, drawing, element, fill, percent } from "./dom.js";
+import { keyOf, session } from "./session.js";
+
+export function drawHeader() {
+  const { state, unsaved, offline, view } = session;
+  byId("show-label").ariaPressed = view === "label";
+  byId("show-review").ariaPressed = view === "review";
+  Object.assign(byId("to-review"), { textContent: state.to_review, hidden: !state.to_review });
+  const skipped = state.skipped ? `, ${state.skipped.toLocaleString("en")} skipped` : "";
+  byId("progress").textContent =
+    `${state.labeled.toLocaleString("en")} of ${counted(state.total, "image")} labelled${skipped}`;
+  const saved = state.labeled ? `Saved in ${state.table}` : "";
+  fill(byId("saved"), [offline, unsaved > 0, saved], () => [
+    offline ? "Not connected" : unsaved ? "Saving…" : saved,
+  ]);
+}
+
+export function drawClasses(give) {
+  const { classes, state } = session;
+  const counts = new Map(state.classes);
+  const most = Math.max(1, ...counts.values());
+  const row = (name) => {
+    const bar = element("span.bar");
+    bar.style.width = percent((counts.get(name) ?? 0) / most);
+    const need = name === state.neediest && element("span.need", {}, "needs labels most");
+    return element("li", {}, element(
+      "button",
+      { onclick: () => give(name) },
+      keyOf(name) ? element("kbd", {}, keyOf(name).toUpperCase()) : element("span"),
+      element("span.name", {}, name, need),
+      element("span.count", {}, (counts.get(name) ?? 0).toLocaleString("en")),
+      bar,
+    ));
+  };
+  fill(byId("classes"), [classes, state.classes, state.neediest], () =>
+    classes.length ? classes.map(row) : [element("li.muted", {}, "None yet. Each gets a key here.")]);
+  byId("rename").disabled = !classes.length;
+}
+
+function statusInWords({ status, trained_on: trainedOn }) {
+  return {
+    starting: "Loading the backbone",
+    encoding: `Looking at the images: ${status.done.toLocaleString("en")} of ${status.total.toLocaleString("en")}`,
+    training: "Learning from your labels",
+    ready: trainedOn ? `Trained on ${counted(trainedOn, "label")}` : "Waiting for labels of two classes",
+    failed: "The model has stopped",
+  }[status.kind];
+}
+
+function chart(history) {
+  const [left, right, top, bottom] = [30, 244, 8, 92];
+  const [first, last] = [history[0].labels, history.at(-1).labels];
+  const ceiling = Math.ceil(5 * Math.max(...history.map((each) => each.error_high))) / 5;
+  const x = (point) => left + ((right - left) * (point.labels - first)) / (last - first);
+  const y = (share) => bottom - ((bottom - top) * share) / ceiling;
+  const line = (name) => history.map((point) => `${x(point)},${y(point[name])}`);
+  const text = (words, x, y, anchor) => drawing("text", { x, y, "text-anchor": anchor }, words);
+  return drawing(
+    "svg",
+    { viewBox: "0 0 250 110", role: "img", "aria-label": "The error as labels were added" },
+    ...[0, ceiling / 2, ceiling].flatMap((share) => [
+      drawing("line", { class: "grid", x1: left, x2: right, y1: y(share), y2: y(share) }),
+      text(percent(share), left - 4, y(share) + 3, "end"),
+    ]),
+    drawing("polygon", { class: "band", points: [...line("error_high"), ...line("error_low").reverse()].join(" ") }),
+    drawing("polyline", { class: "curve", points: line("error").join(" ") }),
+    text(first, left, 106, "start"),
+    text(`${last} labels`, right, 106, "end"),
+  );
+}
+
+function estimate({ figures, history, notes, labels_needed: needed, trained_on: trainedOn }) {
+  if (!figures) {
+    const advice = needed ? `${counted(needed, "more random pick")}` : "more labels of each class";
+    return [trainedOn > 0 && element("p.muted", {}, `The error appears after ${advice}.`)];
+  }
+  const range = (name) => `${Math.round(100 * figures[`${name}_low`])} to ${percent(figures[`${name}_high`])}`;
+  return [
+    element("p.error", {}, element("b", {}, percent(figures.error)), " error"),
+    element("p.muted", {}, `95% interval ${range("error")}, on ${counted(figures.images, "image")}`),
+    history.length > 1 && chart(history),
+    element("p.muted.small", {}, `Balanced error ${percent(figures.balanced_error)} (${range("balanced_error")}).`),
+    ...notes.map((note) => element("p.muted.small", {}, note)),
+  ];
+}
+
+export function drawModel(retry) {
+  const { state } = session;
+  const { status } = state;
+  fill(byId("model"), [status, state.trained_on, state.history, state.labels_needed], () => [
+    element(`p.status.${status.kind}`, {}, statusInWords(state)),
+    status.kind === "encoding" && element("progress", { value: status.done, max: status.total }),
+    ["starting", "encoding"].includes(status.kind) && element("p.muted.small", {}, "You can label meanwhile."),
+    status.kind === "failed" && element("p.bad.small", {}, status.text),
+    status.kind === "failed" && element("p.muted.small", {}, "Your labels are still saved."),
+    status.kind === "failed" && element("button", { onclick: retry }, "Try again"),
+    ...estimate(state),
+  ]);
+}
+
+export function drawFinal() {
+  const { final, classes } = session.state;
+  const tooFew = classes.length < 2;
+  byId("command").textContent = final.command;
+  byId("report").hidden = final.kind !== "done";
+  byId("train").disabled = tooFew || final.kind === "running";
+  byId("train").textContent = { idle: "Train", running: "Training…" }[final.kind] ?? "Train again";
+  const title = { running: "Training the final model…", done: "The final model is ready", failed: "The final model failed" };
+  byId("open-final").firstChild.textContent = `${title[final.kind] ?? "Train the final model"} `;
+  fill(byId("final-state"), [final, tooFew], () => [
+    tooFew && element("p", {}, "Label images of two classes first."),
+    final.kind === "running" && element("p", {}, `${final.topic}…`),
+    final.kind === "running" && element("progress", final.total ? { value: final.done, max: final.total } : {}),
+    ...final.lines.map((line) => element(final.kind === "failed" ? "p.bad" : "p", {}, line)),
+  ]);
+}

@@ -1,0 +1,203 @@
+// What this tab knows, and every request to the server. Nothing here draws.
+
+const CLASS_KEYS = "1234567890abcdefghijklmopqwxyz"; // n, r, s, t, u and v do other things
+const POLL_MILLISECONDS = 1000;
+
+export const session = {
+  state: null, // the server's last answer
+  view: "label",
+  groups: null, // [{title, hint, guess, cards}], or null while they load
+  current: null, // the card under the cursor
+  classes: JSON.parse(sessionStorage.getItem("classes") ?? "[]"), // in the order of their keys
+  undos: [],
+  unsaved: 0,
+  failure: "",
+  notice: "",
+  offline: false,
+  onChange: () => {},
+};
+
+export const cards = () => (session.groups ?? []).flatMap((group) => group.cards);
+export const keyOf = (name) => CLASS_KEYS[session.classes.indexOf(name)];
+export const classOf = (key) => session.classes[CLASS_KEYS.indexOf(key)];
+export const isOpen = (card) => !card.label && !card.skipped && !card.saving;
+
+async function request(path, body) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
+  let response;
+  try {
+    response = await fetch(`api/${path}`, body ? { ...post, body: JSON.stringify(body) } : {});
+  } catch {
+    response = null;
+  }
+  session.offline = !response || response.status === 403;
+  if (session.offline) throw new Error("The server does not answer.");
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+// Requests go one after another, so that the table takes changes in the order they were made.
+let queue = Promise.resolve();
+
+function inTurn(job) {
+  queue = queue.then(job).catch((error) => {
+    if (!session.offline) session.failure = error.message;
+  }).then(session.onChange);
+  return queue;
+}
+
+/** A class keeps its key when others come or go. One without labels is forgotten on a reload. */
+function rememberClasses(names) {
+  session.classes = [...new Set(names)];
+  sessionStorage.setItem("classes", JSON.stringify(session.classes));
+}
+
+async function readState() {
+  const state = await request(`state?ids=${cards().map((card) => card.id)}`);
+  const names = state.classes.map(([name]) => name);
+  const earlier = session.state?.classes.map(([name]) => name) ?? session.classes;
+  const kept = session.classes.filter((name) => names.includes(name) || !earlier.includes(name));
+  rememberClasses([...kept, ...names]);
+  if (session.state && state.restored > session.state.restored) {
+    session.notice = "The table was saved elsewhere without some labels from this page. They are back in it.";
+  }
+  session.state = state;
+  for (const card of cards()) Object.assign(card, state.marks[card.id]);
+}
+
+function groupsOfBatch(batch) {
+  const guessed = session.classes.map((name) => ({
+    title: name,
+    guess: name,
+    cards: batch.filter((card) => card.guess === name).sort((a, b) => b.confidence - a.confidence),
+  }));
+  const others = batch.filter((card) => !session.classes.includes(card.guess));
+  return [
+    ...guessed.sort((a, b) => b.cards.length - a.cards.length),
+    {
+      title: "Chosen for variety",
+      hint: "Each stands for many images like it.",
+      cards: others.filter((card) => !card.random),
+    },
+    {
+      title: "Picked at random",
+      hint: "These measure the model, so they show no guess.",
+      cards: others.filter((card) => card.random),
+    },
+  ];
+}
+
+function groupsOfReview({ doubtful, unfamiliar }) {
+  return [
+    {
+      title: "Doubtful labels",
+      hint: "A model that had not seen these labels disagrees with them. Correct any that are wrong.",
+      cards: doubtful,
+    },
+    {
+      title: "Unfamiliar images",
+      hint: "These are the least like all the others. They may need a label, a new class, or none.",
+      cards: unfamiliar,
+    },
+  ];
+}
+
+async function readCards(wantedId) {
+  const view = session.view;
+  const answer = await (view === "label" ? request("batch", {}) : request("review"));
+  await readState();
+  if (view !== session.view) return;
+  const groups = view === "label" ? groupsOfBatch(answer.cards) : groupsOfReview(answer);
+  session.groups = groups.filter((group) => group.cards.length);
+  session.current = cards().find((card) => card.id === wantedId) ?? cards()[0] ?? null;
+}
+
+/** Read the state again, and the next images once these are done. */
+async function catchUp(wantedId) {
+  await readState();
+  const isDone = session.view === "label" ? !cards().some(isOpen) : !cards().length;
+  const isElsewhere = wantedId && !cards().some((card) => card.id === wantedId);
+  if (!session.unsaved && (isDone || isElsewhere)) await readCards(wantedId);
+  else if (wantedId) session.current = cards().find((card) => card.id === wantedId) ?? session.current;
+}
+
+/** Send a change. `send` returns the server's answer, and may name a card to move to. */
+function save(send, after = () => {}) {
+  session.unsaved += 1;
+  session.failure = session.notice = "";
+  session.onChange();
+  return inTurn(async () => {
+    let answer;
+    try {
+      answer = await send();
+    } catch (error) {
+      throw new Error(`Not saved. ${error.message}`);
+    } finally {
+      session.unsaved -= 1;
+      after(answer);
+    }
+    if (answer.undo?.length) session.undos.push(answer.undo);
+    if (answer.conflicts?.length) {
+      session.notice = "That image had been labelled elsewhere meanwhile, so its label is kept. Change it again to overrule that.";
+    }
+    await catchUp(answer.moveTo);
+  });
+}
+
+export function mark(chosen, label, skipped = false) {
+  const seen = chosen.map((card) => (card.saving ? card.saving.label : card.label));
+  const pending = { label, skipped };
+  for (const card of chosen) card.saving = pending;
+  const changes = chosen.map((card, i) => ({ id: card.id, label, skipped, was: seen[i] }));
+  return save(() => request("change", { changes }), (answer) => {
+    for (const card of chosen) {
+      if (answer && !answer.conflicts.includes(card.id)) Object.assign(card, pending);
+      if (card.saving === pending) card.saving = null;
+    }
+  });
+}
+
+export function undo() {
+  return save(async () => {
+    const changes = session.undos.at(-1);
+    if (!changes) return {};
+    const { conflicts } = await request("change", { changes });
+    session.undos.pop();
+    const wasAnswer = changes.length <= 60 && !changes[0].label && !changes[0].skipped;
+    return { conflicts, moveTo: wasAnswer ? changes[0].id : undefined };
+  });
+}
+
+export function rename(old, name) {
+  return save(async () => {
+    const answer = await request("rename", { old, new: name });
+    const renamed = (each) => (each === old ? name : each);
+    rememberClasses(session.classes.map(renamed));
+    for (const group of session.groups ?? []) {
+      if (group.guess) group.title = group.guess = renamed(group.guess);
+    }
+    return answer;
+  });
+}
+
+export function addClass(name) {
+  const known = session.classes.find((each) => each.toLowerCase() === name.toLowerCase());
+  if (known) return known;
+  rememberClasses([...session.classes, name]);
+  return name;
+}
+
+export function show(view) {
+  Object.assign(session, { view, groups: null, current: null });
+  session.onChange();
+  return inTurn(readCards);
+}
+
+export const useFolders = () => save(() => request("folders", {}));
+export const tell = (action) => inTurn(() => request(action, {}).then(readState));
+
+export async function poll() {
+  await inTurn(() => catchUp());
+  setTimeout(poll, POLL_MILLISECONDS);
+}

@@ -1,0 +1,179 @@
+"""The page's HTTP interface. Only this machine, with the address's token, is answered."""
+
+import logging
+import secrets
+import socket
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import flask
+from werkzeug.exceptions import HTTPException
+from werkzeug.serving import BaseWSGIServer, make_server
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data import pictures, thumbnails
+from mean_teacher_tf.workflows.labelling.book import Mark
+from mean_teacher_tf.workflows.labelling.desk import Change, Desk, Json
+from mean_teacher_tf.workflows.labelling.final import FinalRun
+
+HOST = "127.0.0.1"
+PAGE = Path(__file__).parent / "page"
+SIDES = {"small": 400, "large": 1600}
+MOST_REQUEST_BYTES = 64 * 2**20  # undoing a renaming names every image of the class
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def listen(desk: Desk, final: FinalRun, port: int) -> tuple[BaseWSGIServer, str]:
+    """The server, which is not yet serving, and the page's address."""
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)  # its log would show the token
+    token = secrets.token_urlsafe(18)
+    try:
+        bound = socket.create_server((HOST, port))
+    except OSError as error:
+        raise UserError(f"--port={port} cannot be used: {error.strerror}.") from None
+    with bound:
+        port = bound.getsockname()[1]
+        app = make_app(desk, final, token)
+        server = make_server(HOST, port, app, threaded=True, fd=bound.fileno())
+    return server, f"http://{HOST}:{port}/{token}/"
+
+
+def make_app(desk: Desk, final: FinalRun, token: str) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
+    _guard(app, token)
+    _explain_failures(app)
+    app.register_blueprint(_files(desk, final), url_prefix=f"/{token}")
+    app.register_blueprint(_actions(desk, final), url_prefix=f"/{token}/api")
+    return app
+
+
+def _guard(app: flask.Flask, token: str) -> None:
+    @app.before_request
+    def refuse_strangers() -> None:
+        request = flask.request
+        # Any port is allowed in the host's name, so that the page works through an SSH tunnel.
+        is_local = urlsplit(f"//{request.host}").hostname in (HOST, "localhost")
+        origin = request.headers.get("Origin", f"http://{request.host}")
+        given = request.path.split("/")[1].encode(errors="replace")
+        has_token = secrets.compare_digest(given, token.encode())
+        if not (is_local and origin == f"http://{request.host}" and has_token):
+            flask.abort(403, "Open the whole address that mean-teacher label printed.")
+
+    @app.after_request
+    def add_headers(response: flask.Response) -> flask.Response:
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+
+def _explain_failures(app: flask.Flask) -> None:
+    @app.errorhandler(UserError)
+    def refused(error: UserError) -> tuple[Json, int]:
+        return {"error": str(error)}, 400
+
+    @app.errorhandler(OSError)
+    def not_saved(error: OSError) -> tuple[Json, int]:
+        advice = "If the table is open in a spreadsheet, close it there."
+        return {"error": f"{error.filename}: {error.strerror}. {advice}"}, 500
+
+    @app.errorhandler(HTTPException)
+    def other(error: HTTPException) -> tuple[Json, int]:
+        return {"error": error.description}, error.code or 500
+
+
+def _files(desk: Desk, final: FinalRun) -> flask.Blueprint:
+    routes = flask.Blueprint("files", __name__)
+    own_files = {file.name: file for file in PAGE.iterdir() if file.suffix in _TYPES}
+
+    @routes.get("/")
+    @routes.get("/<name>")
+    def page(name: str = "index.html") -> flask.Response:
+        file = own_files.get(name) or flask.abort(404)
+        return flask.Response(file.read_bytes(), mimetype=_TYPES[file.suffix])
+
+    @routes.get("/image/<size>/<image_id>")
+    def image(size: str, image_id: str) -> flask.Response:
+        try:
+            contents = thumbnails.jpeg(desk.images.path_of[image_id], SIDES[size], desk.bits)
+        except (KeyError, pictures.Unreadable):
+            flask.abort(404)
+        headers = {"Cache-Control": "private, max-age=600"}
+        return flask.Response(contents, mimetype="image/jpeg", headers=headers)
+
+    @routes.get("/report")
+    def report() -> flask.Response:
+        file = final.report or flask.abort(404, "No model has been trained yet.")
+        policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+        return flask.Response(file.read_bytes(), headers={"Content-Security-Policy": policy})
+
+    return routes
+
+
+def _field(source: object, name: str, kind: type) -> Any:
+    if not (isinstance(source, dict) and isinstance(source.get(name), kind)):
+        raise UserError(f"The request needs {name}, as a {kind.__name__}.")
+    return source[name]
+
+
+def _actions(desk: Desk, final: FinalRun) -> flask.Blueprint:
+    routes = flask.Blueprint("actions", __name__)
+
+    def class_names() -> list[str]:
+        return [name for name, _ in desk.state()["classes"]]
+
+    @routes.get("/state")
+    def state() -> Json:
+        shown = desk.state(flask.request.args.get("ids", "").split(","))
+        return shown | {"final": final.state([name for name, _ in shown["classes"]])}
+
+    @routes.get("/review")
+    def review() -> Json:
+        return desk.review()
+
+    @routes.post("/batch")
+    def batch() -> Json:
+        return {"cards": desk.batch()}
+
+    @routes.post("/change")
+    def change() -> Json:
+        kinds = Change.__annotations__.items()
+        return desk.change(
+            [
+                Change(*(_field(each, name, kind) for name, kind in kinds))
+                for each in _field(flask.request.json, "changes", list)
+            ]
+        )
+
+    @routes.post("/rename")
+    def rename() -> Json:
+        return desk.rename(*(_field(flask.request.json, name, str) for name in ("old", "new")))
+
+    @routes.post("/folders")
+    def folders() -> Json:
+        return desk.adopt({path: Mark(label) for path, label in desk.images.by_folder.items()})
+
+    @routes.post("/retry")
+    def retry() -> Json:
+        desk.retry.set()
+        return {}
+
+    @routes.post("/train")
+    def train() -> Json:
+        final.start(class_names())
+        return {}
+
+    return routes

@@ -1,0 +1,115 @@
+"""From no labels to a trained model, in Chromium and by keyboard alone."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from selenium.webdriver import Keys
+
+from tests.browser import Browser
+from tests.helpers import class_folders, importing_the_checkout, read_csv
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium's driver")
+NAMES = {"red": "<i>red", "green": "green", "blue": "blue"}
+
+
+@contextmanager
+def labelling(*flags):
+    command = [sys.executable, "-m", "mean_teacher_tf", "label", "--output=labels.csv", *flags]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=importing_the_checkout()
+    ) as process:
+        address = next(line for line in process.stdout if line.startswith("http://127.0.0.1:"))
+        browser = Browser()
+        try:
+            browser.driver.get(address)
+            yield browser, process
+        finally:
+            browser.driver.quit()
+            process.kill()
+
+
+def labels():
+    return {row["path"].removeprefix("photos/"): row["label"] for row in read_csv("labels.csv")}
+
+
+def test_from_no_labels_to_a_trained_model(transformer):
+    class_folders("photos", 20)
+    backbone = Path("backbone")
+    backbone.mkdir()  # empty, so that the model fails at first
+    flags = "--images=photos", "--backbone=backbone", "--image_size=16"
+    with labelling(*flags) as (page, process):
+        keys = {}
+
+        def answer():
+            name = page.current()
+            colour = name.partition("/")[0]
+            if colour in keys:
+                page.press(keys[colour])
+            else:
+                keys[colour] = str(len(keys) + 1)
+                page.press("n", NAMES[colour], Keys.ENTER)
+            return name
+
+        page.sees("Are those their classes?")
+        first = answer()
+        page.sees("✓", ".badge")
+        assert labels()[first] == NAMES[first.partition("/")[0]]
+        skipped = page.current()
+        page.press(" ")
+        page.until(lambda: page.values("#large img", "naturalWidth") == [40])
+        page.press(" ", "s")
+        page.sees("1 skipped")
+        page.press("u")
+        page.until(lambda: "skipped" not in page.text("header"))
+        assert page.current() == skipped
+
+        page.sees("The model has stopped")
+        shutil.copytree(transformer, backbone, dirs_exist_ok=True)
+        page.driver.find_element("css selector", "#model button").send_keys(Keys.ENTER)
+        for _ in range(14):
+            answer()
+        page.sees("Trained on 15 labels")
+        while not page.values("section:has([aria-current=true]) h2 button"):
+            answer()
+
+        wrong, group = (
+            page.current(),
+            page.values("section:has([aria-current=true]) .card", "title"),
+        )
+        page.press(next(key for colour, key in keys.items() if colour not in wrong), Keys.ENTER)
+        page.until(lambda: all(labels()[name] for name in group))
+        assert len(group) > 1 and not page.values("main i, aside i")
+        assert [labels()[name] == NAMES[name.partition("/")[0]] for name in group] == [
+            name != wrong for name in group
+        ]
+
+        page.driver.refresh()
+        page.sees(f"Trained on {sum(map(bool, labels().values()))} labels")
+        assert "95% interval" in page.text("#model") and "needs labels most" in page.text(
+            "#classes"
+        )
+        page.press("v")
+        page.sees("Doubtful labels")
+        assert page.values("[aria-current=true]", "title") == [wrong]
+        page.press(keys[wrong.partition("/")[0]], "r", "<", Keys.TAB, "rot", Keys.ENTER)
+        page.sees("rot", "#classes")
+        assert all(label in ("", name.partition("/")[0].replace("red", "rot")) for name, label in labels().items())  # fmt: skip  # noqa: E501
+
+        page.press("t", Keys.ENTER)
+        page.sees("Ship the teacher")
+        assert "train --dataset=./labels.csv --unlabeled=photos" in page.text("#command")
+        assert not page.driver.get_log("browser")
+        page.driver.get(page.values("#report", "href")[0])
+        assert "Unlabelled images" in page.text() and set(page.values("img", "naturalWidth")) == {
+            40
+        }
+
+        page.driver.back()
+        page.sees("rot", "#classes")
+        process.terminate()
+        assert process.wait(60) == 0
+        page.sees("The server has stopped")

@@ -1,0 +1,34 @@
+"""The page of scores and pictures."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.training.suspects import Suspect
+from mean_teacher_tf.workflows.report import Report
+
+
+def test_a_thousand_classes_stay_one_small_file_of_text_and_pictures():
+    random, path = np.random.default_rng(0), "<b>.png"
+    Image.fromarray(random.integers(0, 256, (112, 112, 3), np.uint8)).save(path)  # it packs badly
+    classes = [f"<b>{i}" for i in range(1000)]
+    probabilities = np.eye(1000, dtype=np.float32)[np.arange(2000) % 40]
+    Report(
+        "Title",
+        ["<b>"],
+        classes,
+        16,
+        Scores(probabilities, np.arange(2000) % 200),
+        [path] * 2000,
+        [Suspect(path, classes[0], classes[1], 0.9)] * 500,
+        [path] * 2000,
+        probabilities,
+        ["gone.png", *[path] * 500],
+        [(path, "skipped: <b>")] * 100_000,
+    ).write(Path("report.html"))
+    page = Path("report.html").read_text()
+    assert len(page) < 10_000_000 and "<b>" not in page
+    assert page.count("<h2>") == 7 and page.count("data:image/jpeg") == 48 + 32 + 320 + 31
+    assert "&lt;b&gt;40 taken for &lt;b&gt;0 (10)" in page
