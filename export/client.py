@@ -16,7 +16,7 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 with contextlib.suppress(ImportError):
     import pillow_heif
@@ -29,7 +29,7 @@ PART_OF_RANGE = "its values fill only part of 16 bits, so send it as a 16-bit PN
 
 
 def servable(path: Path) -> bytes:
-    """A JPEG or PNG file as it is, and any other format as an upright PNG."""
+    """A JPEG or PNG file as it is, and any other format as a PNG."""
     with Image.open(path) as image:
         if image.format in ("JPEG", "MPO", "PNG"):
             return path.read_bytes()
@@ -37,7 +37,9 @@ def servable(path: Path) -> bytes:
             raise ValueError("signed, 32-bit or floating-point pixels have no fixed range")
         tags = dict(getattr(image, "tag_v2", {}))
         stretched = image.format == "PPM" and image.tile[0].codec_name != "raw"
-        upright = ImageOps.exif_transpose(image)
+        upright = image.copy()
+        exif = Image.Exif()  # the server turns the picture by this block alone, as training does
+        exif.load(image.info.get("exif") or b"")
     if upright.mode.startswith("I"):
         upright = _deep_grey(upright.convert("I"), tags, stretched)
     elif 16 in tags.get(BITS, ()) and max(upright.convert("RGB").tobytes()) < 64:
@@ -45,7 +47,7 @@ def servable(path: Path) -> bytes:
     else:
         upright = upright.convert("RGBA")
     png = io.BytesIO()
-    upright.save(png, "PNG", compress_level=1, exif=b"")
+    upright.save(png, "PNG", compress_level=1, exif=exif)
     return png.getvalue()
 
 
@@ -63,7 +65,7 @@ def _deep_grey(image: Image.Image, tags: dict[int, Any], stretched: bool) -> Ima
 
 
 def classify(files: list[bytes], url: str = URL) -> list[dict[str, Any]]:
-    """For each file: its class_name, class_id and probabilities."""
+    """For each file: its class_name, class_id, probabilities, and whether it is unfamiliar."""
     instances = [{"b64": base64.b64encode(contents).decode()} for contents in files]
     body = json.dumps({"instances": instances}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
@@ -80,7 +82,8 @@ def main() -> int:
     for path in arguments.images:
         try:
             (answer,) = classify([servable(path)], arguments.url)
-            print(f"{path}\t{answer['class_name']}\t{max(answer['probabilities']):.3f}")
+            remark = "\tunfamiliar" if answer.get("unfamiliar") else ""
+            print(f"{path}\t{answer['class_name']}\t{max(answer['probabilities']):.3f}{remark}")
         except urllib.error.HTTPError as error:
             status = 1
             print(f"{path}: {error.read().decode(errors='replace').strip()}", file=sys.stderr)

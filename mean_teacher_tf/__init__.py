@@ -15,9 +15,10 @@ _HOMES = {
     "MeanTeacher": "model",
     "UserError": "base.errors",
     "listening": "base.messages",
+    "load": "workflows.classifier",
     "ramp_up": "schedules",
     "resolve": "recipes.resolution",
-    "train": "training.loop",
+    "train": "workflows.verdict",
 }
 __all__ = list(_HOMES)
 

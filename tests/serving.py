@@ -48,7 +48,9 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
         ]
         outputs = self.run(name, **{key: values})
         assert not any(name.endswith("_bytes") for name in outputs)  # those come back in base64
-        assert all(value.dtype in (np.float32, np.int64, object) for value in outputs.values())
+        assert all(
+            value.dtype in (np.float32, np.int64, bool, object) for value in outputs.values()
+        )
         columns = {
             name: [text.decode() for text in value] if value.dtype == object else value.tolist()
             for name, value in outputs.items()

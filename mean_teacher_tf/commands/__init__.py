@@ -17,9 +17,9 @@ from mean_teacher_tf.commands import startup
 COMMANDS = {
     "train": "train, evaluate and export a teacher",
     "label": "label images in your browser, helped by a model",
-    "predict": "classify images with a trained teacher",
-    "evaluate": "score a trained teacher on labelled images",
-    "export": "publish a teacher as the next version for TF Serving",
+    "predict": "classify images with a trained model",
+    "evaluate": "score a trained model on labelled images",
+    "export": "publish a model for TF Serving, ONNX or LiteRT",
     "suggest": "choose which images to label next, or first",
     "sweep": "vary flags and seeds; write a table and a plot",
 }

@@ -8,6 +8,7 @@ The data set, label count and method pick a recipe. --preset picks another, and 
 beat both. --flagfile=FILE reads flags from a file. The same command again carries on a run.
 """
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -118,11 +119,15 @@ def _describe_errors(run: "Run", data: "Data") -> None:
 
 
 def _describe_next_steps(run: "Run") -> None:
-    mount = shlex.quote(f"{run.export.resolve()}:/models/classifier:ro")
+    # Docker reads this as a line of CSV. Unlike -v, it takes a path with a colon in it.
+    source = f"source={run.export.resolve()}"
+    if re.search('[,"]', source):
+        source = '"{}"'.format(source.replace('"', '""'))
+    mount = shlex.quote(f"type=bind,{source},target=/models/classifier,readonly")
     messages.say("Export", str(run.export / "1"))
     messages.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
     messages.say(
         "TF Serving",
-        f"docker run --rm -p 127.0.0.1:8501:8501 -v {mount} -e MODEL_NAME=classifier "
+        f"docker run --rm -p 127.0.0.1:8501:8501 --mount {mount} -e MODEL_NAME=classifier "
         "tensorflow/serving",
     )

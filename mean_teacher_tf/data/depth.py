@@ -13,6 +13,11 @@ OUTLIERS = 0.001  # this share of a picture, such as stuck pixels, may lie above
 _DEEP_COLOUR = re.compile(r"[RGBAXLa]+;16[BLN]")  # Pillow's names for how a file holds its values
 
 
+def _tiles(image: Image.Image) -> list[ImageFile._Tile]:
+    """How the pixels lie in a file that is not yet loaded."""
+    return getattr(image, "tile", [])
+
+
 def _raw_mode(tile: ImageFile._Tile) -> str:
     return str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)
 
@@ -20,21 +25,21 @@ def _raw_mode(tile: ImageFile._Tile) -> str:
 class Deep:
     """Gives all 16 bits of an open file's values, a band of rows at a time."""
 
-    def __init__(self, path: str, image: ImageFile.ImageFile) -> None:
+    def __init__(self, path: str, image: Image.Image) -> None:
         self.path, self.image, self.low_bytes = path, image, None
         tags = getattr(image, "tag_v2", {})
         # Pillow turns such files the right way round only if they have 8 bits or fewer.
         self.white_is_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
         self.stated_bits = _stated_bits(image)
-        if image.mode in ("RGB", "RGBA") and not _raw_mode(image.tile[0]).startswith("LA"):
+        if image.mode in ("RGB", "RGBA") and not _raw_mode(_tiles(image)[0]).startswith("LA"):
             self.low_bytes = _low_bytes(path)
 
     @staticmethod
-    def fits(image: ImageFile.ImageFile) -> bool:
+    def fits(image: Image.Image) -> bool:
         """Whether a file that is not yet loaded has such values."""
         if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
             return True
-        deep_colour = image.tile and _DEEP_COLOUR.fullmatch(_raw_mode(image.tile[0]))
+        deep_colour = _tiles(image) and _DEEP_COLOUR.fullmatch(_raw_mode(_tiles(image)[0]))
         return bool(deep_colour) and image.mode in ("RGB", "RGBA")
 
     def _values(self, box: tuple[int, int, int, int]) -> np.ndarray:
@@ -68,9 +73,9 @@ class Deep:
         return band
 
 
-def _stated_bits(image: ImageFile.ImageFile) -> int | None:
+def _stated_bits(image: Image.Image) -> int | None:
     if image.format == "PPM":  # Pillow stretches any smaller range that it states to 16 bits
-        return None if image.tile[0].codec_name == "raw" else FULL
+        return FULL if any(tile.codec_name != "raw" for tile in _tiles(image)) else None
     tags = getattr(image, "tag_v2", {})
     bits = int(np.max(tags.get(ExifTags.Base.BitsPerSample, FULL)))
     largest = int(np.max(tags.get(ExifTags.Base.MaxSampleValue, 0)))

@@ -34,16 +34,18 @@ def _ordinary(data: Data) -> np.ndarray:
 def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:
     """A fold's images and their near-duplicates are left out of its training altogether.
 
-    The last labels of a class stay in training. Random picks are the exception: to spare those
-    would hide how often an image belongs to a class that has few labels or none.
+    So are the last labels of a rare class, since to spare them would hide how often an image
+    belongs to a class that has few labels or none. Where that is most classes, they are spared.
     """
     train, groups = data.train, data.train.group_ids
-    is_random = np.isin(train.digests, data.random)
+    labels_of_groups = np.unique(np.stack([train.labels, groups])[:, train.labeled], axis=1)[0]
+    spares = np.median(np.unique(labels_of_groups, return_counts=True)[1]) < 2
+    can_be_spared = spares & ~np.isin(train.digests, data.random)
     folds = []
     for ids in parts:
         held = np.isin(groups, groups[ids])
         emptied_classes = np.setdiff1d(train.labels[train.labeled], train.labels[~held])
-        held &= ~np.isin(groups, groups[np.isin(train.labels, emptied_classes) & ~is_random])
+        held &= ~np.isin(groups, groups[np.isin(train.labels, emptied_classes) & can_be_spared])
         if (held & train.labeled).any() and (~held & train.labeled).any():
             rest, scored = train.take(~held), train.take(held & train.labeled)
             folds.append(dataclasses.replace(data, train=rest, validation=scored, problems=[]))

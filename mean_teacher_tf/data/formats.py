@@ -33,6 +33,17 @@ def opened(source: str | BinaryIO) -> ImageFile.ImageFile:
     return Image.open(source, formats=_FORMATS)
 
 
+def load(image: Image.Image) -> None:
+    """Decode it. Pillow's WebP decoder holds two more copies, which are let go before the last."""
+    if image.format == "WEBP" and not getattr(image, "is_animated", False):
+        allocate = image.load_prepare  # type: ignore[attr-defined]
+        vars(image)["load_prepare"] = lambda: (vars(image).pop("_decoder", None), allocate())
+    try:
+        image.load()
+    finally:
+        vars(image).pop("load_prepare", None)
+
+
 def is_recognised(path: str) -> bool:
     try:
         opened(path).close()

@@ -16,6 +16,7 @@ from mean_teacher_tf.data import depth, formats, parallel
 
 MAX_PIXELS = 120_000_000
 MORE_PAGES = "first page only: this TIFF has several"
+JPEG_ENDINGS = [filler * 4096 + b"\xff\xd9" for filler in (b"\x00", b"\xb7")]
 PIXELS_PER_BAND = 2**21  # a large picture is converted in bands, to keep few whole copies of it
 _being_decoded = parallel.Budget(64_000_000)  # pixels, over all threads
 # The C library returns blocks this large to the system. Smaller ones would pile up per thread.
@@ -59,12 +60,21 @@ def read(path: str, frame: Frame) -> np.ndarray:
         # A JPEG that lacks only its end marker is the same picture whatever is put before one.
         contents = Path(path).read_bytes()
         first, second = (
-            _decode(path, io.BytesIO(contents + filler * 4096 + b"\xff\xd9"), frame)
-            for filler in (b"\x00", b"\xb7")
+            _decode(path, io.BytesIO(contents + ending), frame) for ending in JPEG_ENDINGS
         )
         if not np.array_equal(first, second):
             raise Unreadable("the file is truncated")
         return first
+
+
+def read_open(image: Image.Image, frame: Frame) -> np.ndarray:
+    """`read` for a PIL image. One that has only been opened is read from its file, to the bit."""
+    path = os.fsdecode(getattr(image, "filename", ""))
+    if getattr(image, "tile", None) and image.tell() == 0 and os.path.isfile(path):
+        return read(path, frame)
+    with _failures_explained():
+        image.load()
+        return _framed("", image, frame, None)
 
 
 def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unreadable]:
@@ -164,8 +174,14 @@ def _decode(path: str, source: str | io.BytesIO, frame: Frame) -> np.ndarray:
             draft = image.draft(None, (2 * max(frame.shape[:2]),) * 2)
         needed = whole if image.info.get("progressive") else image.width * image.height
         with _being_decoded.borrowed(needed), closing(image):
-            square = fit(_flatten(path, image, frame.bits), frame, draft[1][2:] if draft else None)
-            turn = _UPRIGHT.get(_orientation(image))
+            return _framed(path, image, frame, draft[1][2:] if draft else None)
+
+
+def _framed(
+    path: str, image: Image.Image, frame: Frame, extent: tuple[float, ...] | None
+) -> np.ndarray:
+    square = fit(_flatten(path, image, frame.bits), frame, extent)
+    turn = _UPRIGHT.get(_orientation(image))
     return np.atleast_3d(np.asarray(square if turn is None else square.transpose(turn)))
 
 
@@ -175,14 +191,14 @@ def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
     return [(0, top, image.width, min(top + rows, image.height)) for top in tops]
 
 
-def _flatten(path: str, image: ImageFile.ImageFile, bits: int | None) -> Image.Image:
+def _flatten(path: str, image: Image.Image, bits: int | None) -> Image.Image:
     """Eight-bit RGB, with anything transparent laid on white."""
     deep = depth.Deep(path, image) if depth.Deep.fits(image) else None
     if deep and bits is None:
         deep.stated_bits, deep.white_is_zero = None, False
     if image.mode in ("I", "F") and not deep:
         raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")
-    image.load()
+    formats.load(image)
     if image.mode == "RGB" and not (deep or image.has_transparency_data):
         return image
     flat = Image.new("RGB", image.size)

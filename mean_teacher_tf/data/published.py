@@ -88,6 +88,11 @@ def tfds_set(
     return Data(tuple(features[label_key].names), train, validation, test)
 
 
+def is_at_hand(name: str, data_dir: str) -> bool:
+    """Whether the set can be read without a download."""
+    return name == "digits" or _builder(name, data_dir).is_prepared()
+
+
 def tfds_extra(name: str, data_dir: str, frame: Frame, keep_pixels: bool) -> Examples | None:
     """The `extra` split of a set that is prepared, if it has one."""
     builder = _builder(name, data_dir)

@@ -80,8 +80,14 @@ def native_precision() -> str:
     return "bfloat16" if native else "float32"
 
 
+def use_full_float32() -> None:
+    """Recent NVIDIA GPUs otherwise round the factors of float32 products to 10 bits (TF32)."""
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
 def find(batch_size: int, replicas: int | None) -> Devices:
     """MirroredStrategy on `replicas` devices, or MultiWorkerMirroredStrategy under TF_CONFIG."""
+    use_full_float32()
     gpus = len(tf.config.get_visible_devices("GPU"))
     kind = "GPU" if gpus else "CPU"
     workers, is_chief = _cluster()

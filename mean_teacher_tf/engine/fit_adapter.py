@@ -140,6 +140,17 @@ class FitAdapter(PrebuiltModel):
         self._share_statistics()
         return super().predict(*args, **kwargs)
 
+    def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
+        """Save the teacher as a plain Keras model that predicts what this one does.
+
+        `save_weights` keeps all that is needed to carry on training.
+        """
+        self._share_statistics()
+        predictor = keras.Sequential([self.teacher, keras.layers.Softmax(dtype="float32")])
+        if not predictor.built:  # a subclassed network does not state its input
+            predictor.build(**self.student.get_build_config())
+        predictor.save(filepath, overwrite, **kwargs)
+
     def _share_statistics(self) -> None:
         """Each replica keeps running statistics of its own. The first one's are those saved."""
         for weight in self.teacher.non_trainable_weights:

@@ -3,9 +3,16 @@
 It mirrors `data/pictures.py`, so that the served model sees what training saw.
 """
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
-from mean_teacher_tf.data.pictures import MAX_PIXELS, Frame
+from mean_teacher_tf.data.pictures import JPEG_ENDINGS, MAX_PIXELS, PIXELS_PER_BAND, Frame
+
+WIDEST = 20_000
+_EXIF = b"Exif\0\0"
+_ADOBE_SEGMENT = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0"
+_PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
 
 def decode(contents: tf.Tensor, frame: Frame) -> tf.Tensor:
@@ -15,7 +22,13 @@ def decode(contents: tf.Tensor, frame: Frame) -> tf.Tensor:
     # TensorFlow's decoders accept other formats too, and get some of them wrong.
     contents = _checked(contents, is_jpeg | is_png, "image_bytes must be a JPEG or PNG file")
     image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents, frame.bits))
-    image = _upright(_fit(image, frame), _orientation(exif))
+    # Scaling holds rows of the whole width in float32, so a very wide picture is laid on its side.
+    square = tf.cond(
+        tf.shape(image)[1] > WIDEST,
+        lambda: tf.transpose(_fit(tf.transpose(image, [1, 0, 2]), frame), [1, 0, 2]),
+        lambda: _fit(image, frame),
+    )
+    image = _upright(square, _orientation(exif))
     if frame.shape[2] == 1:
         image = tf.image.rgb_to_grayscale(image)
     return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), frame.shape)
@@ -35,7 +48,9 @@ def _cut(data: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     """`data[start : start + length]`, which is empty past the end."""
     size = tf.cast(tf.strings.length(data), tf.int64)
     return tf.strings.substr(
-        data, tf.minimum(tf.cast(start, tf.int64), size), tf.cast(length, tf.int64)
+        data,
+        tf.minimum(tf.cast(start, tf.int64), size),
+        tf.minimum(tf.cast(length, tf.int64), size),
     )
 
 
@@ -47,58 +62,105 @@ def _number(data: tf.Tensor, start: tf.Tensor, length: int, big: tf.Tensor = Tru
 
 
 def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    height, width = tf.unstack(tf.io.extract_jpeg_shape(contents)[:2], 2)
+    height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(contents), 3)
     contents = _within_limit(contents, height, width)
-    image = tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
+    # Pillow and browsers take all CMYK to be inverted, and TensorFlow only that with this segment.
+    marked = tf.strings.join([b"\xff\xd8", _ADOBE_SEGMENT, _cut(contents, 2, 2**31 - 1)])
+    whole = _with_end_marker(tf.where(channels == 4, marked, contents))
+    return tf.io.decode_jpeg(whole, 3, dct_method="INTEGER_ACCURATE"), _jpeg_exif(contents)
 
+
+def _with_end_marker(contents: tf.Tensor) -> tf.Tensor:
+    """A JPEG that lacks only its end marker is the same picture whatever is put before one."""
+
+    def mended() -> tf.Tensor:
+        ended = [tf.strings.join([contents, ending]) for ending in JPEG_ENDINGS]
+        first, second = (tf.io.decode_jpeg(each, 3, ratio=8) for each in ended)
+        return _checked(ended[0], tf.reduce_all(first == second), "the JPEG data is truncated")
+
+    has_marker = _cut(contents, tf.strings.length(contents) - 2, 2) == b"\xff\xd9"
+    return tf.cond(has_marker, lambda: contents, mended)
+
+
+def _jpeg_exif(contents: tf.Tensor) -> tf.Tensor:
     def is_exif(at: tf.Tensor) -> tf.Tensor:
-        return (_cut(contents, at, 2) == b"\xff\xe1") & (_cut(contents, at + 4, 6) == b"Exif\0\0")
+        return (_cut(contents, at, 2) == b"\xff\xe1") & (_cut(contents, at + 4, 6) == _EXIF)
 
-    def passed_over(at: tf.Tensor) -> tf.Tensor:
+    def goes_on(at: tf.Tensor) -> tf.Tensor:
+        marker = _cut(contents, at, 2)
+        return (marker != b"") & (marker != b"\xff\xda") & ~is_exif(at)  # FFDA starts the pixels
+
+    def next_place(at: tf.Tensor) -> list[tf.Tensor]:
+        """After the segment here. A stray byte, padding or a bare marker is stepped over."""
         marker = _number(contents, at, 2)
-        return (marker >= 0xFFC0) & (marker != 0xFFDA) & ~is_exif(at)  # FFDA starts the pixels
+        is_bare = (marker >= 0xFFD0) & (marker <= 0xFFD9)
+        is_segment = (marker >= 0xFFC0) & (marker < 0xFFFF) & ~is_bare
+        return [tf.where(is_segment, at + 2 + _number(contents, at + 2, 2), at + 1)]
 
-    def following(at: tf.Tensor) -> list[tf.Tensor]:
-        padding = _number(contents, at, 2) == 0xFFFF
-        return [tf.where(padding, at + 1, at + 2 + _number(contents, at + 2, 2))]
-
-    (at,) = tf.while_loop(passed_over, following, [tf.constant(2, tf.int64)])
-    return image, tf.where(is_exif(at), _cut(contents, at + 10, 2**16), b"")
+    (at,) = tf.while_loop(goes_on, next_place, [tf.constant(2, tf.int64)])
+    return tf.where(is_exif(at), _cut(contents, at + 4, 2**16), b"")
 
 
 def _png(contents: tf.Tensor, bits: int | None) -> tuple[tf.Tensor, tf.Tensor]:
     contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
-
-    def deep() -> tf.Tensor:
-        values = tf.io.decode_png(contents, channels=4, dtype=tf.uint16)
-        shifts = tf.constant([(bits or 16) - 8] * 3 + [8], tf.uint16)
-        return tf.saturate_cast(tf.bitwise.right_shift(values, shifts), tf.uint8)
-
-    is_deep = _number(contents, 24, 1) == 16
-    image = tf.cond(is_deep, deep, lambda: tf.io.decode_png(contents, channels=4))
-    image = tf.cast(image, tf.float32)
+    whole = tf.strings.join([_cut(contents, 0, _place_of(contents, b"IEND")), _PNG_END])
     # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
     has_alpha = (_number(contents, 25, 1) >= 4) | (_chunk(contents, b"tRNS") != b"")
-    alpha = tf.where(has_alpha, image[..., 3:] / 255.0, 1.0)
-    on_white = 255.0 + (image[..., :3] - 255.0) * alpha
-    return tf.cast(tf.round(on_white), tf.uint8), _chunk(contents, b"eXIf")
+
+    def decoded(dtype: tf.DType, colour_shift: int, alpha_shift: int) -> tf.Tensor:
+        def on_white(values: tf.Tensor) -> tf.Tensor:
+            values = tf.cast(values, tf.float32)
+            colour = tf.minimum(tf.floor(values[:, :3] / 2**colour_shift), 255.0)
+            alpha = tf.where(has_alpha, tf.floor(values[:, 3:] / 2**alpha_shift) / 255.0, 1.0)
+            return tf.cast(tf.round(255.0 + (colour - 255.0) * alpha), tf.uint8)
+
+        return _in_bands(on_white, tf.io.decode_png(whole, channels=4, dtype=dtype))
+
+    image = tf.cond(
+        _number(contents, 24, 1) == 16,
+        lambda: decoded(tf.uint16, (bits or 16) - 8, 8),
+        lambda: decoded(tf.uint8, 0, 0),
+    )
+    return image, _chunk(contents, b"eXIf")
+
+
+def _in_bands(to_rgb: Callable[[tf.Tensor], tf.Tensor], image: tf.Tensor) -> tf.Tensor:
+    """Convert some pixels at a time, since a whole large picture in float32 takes gigabytes."""
+    shape = tf.concat([tf.shape(image)[:2], [3]], 0)
+    pixels = tf.reshape(image, [-1, 4])
+    count = (shape[0] * shape[1] + PIXELS_PER_BAND - 1) // PIXELS_PER_BAND
+
+    def convert(i: tf.Tensor, bands: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        return i + 1, bands.write(
+            i, to_rgb(pixels[i * PIXELS_PER_BAND : (i + 1) * PIXELS_PER_BAND])
+        )
+
+    bands = tf.TensorArray(tf.uint8, count, infer_shape=False, element_shape=(None, 3))
+    _, bands = tf.while_loop(lambda i, _: i < count, convert, (0, bands), parallel_iterations=1)
+    return tf.reshape(bands.concat(), shape)
+
+
+def _place_of(png: tf.Tensor, name: bytes) -> tf.Tensor:
+    """Where the first chunk called `name` starts, or else where the last one ends."""
+
+    def goes_on(at: tf.Tensor) -> tf.Tensor:
+        found = _cut(png, at + 4, 4)
+        return (found != name) & (found != b"IEND") & (tf.strings.length(found) == 4)
+
+    start = [tf.constant(8, tf.int64)]
+    return tf.while_loop(goes_on, lambda at: [at + 12 + _number(png, at, 4)], start)[0]
 
 
 def _chunk(png: tf.Tensor, name: bytes) -> tf.Tensor:
     """The content of the first chunk called `name`; empty if there is none."""
-
-    def passed_over(at: tf.Tensor) -> tf.Tensor:
-        found = _cut(png, at + 4, 4)
-        return (found != name) & (found != b"")
-
-    (at,) = tf.while_loop(
-        passed_over, lambda at: [at + 12 + _number(png, at, 4)], [tf.constant(8, tf.int64)]
-    )
+    at = _place_of(png, name)
     return _cut(png, at + 8, _number(png, at, 4))
 
 
 def _orientation(exif: tf.Tensor) -> tf.Tensor:
     """Tag 0x0112 in the first directory of a TIFF-format block: 1 to 8, and 1 if there is none."""
+    for _ in range(2):  # this name may stand before the block, even twice
+        exif = tf.where(_cut(exif, 0, 6) == _EXIF, _cut(exif, 6, 2**31 - 1), exif)
     big = _cut(exif, 0, 2) == b"MM"
     directory = _number(exif, 4, 4, big)
     end = directory + 2 + 12 * _number(exif, directory, 2, big)

@@ -1,27 +1,24 @@
-"""Writing numbered SavedModel versions."""
+"""The SavedModel, for TF Serving."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis import prediction_log_pb2
 
-from mean_teacher_tf.base import atomic
 from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.exporting import versions
 from mean_teacher_tf.exporting.decode import decode
+from mean_teacher_tf.exporting.portable import Runner
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.runs.directory import Run
 
 WARMUP_FILE = "tf_serving_warmup_requests"
-
-
-def versions(folder: Path) -> list[int]:
-    """What TF Serving takes for a version: any child whose name is a number."""
-    return sorted(int(child.name) for child in folder.glob("*") if child.name.isdecimal())
 
 
 def is_whole(version: Path) -> bool:
@@ -44,31 +41,26 @@ def is_whole(version: Path) -> bool:
     return bool(graphs and requests)
 
 
-def publish(
-    classifier: keras.Model,
-    classes: Sequence[str],
-    frame: Frame,
-    folder: Path,
-    version: int | None = None,
-) -> Path:
-    """Export as `version`, or else the next, under `folder`. It appears whole, or not at all."""
-    folder.mkdir(parents=True, exist_ok=True)
-    partial = atomic.partial_name(folder / "version")
-    try:
-        _write_saved_model(classifier, classes, frame, partial)
-        _write_warmup(classifier.input_shape[1:], partial / "assets.extra")
-        for file in filter(Path.is_file, partial.rglob("*")):
-            atomic.sync(file)
-        return partial.rename(folder / str(version or max(versions(folder), default=0) + 1))
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+def write(classifier: keras.Model, classes: Sequence[str], frame: Frame, folder: Path) -> None:
+    _write_saved_model(classifier, classes, frame, folder)
+    _write_warmup(frame.shape, folder / "assets.extra")
+
+
+def runner(folder: Path) -> Runner:
+    loaded = tf.saved_model.load(str(folder))
+
+    def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outputs = loaded.signatures["pixels"](images=tf.constant(images))
+        return outputs["probabilities"].numpy(), outputs["unfamiliar"].numpy()
+
+    return run
 
 
 def export_in_run(run: Run, classifier: keras.Model) -> None:
     """Write a run's own export/1, in place of any damaged one."""
     shutil.rmtree(run.export / "1", ignore_errors=True)
     frame = run.frame(classifier.input_shape[1:])
-    publish(classifier, run.classes(), frame, run.export, version=1)
+    versions.publish(run.export, lambda path: write(classifier, run.classes(), frame, path), 1)
 
 
 def _write_saved_model(
@@ -80,7 +72,10 @@ def _write_saved_model(
     # Traced once, for both signatures.
     @tf.function(input_signature=[images_spec], autograph=False)
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        probabilities, unfamiliar = answer.answers(classifier, images)
+        count = tf.shape(images)[0]  # not every layer takes an empty batch
+        images = tf.pad(images, [[0, tf.maximum(0, 1 - count)], [0, 0], [0, 0], [0, 0]])
+        answers = answer.answers(classifier, tf.ensure_shape(images, images_spec.shape))
+        probabilities, unfamiliar = (each[:count] for each in answers)
         class_id = tf.argmax(probabilities, axis=1)
         class_name = tf.gather(tf.constant(list(classes)), class_id)
         return {
@@ -95,13 +90,14 @@ def _write_saved_model(
     )
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         one = tf.TensorSpec(shape, tf.uint8)
-        return classify(
-            tf.map_fn(
-                lambda each: decode(each, frame),
-                image_bytes,
-                fn_output_signature=one,
-            )
+        # One file at a time, so that a request's memory is that of its largest picture.
+        images = tf.map_fn(
+            lambda each: decode(each, frame),
+            image_bytes,
+            fn_output_signature=one,
+            parallel_iterations=1,
         )
+        return classify(images)
 
     signatures = {
         "serving_default": from_files.get_concrete_function(),

@@ -7,15 +7,31 @@ import keras
 
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.engine import devices
 from mean_teacher_tf.runs.directory import REBUILD_ADVICE, Damaged, Run
 
 
-def save_teacher(run: Run, classifier: keras.Model) -> None:
+def save_teacher(run: Run, classifier: keras.Sequential, without_backbone: bool = False) -> None:
+    """A twin is saved `without_backbone` if the run around it holds the same one."""
+    if without_backbone:
+        encoder, *rest = classifier.layers
+        features = keras.Input((sum(encoder.part_sizes),))
+        classifier = keras.Sequential([features, *rest], name="head")
     with atomic.writing(run.teacher_file) as partial:
         classifier.save(partial)
 
 
 def load_teacher(run: Run) -> keras.Sequential:
+    devices.use_full_float32()
+    model = _load(run)
+    if model.name != "head":
+        return model
+    around = _load(Run(run.path.resolve().parent))
+    pixels = keras.Input(around.input_shape[1:], dtype="uint8")
+    return keras.Sequential([pixels, around.layers[0], *model.layers], name="teacher")
+
+
+def _load(run: Run) -> keras.Sequential:
     if not is_whole(run.teacher_file):
         raise Damaged(f"{run.teacher_file} is damaged. {REBUILD_ADVICE}")
     try:

@@ -32,6 +32,7 @@ def train(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     save: bool = True,
     serve: bool = True,
+    without_backbone: bool = False,
     topic: str = "Training",
 ) -> Run:
     """Train, evaluate and export, or carry on where the same call stopped.
@@ -43,12 +44,13 @@ def train(
             comes back with `finished` false, and the same call carries on.
         save: whether to write teacher.keras and the SavedModel.
         serve: if false, the SavedModel is left out.
+        without_backbone: for a twin inside a run, which holds the same frozen backbone.
         topic: the label of the progress bar.
     """
     config, hardware = find_devices(config)
     data = data or migration.load_data(config)
     run = Run.for_recipe(config, data)
-    outputs = Outputs(run, config, data, hardware, save, serve)
+    outputs = Outputs(run, config, data, hardware, save, serve, without_backbone)
     with ExitStack() as stack:
         if hardware.is_chief:
             stack.enter_context(claiming.claimed(run, config, data))

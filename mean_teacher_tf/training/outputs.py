@@ -40,6 +40,7 @@ class Outputs:
     hardware: Devices
     save: bool  # whether teacher.keras is wanted
     serve: bool  # whether its export is wanted too
+    without_backbone: bool  # whether the run around this one holds its backbone
 
     def __post_init__(self) -> None:
         self.export = self.run.export / "1"
@@ -153,7 +154,7 @@ class Outputs:
             predictions = {name: scores.probabilities for name, scores in teachers.items()}
             archives.save(run.predictions_file, predictions | sample)
         if run.teacher_file in self.to_write:
-            teacher.save_teacher(run, classifier)
+            teacher.save_teacher(run, classifier, self.without_backbone)
         if self.export in self.to_write:
             saved_model.export_in_run(run, classifier)
         if run.result_file in self.to_write:

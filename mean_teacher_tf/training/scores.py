@@ -39,6 +39,7 @@ class Scores:
     probabilities: np.ndarray
     labels: np.ndarray
     groups: np.ndarray | None = None  # without them, no image has a near-duplicate
+    worth: float = 1.0  # how many independent trials each group amounts to
 
     @classmethod
     def on(cls, examples: Examples, probabilities: np.ndarray) -> "Scores":
@@ -86,7 +87,7 @@ class Scores:
 
     @property
     def error_interval(self) -> Interval:
-        return Interval.around(self.error, self.group_count)
+        return Interval.around(self.error, self.worth * self.group_count)
 
     @property
     def balanced_interval(self) -> Interval:
@@ -101,7 +102,7 @@ class Scores:
         variance = (recall * (1 - recall) / np.maximum(sizes - 1, 1)).sum() / len(sizes) ** 2
         if variance > 1e-12:
             count = min(count, error * (1 - error) / variance)
-        return Interval.around(error, count)
+        return Interval.around(error, self.worth * count)
 
     def counted(self) -> str:
         """Such as "250 images in 110 groups of near-duplicates"."""

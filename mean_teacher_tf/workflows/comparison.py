@@ -26,6 +26,7 @@ class Comparison:
         differences = np.bincount(teacher.group_of, by_image)
         n, total = len(differences) + 2, float(differences.sum())
         margin = Z_95 * math.sqrt((differences**2).sum() + 1 - total**2 / n) / n
+        margin /= math.sqrt(teacher.worth)
         centre = total / n
         return cls(total / len(differences), max(centre - margin, -1), min(centre + margin, 1))
 

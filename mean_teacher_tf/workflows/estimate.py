@@ -1,5 +1,6 @@
 """How often a model errs, as far as the labels can honestly say, and what that figure means."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.training.scores import Scores
 
 FEWEST_RANDOM = 10  # labels, for a figure where the others were chosen
+# The folds' models share most of their labels, and none of them is the one that ships. So their
+# error varies about twice as much as a test set's would (Nadeau and Bengio, 2003).
+FOLD_WORTH = 0.5
 EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
 LOST_RECALL, FEWEST_TO_BE_LOST = 0.15, 3
 MOST_NAMED = 5  # classes in one sentence
@@ -23,6 +27,7 @@ class Estimate:
     predicted: Predicted | None  # None where no honest figure can be given
     labels_needed: int = 0  # how many more random picks would give one
     is_random: bool = False  # whether the scored images are known to be a random sample
+    worth: float = 1.0  # see `Scores`
 
     @classmethod
     def from_folds(cls, basis: str, data: Data, out_of_fold: Predicted) -> "Estimate":
@@ -32,11 +37,13 @@ class Estimate:
         is_random = bool(np.isin(data.train.digests[data.scorable], data.random).all())
         if is_random and count < FEWEST_RANDOM:
             return cls(basis, None, FEWEST_RANDOM - count)
-        return cls(basis, scored if count else None, 0, is_random)
+        return cls(basis, scored if count else None, 0, is_random, FOLD_WORTH)
 
     @property
     def scores(self) -> Scores | None:
-        return None if self.predicted is None else self.predicted.scores
+        if self.predicted is None:
+            return None
+        return dataclasses.replace(self.predicted.scores, worth=self.worth)
 
     @property
     def stands_for(self) -> str:

@@ -95,7 +95,7 @@ def table(
 
 
 def gallery(shown: Iterable[Picture], bits: int | None = None, side: int = 112) -> str:
-    """A file that can no longer be read keeps its caption."""
+    """A file that can no longer be read keeps its caption. Published images have no files."""
 
     def source(path: str) -> str:
         try:
@@ -104,7 +104,7 @@ def gallery(shown: Iterable[Picture], bits: int | None = None, side: int = 112) 
             return ""
         return f' src="data:image/jpeg;base64,{base64.b64encode(contents).decode()}"'
 
-    shown = list(shown)
+    shown = [picture for picture in shown if isinstance(picture.path, str)]
     sources = parallel.in_order(source, [picture.path for picture in shown])
     figures = [
         f'<figure title="{_text(path)}"><img{src} alt=""><figcaption>{_text(caption)}'

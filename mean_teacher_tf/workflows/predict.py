@@ -1,7 +1,7 @@
 """Using a finished run's teacher on image files."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import keras
@@ -41,13 +41,18 @@ def limits_of(teacher: keras.Model) -> list[str]:
     return limits
 
 
+def traced(teacher: keras.Model) -> Callable[[np.ndarray], tuple[tf.Tensor, tf.Tensor]]:
+    """`answer.answers` for batches of any size, traced once."""
+    signature = [tf.TensorSpec(teacher.input_shape, tf.uint8)]
+    return tf.function(
+        lambda pixels: answer.answers(teacher, pixels), input_signature=signature, autograph=False
+    )
+
+
 def classify(
     teacher: keras.Model, frame: pictures.Frame, paths: Sequence[str], problems: Problems
 ) -> Classified:
-    signature = [tf.TensorSpec((None, *frame.shape), tf.uint8)]
-    forward = tf.function(
-        lambda pixels: answer.answers(teacher, pixels), input_signature=signature, autograph=False
-    )
+    forward = traced(teacher)
     progress = messages.Progress("Predicting", len(paths), "images")
     results = zip(paths, pictures.read_all(paths, frame), strict=True)
     readable, batches = [], []

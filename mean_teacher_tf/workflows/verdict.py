@@ -5,12 +5,14 @@ import os
 from typing import Any
 
 from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.exporting import saved_model
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training import cross_validation, loop, suspects
@@ -27,12 +29,34 @@ def twin_of(config: Config, data: Data, run: Run) -> Config | None:
     return dataclasses.replace(labels_only(config), run_dir=str(run.twin.path))
 
 
+def train(
+    config: Config, data: Data | None = None, *, verdict: bool = False, **options: Any
+) -> Run:
+    """Train, evaluate and export, or carry on where the same call stopped.
+
+    With `verdict`, it goes on as the command does: the labels-only twin, the comparison and the
+    report. The run's `verdict()` then has the figures. The options are those of `loop.train`.
+    """
+    if not verdict:
+        return loop.train(config, data, **options)
+    if not options.get("save", True):
+        raise UserError("verdict=True names a model to ship, so it cannot go with save=False.")
+    config, hardware = loop.find_devices(dataclasses.replace(config, verdict=True))
+    data = data or migration.load_data(config)
+    run = loop.train(config, data, **options)
+    if hardware.any(run.finished):
+        judge(config, data, run)
+    return run
+
+
 def judge(config: Config, data: Data, run: Run) -> Run:
     """Train what the comparison needs, report it, and return the run to ship."""
     config, hardware = loop.find_devices(config)
     models = [(config, run)]
     if twin := twin_of(config, data, run):
-        models.append((twin, loop.train(twin, data, serve=False, topic="Labels only")))
+        shared = config.pipeline == "frozen_features" and run.twin.path.parent == run.path
+        trained = loop.train(twin, data, serve=False, without_backbone=shared, topic="Labels only")
+        models.append((twin, trained))
     estimates = [_estimate(*model, data, hardware) for model in models]
     if not hardware.is_chief:
         return run

@@ -26,3 +26,11 @@ def test_a_burst_of_shots_stays_in_one_fold_and_out_of_its_training():
     ]
     scored = [name for part in parts for name in part.validation.names]
     assert len(scored) == len(set(scored)) == 23
+
+
+def test_a_rare_class_is_scored_unless_all_classes_are_that_rare():
+    class_folders("few", 1)
+    assert folds.make(load(dataset="few"), 0) == []
+    class_folders("few", 3, colours=["red", "green"])
+    parts = folds.make(load(dataset="few"), 0)
+    assert sum(len(part.validation) for part in parts) == 7

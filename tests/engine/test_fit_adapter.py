@@ -131,3 +131,37 @@ def test_keras_still_has_the_private_names_that_are_used():
         verbose=0,
     )
     assert drawn == [0, 1, 2]
+
+
+@pytest.mark.parametrize("subclassed", [False, True])
+def test_a_checkpoint_callback_saves_a_model_that_predicts_the_same(subclassed):
+    x, y = np.random.default_rng(0).normal(size=(16, 4)).astype("float32"), np.arange(16) % 3 - 1
+
+    def new_model():
+        if not subclassed:
+            model = MeanTeacher(keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)]))
+        else:
+            student, teacher = Subclassed(), Subclassed()
+            student(x), teacher(x)
+            model = MeanTeacher(student, teacher=teacher)
+        model.compile()
+        return model
+
+    model, saving = new_model(), keras.callbacks.ModelCheckpoint
+    callbacks = [saving("a.keras"), saving("a.weights.h5", save_weights_only=True)]
+    model.fit(x, y, batch_size=8, callbacks=callbacks, verbose=0)
+    loaded = keras.saving.load_model("a.keras", custom_objects={"Subclassed": Subclassed})
+    np.testing.assert_allclose(loaded(x), model(x), atol=1e-6)
+    resumed = new_model()
+    resumed.load_weights("a.weights.h5")
+    np.testing.assert_allclose(resumed(x), model(x), atol=1e-6)
+    assert resumed.step.numpy() == resumed.optimizer.iterations.numpy() == 2
+
+
+class Subclassed(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dense = keras.layers.Dense(2)
+
+    def call(self, x):
+        return self.dense(x)

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import keras
@@ -12,6 +13,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
@@ -19,7 +22,7 @@ from tensorflow_serving.config import model_server_config_pb2
 from export import client
 from mean_teacher_tf.data import files, pictures
 from mean_teacher_tf.data.tables import Entry
-from mean_teacher_tf.exporting import decode, saved_model
+from mean_teacher_tf.exporting import decode, saved_model, versions
 from mean_teacher_tf.workflows import predict
 from tests.helpers import ROOT, photo
 from tests.serving import Server
@@ -81,6 +84,9 @@ FORMS = {
     "colour-key.png": (CLEAR.convert("RGB"), {"transparency": (0, 0, 0)}, ON_WHITE),
     "grey-key.png": (CLEAR.convert("L"), {"transparency": 0}, ON_WHITE.convert("L")),
     **{f"plain.{kind}": (SCENE, {}, SCENE) for kind in ("avif", "ppm")},
+    "xmp-only.webp": (SCENE, {"xmp": b'<x tiff:Orientation="6"/>'}, SCENE),
+    "wide.png": (SCENE.resize((21_000, 32)), {}, SCENE),
+    "bands.png": (CLEAR.resize((2408, 1015), 0), {"compress_level": 1}, ON_WHITE),
     "turned.avif": (*turned(6), SCENE),
     "deep.pgm": (DEEP, {}, GREY),
     "negative.tiff": (Image.fromarray(~np.asarray(DEEP)), {"tiffinfo": {262: 0}}, GREY),
@@ -97,9 +103,13 @@ def mirror():
     return keras.Sequential([keras.Input(SHAPE, dtype="uint8"), *layers])
 
 
+def publish(mirror, folder):
+    return versions.publish(folder, lambda path: saved_model.write(mirror, CLASSES, FRAME, path))
+
+
 @pytest.fixture(scope="module")
 def version(mirror, tmp_path_factory):
-    return saved_model.publish(mirror, CLASSES, FRAME, tmp_path_factory.mktemp("export"))
+    return publish(mirror, tmp_path_factory.mktemp("export"))
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +153,46 @@ def test_twelve_bits_in_sixteen_look_as_eight_would(mode):
     assert frame.bits == 12 and (pictures.read("deep.png", frame) == expected).all()
     served = decode.decode(tf.io.read_file("deep.png"), frame).numpy().astype(int)
     assert np.abs(served - expected).max() <= 2
+
+
+@st.composite
+def image_files(draw):
+    """JPEG and PNG files, with the oddities that cameras and editors leave in them."""
+    kind = draw(st.sampled_from(["JPEG", "PNG"]))
+    modes = ["RGB", "L", "CMYK"] if kind == "JPEG" else ["RGB", "L", "P", "1", "RGBA", "LA"]
+    image = CLEAR.resize(draw(st.tuples(*[st.integers(24, 63)] * 2))).convert("RGBA")
+    mode = draw(st.sampled_from(modes))
+    image = image.convert(mode) if "A" in mode else image.convert("RGB").convert(mode)
+    exif = turned(draw(st.integers(2, 8)), draw(st.sampled_from("<>")))[1]["exif"]
+    file = io.BytesIO()
+    if kind == "PNG":
+        image.save(file, kind)
+        block = b"eXIf" + draw(st.sampled_from([exif, exif[6:], b"damaged"]))
+        chunk = (len(block) - 4).to_bytes(4) + block + zlib.crc32(block).to_bytes(4)
+        at = draw(st.sampled_from([33, -12]))
+        contents = file.getvalue()[:at] + chunk + file.getvalue()[at:]
+        return contents[: len(contents) - draw(st.sampled_from([0, 3, 6, 12]))]
+    image.save(file, kind, exif=exif, progressive=draw(st.booleans()), comment=b"first")
+    stray = draw(st.sampled_from([b"", b"\0\7\0", b"\xff\xff", b"\xff\0"]))
+    contents = file.getvalue().replace(b"\xff\xe1", b"\xff\xfe\0\3x" + stray + b"\xff\xe1", 1)
+    if draw(st.booleans()):
+        contents = contents.replace(b"Adobe", b"Other")
+    return draw(st.sampled_from([contents, contents[:-2], contents + b"a trailer"]))
+
+
+@settings(max_examples=200)
+@given(contents=image_files())
+def test_training_and_serving_agree_on_generated_files(contents, server, tmp_path_factory):
+    path = tmp_path_factory.getbasetemp() / "generated"
+    path.write_bytes(contents)
+    served = server.run(image_bytes=[contents])["probabilities"][0]
+    difference = np.abs(served - pictures.read(str(path), FRAME).ravel())
+    assert difference.mean() < 1 and difference.max() <= 6
+
+
+def test_an_empty_batch_gets_an_empty_answer(server):
+    assert server.run(image_bytes=[])["probabilities"].shape == (0, len(CLASSES))
+    assert server.run("pixels", images=np.zeros((0, *SHAPE), np.uint8))["class_id"].shape == (0,)
 
 
 def test_a_grey_model_that_crops_sees_the_same_picture_too():
@@ -196,13 +246,13 @@ def test_a_version_appears_whole_under_the_next_number(mirror, monkeypatch):
     Path("models/7").mkdir(parents=True)
 
     def fail(*_):
-        assert saved_model.versions(Path("models")) == [7]
+        assert versions.existing(Path("models")) == [7]
         raise OSError
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(saved_model, "_write_warmup", fail)
-        saved_model.publish(mirror, CLASSES, FRAME, Path("models"))
-    assert saved_model.publish(mirror, CLASSES, FRAME, Path("models")) == Path("models/8")
+        publish(mirror, Path("models"))
+    assert publish(mirror, Path("models")) == Path("models/8")
     assert sorted(path.name for path in Path("models").iterdir()) == ["7", "8"]
 
 

@@ -121,7 +121,7 @@ def test_rounds_of_labelling_from_no_labels(cli, refused, quick):
     assert read_json("last/result.json")["test_error"] is None
     judged = read_json("last/verdict.json")
     assert (judged["basis"], judged["images"], judged["error"]) == ("cross-validation", 10, 0)
-    assert judged["error_high"] == pytest.approx(0.2775, abs=1e-4)
+    assert judged["error_high"] == pytest.approx(0.4345, abs=1e-4)
 
 
 def test_from_scratch_a_small_class_is_not_ignored(cli):

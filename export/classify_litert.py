@@ -1,0 +1,26 @@
+"""Classify image files with a LiteRT export. Copy it, with preprocessing.py, into your own code.
+
+pip install ai-edge-litert pillow
+python export/classify_litert.py app/model/1 photo.jpg
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from ai_edge_litert.interpreter import Interpreter
+from preprocessing import pixels
+
+if len(sys.argv) < 3:
+    sys.exit(__doc__)
+folder = Path(sys.argv[1])
+manifest = json.loads((folder / "manifest.json").read_bytes())
+interpreter = Interpreter(str(folder / "model.tflite"), num_threads=os.cpu_count())
+classify = interpreter.get_signature_runner("serving_default")
+
+for path in sys.argv[2:]:
+    outputs = classify(images=pixels(path, manifest["preprocessing"])[None])
+    (row,), (unfamiliar,) = outputs["probabilities"], outputs["unfamiliar"]
+    label = manifest["classes"][row.argmax()]
+    print(path, label, f"{row.max():.4f}", "unfamiliar" if unfamiliar else "", sep="\t")

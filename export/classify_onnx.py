@@ -1,0 +1,24 @@
+"""Classify image files with an ONNX export. Copy it, with preprocessing.py, into your own code.
+
+pip install onnxruntime pillow
+python export/classify_onnx.py app/model/1 photo.jpg
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import onnxruntime
+from preprocessing import pixels
+
+if len(sys.argv) < 3:
+    sys.exit(__doc__)
+folder = Path(sys.argv[1])
+manifest = json.loads((folder / "manifest.json").read_bytes())
+session = onnxruntime.InferenceSession(folder / "model.onnx")
+
+for path in sys.argv[2:]:
+    images = pixels(path, manifest["preprocessing"])[None]
+    (row,), (unfamiliar,) = session.run(["probabilities", "unfamiliar"], {"images": images})
+    label = manifest["classes"][row.argmax()]
+    print(path, label, f"{row.max():.4f}", "unfamiliar" if unfamiliar else "", sep="\t")

@@ -1,0 +1,39 @@
+"""An image file to the pixels that an ONNX or LiteRT export takes. It needs Pillow and NumPy."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+UPRIGHT = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # by EXIF orientation, Pillow's Transpose
+
+
+def pixels(path: str | Path, settings: dict[str, Any]) -> np.ndarray:
+    """uint8 [height, width, channels]. `settings` is "preprocessing" in manifest.json."""
+    size = settings["width"], settings["height"]
+    with Image.open(path) as file:
+        # A large JPEG is decoded at a fraction of its size, which is quicker.
+        is_jpeg = file.format in ("JPEG", "MPO")
+        draft = file.draft(None, (2 * size[0], 2 * size[1])) if is_jpeg else None
+        is_deep_colour = "RGB" in file.mode and ";16" in str(file.tile)
+        image = file.copy()
+        exif = Image.Exif()
+        exif.load(file.info.get("exif") or b"")
+    if image.mode.startswith("I;16"):
+        levels = np.asarray(image) >> (settings["bits"] - 8)
+        image = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+    elif is_deep_colour and settings["bits"] < 16:
+        raise ValueError("Pillow drops the low bytes of 16-bit colour, which this model needs.")
+    white = Image.new("RGBA", image.size, "white")
+    image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+    width, height = draft[1][2:] if draft else image.size
+    box = (0.0, 0.0, width, height)
+    if settings["framing"] == "crop":
+        side = min(width, height)
+        box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+    image = image.resize(size, Image.Resampling.BILINEAR, box)
+    if (orientation := exif.get(0x0112)) in UPRIGHT:
+        image = image.transpose(Image.Transpose(UPRIGHT[orientation]))
+    return np.atleast_3d(np.asarray(image.convert("RGB" if settings["channels"] == 3 else "L")))

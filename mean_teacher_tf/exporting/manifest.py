@@ -1,0 +1,42 @@
+"""manifest.json: all that a program needs beside an ONNX or LiteRT file to use it rightly."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mean_teacher_tf.data import depth
+from mean_teacher_tf.data.pictures import Frame
+
+FORMAT_VERSION = 1
+
+
+def describe(classes: Sequence[str], frame: Frame) -> dict[str, Any]:
+    height, width, channels = frame.shape
+    bits = frame.bits or depth.FULL
+    part = "the whole picture" if frame.framing == "stretch" else "its central square"
+    steps = [
+        "Turn the picture as its EXIF orientation says.",
+        f"Shift 16-bit values right by {bits - 8} bits, and clip them to 255.",
+        "Convert it to RGB, with anything transparent laid on white. Ignore colour profiles.",
+        f"Scale {part} to {width} x {height} with an antialiasing bilinear filter, as Pillow does.",
+        *["Convert it to grey: 0.299 R + 0.587 G + 0.114 B."] * (channels == 1),
+        "Give the values from 0 to 255 as they are. The model scales them itself.",
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "classes": list(classes),
+        "input": {"name": "images", "dtype": "uint8", "shape": [None, height, width, channels]},
+        "outputs": {
+            "probabilities": {"dtype": "float32", "shape": [None, len(classes)]},
+            "unfamiliar": {"dtype": "bool", "shape": [None]},
+        },
+        "preprocessing": {
+            "height": height,
+            "width": width,
+            "channels": channels,
+            "framing": frame.framing,
+            "filter": "bilinear",
+            "antialias": True,
+            "bits": bits,
+            "steps": steps,
+        },
+    }

@@ -1,0 +1,142 @@
+"""The teacher as one ONNX or LiteRT file, which runs without TensorFlow."""
+
+import contextlib
+import importlib.util
+import io
+import logging
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.networks import answer
+
+ONNX_OPSET = 17
+# From uint8 images to their probabilities, and whether each is unfamiliar.
+Runner = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class _NamedAnswers(keras.Model):
+    def __init__(self, teacher: keras.Sequential) -> None:
+        super().__init__(autocast=False, name="classifier")
+        self.teacher = teacher
+        self.images = tf.TensorSpec(teacher.input_shape, tf.uint8, "images")
+        self.built = True
+
+    def call(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        probabilities, unfamiliar = answer.answers(self.teacher, images)
+        return {"probabilities": probabilities, "unfamiliar": unfamiliar}
+
+
+class Format(ABC):
+    name: str
+    file_name: str
+    packages: tuple[str, ...]  # what converting and running it import
+
+    def check_installed(self) -> None:
+        if missing := [name for name in self.packages if not importlib.util.find_spec(name)]:
+            raise UserError(
+                f"--format={self.name} needs {missing[0]}. Install mean-teacher-tf with its onnx "
+                'extra: pip install ".[onnx]"'
+            )
+
+    def write(self, teacher: keras.Sequential, file: Path, quantize: bool) -> None:
+        with _quietly(), self._failures_explained():
+            self._convert(_NamedAnswers(teacher), file, quantize)
+
+    def runner(self, file: Path) -> Runner:
+        """The file, loaded in the format's own runtime."""
+        with self._failures_explained():
+            return self._load(file)
+
+    @contextlib.contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # each converter and runtime has exceptions of its own
+            reason = " ".join(str(error).split())[:300]
+            raise UserError(f"--format={self.name} cannot hold this model: {reason}") from error
+
+    @abstractmethod
+    def _convert(self, model: _NamedAnswers, file: Path, quantize: bool) -> None: ...
+
+    @abstractmethod
+    def _load(self, file: Path) -> Runner: ...
+
+
+class Onnx(Format):
+    name, file_name, packages = "onnx", "model.onnx", ("tf2onnx", "onnx", "onnxruntime")
+
+    def _convert(self, model: _NamedAnswers, file: Path, quantize: bool) -> None:
+        import onnx
+
+        from mean_teacher_tf.exporting import onnx_edits
+
+        model.export(
+            str(file),
+            "onnx",
+            input_signature=[model.images],
+            opset_version=ONNX_OPSET,
+            verbose=False,
+        )
+        graph = onnx.load(file)
+        onnx_edits.replace_erfc(graph.graph)
+        if quantize:
+            onnx_edits.quantize_weights(graph.graph)
+        onnx.save(graph, file)
+
+    def _load(self, file: Path) -> Runner:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        return lambda images: session.run(["probabilities", "unfamiliar"], {"images": images})
+
+
+class LiteRT(Format):
+    name, file_name, packages = "litert", "model.tflite", ("ai_edge_litert",)
+
+    def _convert(self, model: _NamedAnswers, file: Path, quantize: bool) -> None:
+        model.export(
+            str(file),
+            "litert",
+            input_signature=[model.images],
+            verbose=False,
+            # Keras would also allow TensorFlow's own ops, which LiteRT's runtime lacks.
+            target_spec={"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]},
+            optimizations=[tf.lite.Optimize.DEFAULT] * quantize,
+        )
+
+    def _load(self, file: Path) -> Runner:
+        from ai_edge_litert.interpreter import Interpreter
+
+        interpreter = Interpreter(model_content=file.read_bytes(), num_threads=os.cpu_count())
+        signature = interpreter.get_signature_runner("serving_default")
+
+        def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            outputs = signature(images=images)
+            return outputs["probabilities"], outputs["unfamiliar"]
+
+        return run
+
+
+FORMATS = {each.name: each for each in (Onnx(), LiteRT())}
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The converters print much that is of no use to someone who only wants the file."""
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,153 @@
+"""Publishing a run's model, once it has given the teacher's answers in its own runtime."""
+
+import dataclasses
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+from PIL import Image
+
+from mean_teacher_tf.base import formatting, messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data import pictures, published
+from mean_teacher_tf.data.examples import rows_per_pass, spread
+from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
+from mean_teacher_tf.runs import migration
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.workflows import predict
+
+MOST_IMAGES = 100
+FLOAT_GAP = 0.005  # how far any probability of a float32 export may be from the teacher's
+QUANTIZED_AGREEMENT, QUANTIZED_MEAN_GAP = 0.9, 0.05
+
+
+@dataclass(frozen=True)
+class Check:
+    images: int
+    agreement: float  # the share of the images that got the teacher's class
+    unfamiliar_agreement: float
+    mean_gap: float  # of each image's largest difference in a probability
+    largest_gap: float
+    seconds_per_image: float  # one at a time
+
+    @classmethod
+    def of(cls, runner: portable.Runner, teacher: keras.Sequential, images: np.ndarray) -> "Check":
+        forward = predict.traced(teacher)
+        size = rows_per_pass(images.shape[1:])
+        batches = [forward(images[start : start + size]) for start in range(0, len(images), size)]
+        expected, expected_flags = map(np.concatenate, zip(*batches, strict=True))
+
+        together, _ = runner(images[:2])  # several at once must work too
+        answers, seconds = [], []
+        for image in images:
+            started = time.perf_counter()
+            answers.append(runner(image[None]))
+            seconds.append(time.perf_counter() - started)
+        found, flags = map(np.concatenate, zip(*answers, strict=True))
+        gaps = np.abs(np.vstack([found, together]) - np.vstack([expected, expected[:2]])).max(1)
+        return cls(
+            len(images),
+            float(np.mean(found.argmax(1) == expected.argmax(1))),
+            float(np.mean(flags == expected_flags)),
+            float(gaps.mean()),
+            float(gaps.max()),
+            float(np.median(seconds)),
+        )
+
+    def passes(self, quantized: bool) -> bool:
+        if self.unfamiliar_agreement < QUANTIZED_AGREEMENT:
+            return False
+        if quantized:
+            return self.agreement >= QUANTIZED_AGREEMENT and self.mean_gap <= QUANTIZED_MEAN_GAP
+        return self.largest_gap <= FLOAT_GAP
+
+    def __str__(self) -> str:
+        return (
+            f"agreement with the teacher is {self.agreement:.1%} on {self.images} images, and no "
+            f"probability is off by more than {self.largest_gap:.4f}"
+        )
+
+
+def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | None) -> Path:
+    """Export as the next version under `folder`. `source` names images to check it on."""
+    if kind in portable.FORMATS:
+        portable.FORMATS[kind].check_installed()
+        if any(folder.glob("*/saved_model.pb")):
+            raise UserError(
+                f"--export_dir={folder} holds SavedModels, and TF Serving would fail on a version "
+                f"in {kind}. Name another folder."
+            )
+    teacher = load_teacher(run)
+    frame = run.frame(teacher.input_shape[1:])
+    images = _read(source, frame) if source else _own_images(run, frame, quantize)
+
+    def checked(runner: portable.Runner, partial: Path) -> Check:
+        check = Check.of(runner, teacher, images)
+        if not check.passes(quantize):
+            advice = " Try it without --quantize." * quantize
+            raise UserError(f"Nothing is published, since the export's {check}.{advice}")
+        size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
+        messages.say("Check", str(check))
+        messages.say(
+            "", f"{formatting.megabytes(size)}; {1000 * check.seconds_per_image:.1f} ms an image"
+        )
+        return check
+
+    def write_saved_model(partial: Path) -> None:
+        saved_model.write(teacher, run.classes(), frame, partial)
+        checked(saved_model.runner(partial), partial)
+
+    def write_portable(partial: Path) -> None:
+        form = portable.FORMATS[kind]
+        form.write(teacher, partial / form.file_name, quantize)
+        check = checked(form.runner(partial / form.file_name), partial)
+        content = manifest.describe(run.classes(), frame)
+        content |= {
+            "file": form.file_name,
+            "quantized": quantize,
+            "check": dataclasses.asdict(check),
+        }
+        (partial / "manifest.json").write_text(json.dumps(content, indent=2) + "\n")
+
+    messages.say("Converting", f"to {kind}{', quantised' * quantize}")
+    write: Callable[[Path], None] = (
+        write_portable if kind in portable.FORMATS else write_saved_model
+    )
+    return versions.publish(folder, write)
+
+
+def _read(source: Path, frame: pictures.Frame) -> np.ndarray:
+    entries = Listing().unlabeled(source, "images")
+    paths = [entries[i].path for i in spread(len(entries), MOST_IMAGES)]
+    images = [each for each in pictures.read_all(paths, frame) if isinstance(each, np.ndarray)]
+    if not images:
+        raise UserError(f"--images={source} holds no image that can be read.")
+    return np.stack(images)
+
+
+def _own_images(run: Run, frame: pictures.Frame, quantize: bool) -> np.ndarray:
+    """Some of the run's images, if they are still at hand. Labelled ones would be too easy."""
+    try:
+        config = run.config()
+        if config.from_files or published.is_at_hand(config.dataset, config.data_dir):
+            with messages.listening(lambda event: None):
+                data = migration.load_data(config, run.path)
+            choices = *data.held_out.values(), data.train.take(~data.train.labeled), data.train
+            examples = next(each for each in choices if len(each))
+            return examples.images[spread(len(examples), MOST_IMAGES)]
+    except (UserError, OSError):
+        pass
+    if quantize:
+        raise UserError(
+            "The run's images are gone, and --quantize is checked on real ones. Give --images."
+        )
+    messages.warn("The run's images are gone, so made-up ones check the export. Give --images.")
+    blotches = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8)
+    fitted = [np.asarray(pictures.fit(Image.fromarray(each), frame)) for each in blotches]
+    return np.reshape(fitted, (-1, *frame.shape))
