@@ -6,11 +6,23 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import grpc
 import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+
+# What exports may use. TensorFlow 2.10.1 has all of these, as export/README.md promises, so look
+# an operation up in that release's `tf.raw_ops` before adding it here.
+OPERATIONS = set(Path(__file__).with_name("serving_operations.txt").read_text().split())
+
+
+def assert_an_old_server_can_run(graph):
+    functions = graph.library.function
+    nodes = [*graph.node, *(node for each in functions for node in each.node_def)]
+    used = {node.op for node in nodes} - {each.signature.name for each in functions}
+    assert used - OPERATIONS == set()
 
 
 class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
@@ -18,6 +30,7 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
         self.session = tf.compat.v1.Session(graph=tf.Graph())
         with self.session.graph.as_default():
             self.graph = tf.compat.v1.saved_model.load(self.session, ["serve"], str(version))
+        assert_an_old_server_can_run(self.graph.graph_def)
 
     def run(self, signature_name="", **inputs):
         signature = self.graph.signature_def[signature_name or "serving_default"]

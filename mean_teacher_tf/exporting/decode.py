@@ -3,13 +3,12 @@
 It mirrors `data/pictures.py`, so that the served model sees what training saw.
 """
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
-from mean_teacher_tf.data.pictures import JPEG_ENDINGS, MAX_PIXELS, PIXELS_PER_BAND, Frame
+from mean_teacher_tf.data import depth
+from mean_teacher_tf.data.pictures import JPEG_ENDINGS, MAX_PIXELS, Frame
+from mean_teacher_tf.exporting import scaling
 
-WIDEST = 20_000
 _EXIF = b"Exif\0\0"
 _ADOBE_SEGMENT = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0"
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
@@ -21,13 +20,7 @@ def decode(contents: tf.Tensor, frame: Frame) -> tf.Tensor:
     is_png = tf.strings.substr(contents, 0, 8) == b"\x89PNG\r\n\x1a\n"
     # TensorFlow's decoders accept other formats too, and get some of them wrong.
     contents = _checked(contents, is_jpeg | is_png, "image_bytes must be a JPEG or PNG file")
-    image, exif = tf.cond(is_jpeg, lambda: _jpeg(contents), lambda: _png(contents, frame.bits))
-    # Scaling holds rows of the whole width in float32, so a very wide picture is laid on its side.
-    square = tf.cond(
-        tf.shape(image)[1] > WIDEST,
-        lambda: tf.transpose(_fit(tf.transpose(image, [1, 0, 2]), frame), [1, 0, 2]),
-        lambda: _fit(image, frame),
-    )
+    square, exif = tf.cond(is_jpeg, lambda: _jpeg(contents, frame), lambda: _png(contents, frame))
     image = _upright(square, _orientation(exif))
     if frame.shape[2] == 1:
         image = tf.image.rgb_to_grayscale(image)
@@ -57,17 +50,19 @@ def _cut(data: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
 def _number(data: tf.Tensor, start: tf.Tensor, length: int, big: tf.Tensor = True) -> tf.Tensor:
     """The unsigned integer stored at `start`, big- or little-endian."""
     digits = tf.io.decode_raw(_cut(data, start, length), tf.uint8, fixed_length=length)
-    places = tf.constant([256**i for i in range(length)], tf.int64)
-    return tf.reduce_sum(tf.cast(digits, tf.int64) * tf.where(big, places[::-1], places))
+    places = [256**i for i in range(length)]
+    worth = tf.where(big, tf.constant(places[::-1], tf.int64), tf.constant(places, tf.int64))
+    return tf.reduce_sum(tf.cast(digits, tf.int64) * worth)
 
 
-def _jpeg(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _jpeg(contents: tf.Tensor, frame: Frame) -> tuple[tf.Tensor, tf.Tensor]:
     height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(contents), 3)
     contents = _within_limit(contents, height, width)
     # Pillow and browsers take all CMYK to be inverted, and TensorFlow only that with this segment.
     marked = tf.strings.join([b"\xff\xd8", _ADOBE_SEGMENT, _cut(contents, 2, 2**31 - 1)])
     whole = _with_end_marker(tf.where(channels == 4, marked, contents))
-    return tf.io.decode_jpeg(whole, 3, dct_method="INTEGER_ACCURATE"), _jpeg_exif(contents)
+    image = tf.io.decode_jpeg(whole, 3, dct_method="INTEGER_ACCURATE")
+    return scaling.fit(image, frame), _jpeg_exif(contents)
 
 
 def _with_end_marker(contents: tf.Tensor) -> tf.Tensor:
@@ -101,7 +96,7 @@ def _jpeg_exif(contents: tf.Tensor) -> tf.Tensor:
     return tf.where(is_exif(at), _cut(contents, at + 4, 2**16), b"")
 
 
-def _png(contents: tf.Tensor, bits: int | None) -> tuple[tf.Tensor, tf.Tensor]:
+def _png(contents: tf.Tensor, frame: Frame) -> tuple[tf.Tensor, tf.Tensor]:
     contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
     whole = tf.strings.join([_cut(contents, 0, _place_of(contents, b"IEND")), _PNG_END])
     # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
@@ -110,34 +105,22 @@ def _png(contents: tf.Tensor, bits: int | None) -> tuple[tf.Tensor, tf.Tensor]:
     def decoded(dtype: tf.DType, colour_shift: int, alpha_shift: int) -> tf.Tensor:
         def on_white(values: tf.Tensor) -> tf.Tensor:
             values = tf.cast(values, tf.float32)
-            colour = tf.minimum(tf.floor(values[:, :3] / 2**colour_shift), 255.0)
-            alpha = tf.where(has_alpha, tf.floor(values[:, 3:] / 2**alpha_shift) / 255.0, 1.0)
-            return tf.cast(tf.round(255.0 + (colour - 255.0) * alpha), tf.uint8)
+            colour = tf.minimum(tf.floor(values[..., :3] / 2**colour_shift), 255.0)
+            alpha = tf.where(has_alpha, tf.floor(values[..., 3:] / 2**alpha_shift) / 255.0, 1.0)
+            return tf.round(255.0 + (colour - 255.0) * alpha)
 
-        return _in_bands(on_white, tf.io.decode_png(whole, channels=4, dtype=dtype))
+        return scaling.fit_in_bands(tf.io.decode_png(whole, 4, dtype), on_white, frame)
 
-    image = tf.cond(
-        _number(contents, 24, 1) == 16,
-        lambda: decoded(tf.uint16, (bits or 16) - 8, 8),
-        lambda: decoded(tf.uint8, 0, 0),
-    )
+    def from_high_bytes() -> tf.Tensor:
+        return decoded(tf.uint8, 0, 0)
+
+    bits = frame.bits or depth.FULL
+    if bits == depth.FULL:
+        image = from_high_bytes()
+    else:
+        is_deep = _number(contents, 24, 1) == depth.FULL
+        image = tf.cond(is_deep, lambda: decoded(tf.uint16, bits - 8, 8), from_high_bytes)
     return image, _chunk(contents, b"eXIf")
-
-
-def _in_bands(to_rgb: Callable[[tf.Tensor], tf.Tensor], image: tf.Tensor) -> tf.Tensor:
-    """Convert some pixels at a time, since a whole large picture in float32 takes gigabytes."""
-    shape = tf.concat([tf.shape(image)[:2], [3]], 0)
-    pixels = tf.reshape(image, [-1, 4])
-    count = (shape[0] * shape[1] + PIXELS_PER_BAND - 1) // PIXELS_PER_BAND
-
-    def convert(i: tf.Tensor, bands: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-        return i + 1, bands.write(
-            i, to_rgb(pixels[i * PIXELS_PER_BAND : (i + 1) * PIXELS_PER_BAND])
-        )
-
-    bands = tf.TensorArray(tf.uint8, count, infer_shape=False, element_shape=(None, 3))
-    _, bands = tf.while_loop(lambda i, _: i < count, convert, (0, bands), parallel_iterations=1)
-    return tf.reshape(bands.concat(), shape)
 
 
 def _place_of(png: tf.Tensor, name: bytes) -> tf.Tensor:
@@ -174,27 +157,10 @@ def _orientation(exif: tf.Tensor) -> tf.Tensor:
     return tf.where((at < end) & (value >= 1) & (value <= 8), tf.cast(value, tf.int32), 1)
 
 
-def _fit(image: tf.Tensor, frame: Frame) -> tf.Tensor:
-    """Scale `image` into the frame with antialiasing, as Pillow's bilinear filter does."""
-    size = frame.shape[0]
-    extent = tf.cast(tf.shape(image)[:2], tf.float32)
-    scale = size / extent
-    if frame.framing == "crop":
-        scale = tf.fill([2], tf.reduce_max(scale))
-    return tf.raw_ops.ScaleAndTranslate(
-        images=image[None],
-        size=[size, size],
-        scale=scale,
-        translation=(size - scale * extent) / 2,
-        kernel_type="triangle",
-        antialias=True,
-    )[0]
-
-
 def _upright(square: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     def among(*values: int) -> tf.Tensor:
         return tf.reduce_any(orientation == values)
 
     square = tf.where(among(5, 6, 7, 8), tf.transpose(square, [1, 0, 2]), square)
-    square = tf.where(among(2, 3, 6, 7), square[:, ::-1], square)
-    return tf.where(among(3, 4, 7, 8), square[::-1], square)
+    square = tf.where(among(2, 3, 6, 7), tf.reverse(square, [1]), square)
+    return tf.where(among(3, 4, 7, 8), tf.reverse(square, [0]), square)

@@ -18,8 +18,10 @@ from mean_teacher_tf.exporting import manifest, portable
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.standardize import STANDARDIZERS
 from mean_teacher_tf.recipes.registry import NETWORKS
+from mean_teacher_tf.workflows import predict
 from tests.exporting.test_saved_model import FORMS
 from tests.helpers import ROOT, class_folders, read_csv, read_json
+from tests.serving import assert_an_old_server_can_run
 
 # Runs a script as if none of these packages were installed.
 WITHOUT_TENSORFLOW = """
@@ -118,8 +120,7 @@ def test_the_examples_see_the_pixels_that_training_saw(frame):
             assert (preprocessing.pixels(name, settings) == pictures.read(name, frame)).all(), name
 
 
-@pytest.mark.parametrize("kind", portable.FORMATS)
-def test_every_network_and_standardiser_converts(kind, three_blocks, backbone, transformer):
+def test_every_network_and_standardiser_converts(three_blocks, backbone, transformer):
     """They stand side by side in one model, since converting has a large fixed cost."""
     random, shape = np.random.default_rng(0), (16, 16, 3)
     blueprints = [(name, "") for name, entry in NETWORKS.items() if not entry.pretrained]
@@ -137,8 +138,12 @@ def test_every_network_and_standardiser_converts(kind, three_blocks, backbone, t
     logits = keras.Model(pixels, keras.layers.Concatenate()(branches))
     teacher = keras.Sequential([keras.Input(shape, dtype="uint8"), logits])
 
-    form, images = portable.FORMATS[kind], random.integers(0, 256, (3, *shape), np.uint8)
-    form.write(teacher, Path(form.file_name), quantize=False)
-    expected = teacher(images).numpy()
-    assert_allclose(form.runner(Path(form.file_name))(images)[0], expected, rtol=1e-3, atol=1e-4)
+    images = random.integers(0, 256, (3, *shape), np.uint8)
+    forward = predict.traced(teacher)
+    expected = forward(images)[0].numpy()
     assert np.ptp(expected, axis=0).min() > 0
+    assert_an_old_server_can_run(forward.get_concrete_function().graph.as_graph_def())
+    for form in portable.FORMATS.values():
+        form.write(teacher, Path(form.file_name), quantize=False)
+        found, _ = form.runner(Path(form.file_name))(images)
+        assert_allclose(found, expected, rtol=1e-3, atol=1e-4, err_msg=form.name)
