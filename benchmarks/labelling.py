@@ -18,10 +18,11 @@ from mean_teacher_tf.data import files
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.training import refitting
 from mean_teacher_tf.training.scores import Scores
-from mean_teacher_tf.workflows.labelling.book import Book, Mark, class_counts
+from mean_teacher_tf.workflows.labelling.book import Book
 from mean_teacher_tf.workflows.labelling.desk import Change, Desk
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.learner import Learner
+from mean_teacher_tf.workflows.labelling.marks import Mark, class_counts
 
 COUNTS, SEEDS = (30, 60, 120), range(3)
 
@@ -32,6 +33,11 @@ def truth(path: str) -> str:
 
 def paths_in(folder: Path) -> list[str]:
     return [entry.path for entry in Listing().unlabeled(folder, "images")]
+
+
+def open_desk(table: Path, folder: Path) -> Desk:
+    images = Images(folder, paths_in(folder))
+    return Desk(Book(table, images), images)
 
 
 def answer_batch(desk: Desk, most: int | None = None) -> dict:
@@ -56,7 +62,7 @@ def curves(folder: Path, learner: Learner, seed: int) -> list[list[float]]:
     order = list(np.random.default_rng(seed).permutation(np.array(paths, object)))
     by_page, at_random = [], []
     with tempfile.TemporaryDirectory() as scratch:
-        desk = Desk(Book(Path(scratch, "labels.csv"), []), Images(folder / "train", paths))
+        desk = open_desk(Path(scratch, "labels.csv"), folder / "train")
         desk.images.shuffled = order  # which the paths would otherwise decide
         desk.take_advice(learner.advise(paths, {}))
         for count in COUNTS:
@@ -111,9 +117,7 @@ def speed(folder: Path) -> None:
         table.write_text("path,label\n" + "".join(f"{Path(path).name},\n" for path in many))
         timed(
             "Opening 100,000 images, all in the table",
-            lambda: desks.append(
-                Desk(Book(table, []), Images(table.parent, paths_in(table.parent)))
-            ),
+            lambda: desks.append(open_desk(table, table.parent)),
         )
         timed("A new batch", desks[0].batch)
         timed(

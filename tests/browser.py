@@ -1,6 +1,7 @@
 """The labelling page in a real Chromium, used by keyboard as a person would."""
 
 import shutil
+import time
 
 from selenium import webdriver
 from selenium.webdriver.common.action_chains import ActionChains
@@ -41,4 +42,10 @@ class Browser:
         """The name of the image under the cursor, once all that was pressed has been saved."""
         unanswered = ".card[aria-current=true]:has(.badge[hidden])"
         self.until(lambda: "Saving" not in self.text())
-        return self.until(lambda: self.values(unanswered, "title"))[0]
+        name = self.until(lambda: self.values(unanswered, "title"))[0]
+        self.glance()
+        return name
+
+    def glance(self):
+        """The page takes no answer for images that nobody can have seen yet."""
+        time.sleep(0.2)

@@ -24,10 +24,11 @@ from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.resolution import resolve
 from mean_teacher_tf.workflows.labelling import server
 from mean_teacher_tf.workflows.labelling.background import Background
-from mean_teacher_tf.workflows.labelling.book import Book, Mark
-from mean_teacher_tf.workflows.labelling.desk import Desk
+from mean_teacher_tf.workflows.labelling.book import Book
+from mean_teacher_tf.workflows.labelling.desk import SAMPLE_SIZE, Desk
 from mean_teacher_tf.workflows.labelling.final import FinalRun
 from mean_teacher_tf.workflows.labelling.images import Images
+from mean_teacher_tf.workflows.labelling.marks import Mark
 
 if TYPE_CHECKING:
     from mean_teacher_tf.workflows.labelling.learner import Learner
@@ -50,17 +51,20 @@ def main(arguments: Sequence[str]) -> None:
     if not port.isdecimal() or int(port) > 65535:
         raise UserError(f"--port={port} must be a whole number up to 65535.")
     own = {name: given[name] for name in ("backbone", "image_size") if name in given}
-    source = Path(os.path.realpath(existing("images", given["images"])))
+    source = existing("images", given["images"])
     config = resolve(dataset=source, **{name: read_value(name, own[name]) for name in own})
     desk = _open_desk(given, source)
-    flags = {"dataset": os.path.join(".", given["output"]), "unlabeled": given["images"]} | own
+    flags = {
+        "dataset": os.path.join(".", os.path.expanduser(given["output"])),
+        "unlabeled": given["images"],
+    } | own
     final = FinalRun([f"--{name}={value}" for name, value in flags.items()])
 
     def make_learner() -> "Learner":
         startup.load_tensorflow()
         from mean_teacher_tf.workflows.labelling.learner import Learner
 
-        return Learner(config, desk.sample(0))
+        return Learner(config, desk.images.shuffled[:SAMPLE_SIZE])
 
     http, address = server.listen(desk, final, int(port))
     messages.say("Page", "open this address, and press Ctrl-C here when you have finished")
@@ -86,12 +90,14 @@ def _open_desk(given: Mapping[str, Any], source: Path) -> Desk:
         raise UserError(f"--output={output} must end in .csv.{advice}")
     listing = Listing(pools=[source] if source.is_dir() else [])
     images = Images(source, [entry.path for entry in listing.unlabeled(source, "images")])
-    earlier = []
+    desk = Desk(Book(output, images), images)
     if "start_from" in given:
-        start = Path(os.path.realpath(existing("start_from", given["start_from"])))
-        earlier = listing.with_labels(start, "start_from")
-    desk = Desk(Book(output, listing.pools), images)
-    desk.adopt({path: Mark(label, picked) for path, label, picked in earlier})
+        earlier = listing.with_labels(existing("start_from", given["start_from"]), "start_from")
+        desk.adopt({images.as_listed(path): Mark(label, picked) for path, label, picked in earlier})
+    if desk.book.restored:
+        messages.warn(
+            f"{output} had lost {desk.book.restored:,} labels to an older copy. They are back."
+        )
     summary.warn_of(list(dict.fromkeys(listing.problems)))
     state = desk.state()
     messages.say("Images", f"{state['total']:,}, of which {state['labeled']:,} have a label")

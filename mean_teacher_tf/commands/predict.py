@@ -40,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     for path, row, unfamiliar in zip(read, found.probabilities, found.unfamiliar, strict=True):
         figures = [round(float(value), 6) for value in row]
         cells = sheets.path_cell(path, output), classes[row.argmax()], max(figures), int(unfamiliar)
-        rows.append([*cells, *figures][: len(header)])
+        rows.append([*cells, *figures] if given.get("probabilities") else list(cells))
     summary.warn_of(listing.problems)
     replaceable.check(output, "output")  # again, since that took a while
     sheets.write(output, header, rows)

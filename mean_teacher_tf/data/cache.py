@@ -18,7 +18,7 @@ from mean_teacher_tf.data import cache_folder
 from mean_teacher_tf.data.examples import Rows
 
 MISSING = -1
-_stores_read: set[Path] = set()  # this process may still hold positions in these
+_keys_asked: dict[Path, int] = {}  # by store. This process may still hold positions in those.
 
 
 @functools.lru_cache(maxsize=8)
@@ -93,8 +93,7 @@ class Store:
         """
         positions = self.find(keys)
         missing = len(np.unique(keys[positions == MISSING]))
-        is_spare = self.path not in _stores_read and len(keys) - missing < len(self) / 2
-        _stores_read.add(self.path)
+        is_spare = self._note_use(keys)
         if missing:
             cache_folder.make_room(missing * self.row_bytes, self.path if is_spare else None)
             with filelock.FileLock(self.path / "lock", mode=0o600):
@@ -106,6 +105,16 @@ class Store:
                     self._append([(key, row) for key, row in some if row is not None])
             positions = self.find(keys)
         return positions
+
+    def _note_use(self, keys: np.ndarray) -> bool:
+        """Whether the store may be emptied: neither this job nor the last needed much of it."""
+        record, is_first = self.path / "asked", self.path not in _keys_asked
+        record.touch(0o600)
+        earlier = record.read_bytes()
+        _keys_asked[self.path] = _keys_asked.get(self.path, 0) + len(keys)
+        record.write_text(str(_keys_asked[self.path]))
+        last_job = int(earlier) if earlier.isdigit() else len(self)
+        return is_first and max(last_job, len(keys)) < len(self) / 2
 
     def _with_progress(self, pairs: Iterator, count: int, topic: str) -> Iterator:
         """Pass `pairs` on. If they take a while, first say how long and how much disk."""

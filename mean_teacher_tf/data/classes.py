@@ -57,8 +57,8 @@ def refuse_tags(classes: Sequence[str]) -> None:
     """Refuse classes such as "cat" beside "cat,sea", which are most likely several labels each."""
     for separators in (r"[,;|]", r"\s"):
         parts = {frozenset(map(key, re.split(separators, name))): name for name in classes}
-        # Ordinary names have spaces too, but then there are more words than names.
-        if separators == r"\s" and len(frozenset().union(*parts)) >= len(parts):
+        # Ordinary names have spaces too, but then their words make few combinations.
+        if separators == r"\s" and len(parts) < 2 * len(frozenset().union(*parts)):
             continue
         for several in (each for each in parts if len(each) > 1):
             if fewer := next((each for each in parts if each < several), None):

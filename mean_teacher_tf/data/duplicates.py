@@ -18,6 +18,9 @@ COPY_DISTANCE = 0.025  # pictures this close are near-duplicates in any company
 BURST_DISTANCE = 0.3  # and none that are further apart are
 NEIGHBOURS = 16  # the distance to the last of these is a picture's "room"
 BURST_SHARE = 0.55  # in between, the limit is this much of the smaller room, squared
+# A longer burst shows as a jump in the distances further on, and its room lies beyond the jump.
+JUMP, FURTHEST_IN_A_BURST = 0.1, 0.45
+COPY_SHARE = 0.25  # of the distance to its third neighbour: a picture this close stands out
 MOST_LABELS_IN_DOUBT = 6  # a group with more may be a kind of picture rather than a burst
 
 MOST_FOR_ALL_PAIRS = 3000  # a larger set is cut into parts, in several random ways
@@ -29,6 +32,7 @@ class _Links(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     distance: np.ndarray
+    stands_out: np.ndarray
 
     def take(self, which: np.ndarray) -> "_Links":
         return _Links(*(column[which] for column in self))
@@ -52,18 +56,18 @@ def groups(
     picture_labels = np.full(len(first), UNLABELED)
     np.maximum.at(picture_labels, picture, labels)
 
-    group = _components(links, len(first))
-    for stricter in (COPY_DISTANCE, -np.inf):
-        doubted = _is_a_kind(group, picture_labels)
-        links = links.take(~doubted[links.first] | (links.distance < stricter))
-        group = _components(links, len(first))
+    # Groups that are a kind of picture are held to a stricter test, and then to the strictest.
+    doubted = _is_a_kind(_components(links, len(first)), picture_labels)
+    links = links.take(~doubted[links.first] | (links.distance < COPY_DISTANCE))
+    doubted = _is_a_kind(_components(links, len(first)), picture_labels)
+    links = links.take(~doubted[links.first] | links.stands_out)
     if doubted.any():
         messages.warn(
             f"{doubted.sum():,} images are all but the same, across classes or through a whole "
             "class, as from a fixed camera. They are taken for separate images. If they are "
             "shots of one scene, errors on them will look too low."
         )
-    return group[picture]
+    return _components(links, len(first))[picture]
 
 
 def _components(links: _Links, count: int) -> np.ndarray:
@@ -84,31 +88,43 @@ def _is_a_kind(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
     spans_classes = label_counts - most_alike > 1  # one odd label may be a slip
     is_whole_class = np.zeros(len(group), bool)
     is_whole_class[group_of_pair[np.bincount(class_of_pair)[class_of_pair] == 1]] = True
-    return ((label_counts > MOST_LABELS_IN_DOUBT) & (spans_classes | is_whole_class))[group]
+    is_long = (np.bincount(group, minlength=len(group)) > NEIGHBOURS) & (label_counts > 1)
+    is_large = (label_counts > MOST_LABELS_IN_DOUBT) | is_long
+    return (is_large & (spans_classes | is_whole_class))[group]
 
 
 def _limit(room: np.ndarray) -> np.ndarray:
     return np.clip(BURST_SHARE * room**2, COPY_DISTANCE, BURST_DISTANCE)
 
 
+def _room(ordered: np.ndarray, last: int) -> np.ndarray:
+    """For each row of distances in order: the one at `last`, or the one after a later jump."""
+    later = ordered[:, last:]
+    jumps = (np.diff(later, append=0) > JUMP) & (later < FURTHEST_IN_A_BURST)
+    return later[np.arange(len(later)), np.where(jumps.any(1), jumps.argmax(1) + 1, 0)]
+
+
 def _search(signatures: np.ndarray) -> _Links:
-    count = len(signatures)
-    room = np.full(count, np.inf, np.float32)
-    found = [_Links(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
+    room, third = np.full((2, len(signatures)), np.inf, np.float32)
+    found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
     for ids in _parts(signatures):
         # Products of such small whole numbers are exact, so every machine finds the same links.
         vectors = signatures[ids].astype(np.float32)
-        products = vectors @ vectors.T
-        lengths = np.sqrt(products.diagonal()).clip(1)
-        distances = 1 - products / lengths / lengths[:, None]
+        distances = vectors @ vectors.T
+        lengths = np.sqrt(distances.diagonal()).clip(1)
+        distances = 1 - distances / lengths / lengths[:, None]
         np.fill_diagonal(distances, np.inf)
+        ordered = np.sort(distances, axis=1)[:, :-1]
         last = min(NEIGHBOURS, len(ids) - 1) - 1
-        furthest = np.partition(distances, last, axis=1)[:, last]
-        room[ids] = np.minimum(room[ids], furthest)
-        rows, columns = np.nonzero(distances <= np.minimum(furthest, _limit(room[ids]))[:, None])
-        found.append(_Links(ids[rows], ids[columns], distances[rows, columns]))
-    links = _Links(*map(np.concatenate, zip(*found, strict=True)))
-    return links.take(links.distance <= _limit(np.minimum(room[links.first], room[links.second])))
+        room[ids] = np.minimum(room[ids], _room(ordered, last))
+        third[ids] = np.minimum(third[ids], ordered[:, min(2, last)])
+        reach = np.minimum(ordered[:, last], _limit(room[ids]))
+        rows, columns = np.nonzero(distances <= reach[:, None])
+        found.append((ids[rows], ids[columns], distances[rows, columns]))
+    first, second, distance = map(np.concatenate, zip(*found, strict=True))
+    stands_out = distance < COPY_SHARE * np.minimum(third[first], third[second])
+    links = _Links(first, second, distance, stands_out)
+    return links.take(distance <= _limit(np.minimum(room[first], room[second])))
 
 
 def _parts(signatures: np.ndarray) -> Iterator[np.ndarray]:

@@ -65,8 +65,15 @@ def _may_be_deep(path: str) -> bool:
 
 
 def bits_in_use(entries: Sequence[Entry]) -> int:
-    """One range for all the 16-bit files of a set, so that a darker picture stays darker."""
-    return int(_survey(entries)[:, 0].max(initial=0)) or depth.FULL
+    """One range for all the 16-bit files of a set, so that a darker picture stays darker.
+
+    A few files of a much wider range are of another kind, and do not darken all the others.
+    """
+    bits = _survey(entries)[:, 0]
+    if not bits.any():
+        return depth.FULL
+    usual = np.quantile(bits[bits > 0], 0.75, method="higher")
+    return int(bits[bits <= usual + 2].max())
 
 
 def readable(entries: Sequence[Entry], frame: Frame) -> list[Entry]:
@@ -116,7 +123,8 @@ def read(
     if skipped and not good.any():
         raise UserError(f"No image could be read. The first, {skipped[0][0]}, was {skipped[0][1]}.")
     problems += skipped
-    problems += [(path, pictures.MORE_PAGES) for path in paths[_survey(entries)[:, 1] > 0]]
+    for path, (bits, more_pages) in zip(paths, _survey(entries).tolist(), strict=True):
+        problems += [(path, remark) for remark in pictures.remarks(bits, more_pages, frame)]
     rows, digests = store.read(positions[good])
     if keep_pixels:
         examples = Examples.of(rows, labels[good], digests, paths[good])

@@ -3,16 +3,17 @@
 import collections
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import folders, formats, tables
-from mean_teacher_tf.data.classes import folded
+from mean_teacher_tf.data import classes, folders, formats, tables
 from mean_teacher_tf.data.tables import Entry
 
+MOST_FOLDERS_COMPARED = 3
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before a file's name
 
 
@@ -28,33 +29,40 @@ def located(
     paths = [_as_written(folder, entry.path) for _, entry in rows]
     lost = [i for i, path in enumerate(paths) if not os.path.exists(path) or os.path.isdir(path)]
     if lost:
-        found = (folders.walk(root, [], strict=False) for root in (Path(folder), *also_under))
-        index = _Index(path for some in found for path in some)
         # A file that another row names exactly is not the one that a lost path means.
+        found = (folders.walk(root, [], strict=False) for root in (Path(folder), *also_under))
+        by_real_path = {os.path.realpath(path): path for some in found for path in some}
         taken = set(map(os.path.realpath, paths))
-        matched = 0
+        index = _Index(path for real, path in by_real_path.items() if real not in taken)
+        meant_by: dict[str, str] = {}
         for i in lost:
             line, written = rows[i][0], rows[i][1].path
-            fits = [path for path in index.fitting(written) if os.path.realpath(path) not in taken]
-            if len(fits) > 1:
-                raise UserError(
-                    f"{table}, line {line}: {written} could be {fits[0]} or {fits[1]}. "
-                    "Write its path from the table's folder."
-                )
-            if fits:
-                paths[i], matched = fits[0], matched + 1
-            else:
+            fits, own_folder = index.fitting(written), os.path.dirname(paths[i])
+            if own_folder != folder and os.path.isdir(own_folder):  # then no other folder is meant
+                fits = [path for path in fits if path.startswith(own_folder + os.sep)]
+            if not fits:
                 _refuse_garbled(table, line, written)
-        if matched:
-            messages.say("Table", f"{table.name}: {matched:,} paths are matched by file name")
+            elif len(fits) > 1:
+                raise _ambiguous(table, line, f"{written} could be {fits[0]} or {fits[1]}")
+            elif (other := meant_by.setdefault(fits[0], written)) != written:
+                raise _ambiguous(table, line, f"{fits[0]} could be {other} or {written}")
+            else:
+                paths[i] = fits[0]
+        if meant_by:
+            messages.say("Table", f"{table.name}: {len(meant_by):,} paths are matched by file name")
     return [entry._replace(path=path) for (_, entry), path in zip(rows, paths, strict=True)]
 
 
+def _ambiguous(table: Path, line: int, doubt: str) -> UserError:
+    return UserError(f"{table}, line {line}: {doubt}. Write paths from the table's folder.")
+
+
 def _as_written(folder: str, cell: str) -> str:
-    path = os.path.normpath(os.path.join(folder, cell))
-    if "\\" in cell and not os.path.exists(path):
-        return os.path.normpath(os.path.join(folder, cell.replace("\\", "/")))
-    return path
+    """With either kind of slash, and in either Unicode form."""
+    slashed = cell.replace("\\", "/")
+    forms = cell, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))
+    paths = [os.path.normpath(os.path.join(folder, each)) for each in dict.fromkeys(forms)]
+    return next(filter(os.path.exists, paths), os.path.normpath(os.path.join(folder, slashed)))
 
 
 def _refuse_garbled(table: Path, line: int, written: str) -> None:
@@ -68,37 +76,36 @@ def _refuse_garbled(table: Path, line: int, written: str) -> None:
 
 def _parts(path: str) -> list[str]:
     """The folders and the name, as loosely as they are compared."""
-    return [folded(part).replace(" ", "_") for part in re.split(r"[/\\]+", path)]
+    return [classes.folded(part).replace(" ", "_") for part in re.split(r"[/\\]+", path)]
 
 
-def _without_suffix(name: str) -> str:
-    return os.path.splitext(name)[0] if formats.has_suffix(name) else name
+def _stem(name: str) -> str:
+    """A spreadsheet drops the zeros before a number, so those are dropped here too."""
+    return classes.key(os.path.splitext(name)[0] if formats.has_suffix(name) else name)
+
+
+def _keys(parts: list[str]) -> list[tuple[str, ...]]:
+    """A path's name with ever fewer of its folders, and then its stem likewise."""
+    *above, name = parts[-1 - MOST_FOLDERS_COMPARED :]
+    starts = range(len(above) + 1)
+    by_name = [("name", *above[start:], name) for start in starts]
+    return by_name + [("stem", *above[start:], _stem(name)) for start in starts]
 
 
 class _Index:
     """Files by their names."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.by_name = collections.defaultdict(list)
-        self.by_stem = collections.defaultdict(list)
-        for path in {os.path.realpath(path): path for path in paths}.values():
-            name = _parts(path)[-1]
-            self.by_name[name].append(path)
-            self.by_stem[_without_suffix(name)].append(path)
+        self.files = collections.defaultdict(list)
+        for path in paths:
+            for key in _keys(_parts(path)):
+                self.files[key].append(path)
 
     def fitting(self, written: str) -> list[str]:
         """The files that fit best: by whole name or else by stem, and then by their folders."""
         from_address = unquote(re.sub(r"\?.*", "", re.sub(r".*\?d=", "", written)))
-        for parts in (_parts(written), _parts(from_address)):
-            for name in (parts[-1], _UPLOAD_PREFIX.sub("", parts[-1])):
-                if fits := self.by_name.get(name) or self.by_stem.get(_without_suffix(name)):
-                    shared = [_shared_folders(parts, _parts(path)) for path in fits]
-                    most = max(shared)
-                    return [path for path, count in zip(fits, shared, strict=True) if count == most]
+        for *above, name in (_parts(written), _parts(from_address)):
+            for key in _keys([*above, name]) + _keys([*above, _UPLOAD_PREFIX.sub("", name)]):
+                if key in self.files:
+                    return self.files[key]
         return []
-
-
-def _shared_folders(first: list[str], second: list[str]) -> int:
-    """How many folders are the same, counted from the file upwards."""
-    pairs = list(zip(first[-2::-1], second[-2::-1], strict=False))
-    return next((i for i, (one, other) in enumerate(pairs) if one != other), len(pairs))

@@ -120,7 +120,8 @@ class Listing:
         known = classes.Numbering(self.known_classes)
         new = [folder for folder in subfolders if known.get(folder.name) is None]
         for folder in new:
-            if (split := _split_of(folder)) in ("validation", "test"):
+            is_a_quality = classes.key(folder.name) == "valid" and not _subfolders(folder)
+            if (split := _split_of(folder)) in ("validation", "test") and not is_a_quality:
                 raise UserError(
                     f"{folder} stands among class folders. If it is the {split} set, move it out "
                     f"and give it as --{split}. If it is a class, rename it."

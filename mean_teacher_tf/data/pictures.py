@@ -15,7 +15,6 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from mean_teacher_tf.data import depth, formats, parallel
 
 MAX_PIXELS = 120_000_000
-MORE_PAGES = "first page only: this TIFF has several"
 JPEG_ENDINGS = [filler * 4096 + b"\xff\xd9" for filler in (b"\x00", b"\xb7")]
 PIXELS_PER_BAND = 2**21  # a large picture is converted in bands, to keep few whole copies of it
 _being_decoded = parallel.Budget(64_000_000)  # pixels, over all threads
@@ -111,6 +110,14 @@ def has_more_pages(path: str) -> bool:
             return image.format == "TIFF" and getattr(image, "is_animated", False)
     except Unreadable:
         return False
+
+
+def remarks(bits: int, more_pages: bool, frame: Frame) -> Iterator[str]:
+    """What is lost of a file that uses so many bits, and may have further pages."""
+    if more_pages:
+        yield "first page only: this TIFF has several"
+    if frame.bits and bits > frame.bits:
+        yield f"too bright: it uses {bits} bits, and the training images use {frame.bits}"
 
 
 def fit(image: Image.Image, frame: Frame, extent: tuple[float, ...] | None = None) -> Image.Image:

@@ -2,17 +2,20 @@
 
 import csv
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.base.errors import UserError
 
+MOST_CELLS = 2_000_000  # of a worksheet, which is held in memory twice
 SEPARATORS = ",;\t|"
-MAYBE_MISSING = ("-1", "na", "n/a", "#n/a", "nan", "null")
+MAYBE_MISSING = ("-1", "-1.0", "na", "n/a", "nan", "null", "#n/a", "#ref!", "#value!", "#name?")
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 Row = tuple[int, list[str]]  # a line number, and its cells
 
@@ -99,18 +102,29 @@ def _csv_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
 def _worksheets(path: Path) -> list[Sheet]:
     import openpyxl
 
-    def text(value: object) -> str:
-        return "" if value is None else str(value)
-
     try:
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        sheets = []
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs state them wrongly
-            rows = [list(map(text, row)) for row in sheet.iter_rows(values_only=True)]
-            sheets.append(Sheet(enumerate(rows, 1), name=sheet.title))
+        values, formulas = (openpyxl.load_workbook(path, data_only=flag) for flag in (True, False))
     except (MemoryError, PermissionError):
         raise
     except Exception as error:  # damage can make the zip and XML readers raise anything
         raise UserError(f"{path} is not a readable .xlsx file ({error}).") from None
-    return sheets
+    pairs = zip(values.worksheets, formulas.worksheets, strict=True)
+    return [Sheet(enumerate(_cells_of(path, *pair), 1), name=pair[0].title) for pair in pairs]
+
+
+def _cells_of(path: Path, values: Any, formulas: Any) -> list[list[str]]:
+    """A worksheet's text. A merged cell's value stands in each of its rows."""
+    if values.max_row * values.max_column > MOST_CELLS:
+        raise UserError(f"{path} has more than {MOST_CELLS:,} cells. Save it as CSV UTF-8.")
+    for cell in itertools.chain.from_iterable(formulas.iter_rows()):
+        result = values.cell(cell.row, cell.column)
+        if cell.data_type == "f" and result.value is None and result.data_type == "n":
+            raise UserError(
+                f"{path}: the formula in {cell.coordinate} has never been computed. "
+                "Open the file in a spreadsheet, and save it."
+            )
+    rows = [["" if value is None else str(value) for value in row] for row in values.values]
+    for merged in values.merged_cells.ranges:
+        for row in rows[merged.min_row : merged.max_row]:
+            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+    return rows

@@ -1,6 +1,7 @@
 """From the data flags to one Data record: gather every source, group near-duplicates, split."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 import numpy as np
@@ -118,7 +119,8 @@ def _empty(config: Config, entries: Entries, stored: StoredSplit | None) -> Data
     if len(names) < 2:
         found = f"only the class {names[0]!r}" if names else "no labels"
         raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
-    if config.task == "auto" and not stored:
+    from_tables = any(map(os.path.isfile, (config.dataset, *config.extra_labels)))
+    if config.task == "auto" and from_tables and not stored:
         classes.refuse_tags(names)
     size = config.image_size or DEFAULT_IMAGE_SIZE
     nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))

@@ -1,5 +1,6 @@
 """Label tables as people have them: which row is the header, and what each column means."""
 
+import functools
 import itertools
 import json
 import re
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import sheets
+from mean_teacher_tf.data import formats, sheets
 from mean_teacher_tf.data.sheets import Row, Sheet, plain
 
 NO_LABEL = ("unlabeled", "unlabelled")
@@ -23,8 +24,8 @@ MOST_ROWS_ABOVE_HEADER = 200
 _PATH = ["path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile"]
 _PATH += ["img", "photo", "imageid", "imgid", "idcode", "id"]
 _LABEL = ["label", "class", "classname", "category", "labels", "choice"]
-_NEVER_LABELS = {"", "picked", "number", "guess", "confidence", "problem", "split", "set", "fold"}
-_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url", "skipped"}
+_NEVER_LABELS = {"number", "guess", "confidence", "problem", "split", "set", "fold"}
+_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url"}
 _NEVER_LABELS |= {"annotationid", "annotator", "createdat", "updatedat", "leadtime"}  # Label Studio
 _MARKS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
@@ -54,13 +55,15 @@ class Table:
             if file.suffix.lower() != ".xlsx" and _NOT_UTF8.search(_start_of(file)):
                 raise not_utf8(file)
             raise UserError(f"{file} needs a header row with path and label in it.")
-        fitness, sheet, start, at = max(found, key=lambda each: each[0])
-        rivals = [other.name for score, other, _, _ in found if score[0] == fitness[0]]
-        if sheet.name and len(rivals) > 1:
+        best = max(found, key=lambda header: _fitness(header.cells))
+        has_labels = _fitness(best.cells)[0]
+        rivals = [each.sheet.name for each in found if _fitness(each.cells)[0] == has_labels]
+        if best.sheet.name and len(rivals) > 1:
             raise UserError(
                 f"{file}: the sheets {' and '.join(rivals)} both list images. Keep one."
             )
-        return cls(file, sheet.separator, start[:at], start[at][1], [*start[at + 1 :], *sheet.rows])
+        rows = [*best.below, *best.sheet.rows]
+        return cls(file, best.sheet.separator, best.above, best.cells, rows)
 
     def column(self, known: Sequence[str]) -> int | None:
         """Where the first of the `known` names stands."""
@@ -73,23 +76,37 @@ class Table:
             raise UserError(f"{self.file}: two columns have the same name, {name}.")
         return names.index(name)
 
-    @property
+    @functools.cached_property
     def path_column(self) -> int:
-        column = self.column(_PATH)
-        assert column is not None  # or this would not be the header
-        return column
+        """The one that is named so, unless that holds bare ids and another holds file names."""
+        named = self.column(_PATH)
+        assert named is not None  # or this would not be the header
+        first_rows = [cells for _, cells in itertools.islice(self.body(), 50)]
+        with_files = [
+            i for i in range(len(self.header)) if any(_is_file_name(row[i]) for row in first_rows)
+        ]
+        is_exact = _bare(self.header[named]) in _PATH[:3]
+        return with_files[0] if len(with_files) == 1 and not is_exact else named
 
     def label_columns(self) -> list[int]:
         """The column of labels, or else the columns of a table that has one for each class."""
         if (named := self.column(_LABEL)) is not None:
             return [named]
-        names = enumerate(map(_bare, self.header))
-        others = [i for i, name in names if i != self.path_column and name not in _NEVER_LABELS]
+        rows = [cells for _, cells in self.body()]
+        marks, others = [], []
+        for i, name in enumerate(map(_bare, self.header)):
+            values = {cells[i].strip().casefold() for cells in rows}
+            if i == self.path_column or name in ("", "picked", "skipped", "revision"):
+                continue
+            if values <= _MARKS.keys() and values != {""}:
+                marks.append(i)
+            is_numbering = len(values) == len(rows) >= 4 and "" not in values
+            if name not in _NEVER_LABELS and not is_numbering:
+                others.append(i)
         if len(others) > 1:
-            others = [i for i in others if _bare(self.header[i]) not in _PATH]
-        values = [{cells[i].strip().casefold() for _, cells in self.body()} for i in others]
-        if len(others) > 1 and all(each <= _MARKS.keys() for each in values):
-            return others
+            others = [i for i in others if i in marks or _bare(self.header[i]) not in _PATH]
+        if len(marks) > 1 and set(others) <= set(marks):
+            return marks
         if len(others) <= 1:
             return others
         listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
@@ -99,13 +116,15 @@ class Table:
 
     def body(self) -> Iterator[Row]:
         """The rows that say something, each at least as wide as the header."""
-        header = [cell.strip().casefold() for cell in self.header]
         for line, cells in self.rows:
-            cells = cells + [""] * (len(header) - len(cells))
-            # Tables that were joined end to end repeat their header.
-            repeated = [cell.strip("\ufeff ").casefold() for cell in cells] == header
-            if any(map(str.strip, cells)) and not (repeated and len(header) > 1):
-                yield line, cells
+            if any(map(str.strip, cells)) and not self.repeats_header(cells):
+                yield line, cells + [""] * (len(self.header) - len(cells))
+
+    def repeats_header(self, cells: list[str]) -> bool:
+        """Tables that were joined end to end do."""
+        pairs = itertools.zip_longest(cells, self.header, fillvalue="")
+        same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
+        return len(self.header) > 1 and all(same)
 
     def entries(self, labels: bool = True) -> list[tuple[int, Entry]]:
         """Each row's line number and entry, with its path as written.
@@ -128,7 +147,8 @@ class Table:
                 raise UserError(f"{self.file}, line {line}: {fault}.") from None
             picked = "" if picked_column is None else cells[picked_column].strip().casefold()
             if path:
-                entries.append((line, Entry(path, label, picked * (picked in (RANDOM, SUGGESTED)))))
+                known = picked if picked in (RANDOM, SUGGESTED) else ""
+                entries.append((line, Entry(path, label, known)))
         return entries
 
     def say_what_was_guessed(self) -> None:
@@ -183,23 +203,27 @@ def _first(known: Sequence[str], cells: list[str]) -> str | None:
     return next((name for name in known if name in names), None)
 
 
-def _header_in(sheet: Sheet) -> tuple[tuple[bool, int], Sheet, list[Row], int] | None:
-    """How good the sheet's best header is, the sheet, its first rows, and the header's place."""
+def _is_file_name(cell: str) -> bool:
+    return formats.has_suffix(cell.strip()) and "://" not in cell
 
-    def fitness(cells: list[str]) -> tuple[bool, int]:
-        return _first(_LABEL, cells) is not None, min(2, sum(map(bool, cells)))
 
-    def names_a_file(cells: list[str]) -> bool:
-        return any(re.search(r"\.(jpe?g|png|tiff?|webp|heic)\s*$", cell, re.I) for cell in cells)
+class _Header(NamedTuple):
+    sheet: Sheet
+    above: list[Row]
+    cells: list[str]
+    below: list[Row]  # those that have been read, which the sheet's own rows follow
 
+
+def _fitness(cells: list[str]) -> tuple[bool, bool]:
+    """A title may name a path column too, but it names no labels and fills one cell."""
+    return _first(_LABEL, cells) is not None, sum(map(bool, cells)) > 1
+
+
+def _header_in(sheet: Sheet) -> _Header | None:
     start = list(itertools.islice(sheet.rows, MOST_ROWS_ABOVE_HEADER))
-    candidates: list[int] = []
-    for i, (_, cells) in enumerate(start):
-        if candidates and names_a_file(cells):  # the data has begun
-            break
-        if _first(_PATH, cells) and not names_a_file(cells):
-            candidates.append(i)
+    before_data = itertools.takewhile(lambda row: not any(map(_is_file_name, row[1])), start)
+    candidates = [i for i, (_, cells) in enumerate(before_data) if _first(_PATH, cells)]
     if not candidates:
         return None
-    at = max(candidates, key=lambda i: fitness(start[i][1]))
-    return fitness(start[at][1]), sheet, start, at
+    at = max(candidates, key=lambda i: _fitness(start[i][1]))
+    return _Header(sheet, start[:at], start[at][1], start[at + 1 :])

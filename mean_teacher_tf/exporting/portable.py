@@ -53,7 +53,7 @@ class Format(ABC):
     def runner(self, file: Path) -> Runner:
         """The file, loaded in the format's own runtime."""
         with self._failures_explained():
-            return self._load(file)
+            return self._failures_explained()(self._load(file))
 
     @contextlib.contextmanager
     def _failures_explained(self) -> Iterator[None]:

@@ -47,10 +47,12 @@ def write(classifier: keras.Model, classes: Sequence[str], frame: Frame, folder:
 
 
 def runner(folder: Path) -> Runner:
+    """It sends each image as a file, so that the whole graph runs."""
     loaded = tf.saved_model.load(str(folder))
 
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outputs = loaded.signatures["pixels"](images=tf.constant(images))
+        files = tf.io.encode_png(images, compression=0)
+        outputs = loaded.signatures["serving_default"](image_bytes=files)
         return outputs["probabilities"].numpy(), outputs["unfamiliar"].numpy()
 
     return run

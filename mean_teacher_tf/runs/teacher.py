@@ -26,7 +26,10 @@ def load_teacher(run: Run) -> keras.Sequential:
     model = _load(run)
     if model.name != "head":
         return model
-    around = _load(Run(run.path.resolve().parent))
+    owner = Run(run.path.resolve().parent)
+    if not owner.started:
+        raise UserError(f"{run.path} has its backbone in the run that it belongs to. Move it back.")
+    around = _load(owner)
     pixels = keras.Input(around.input_shape[1:], dtype="uint8")
     return keras.Sequential([pixels, around.layers[0], *model.layers], name="teacher")
 

@@ -41,6 +41,7 @@ class Classifier:
     def __init__(self, run: Run) -> None:
         teacher = load_teacher(run)
         self.classes = run.classes()
+        self.limits = predict.limits_of(teacher)  # such as that it is uncalibrated
         self._frame = run.frame(teacher.input_shape[1:])
         self._forward = predict.traced(teacher)
 

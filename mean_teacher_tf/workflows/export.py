@@ -25,13 +25,14 @@ from mean_teacher_tf.workflows import predict
 MOST_IMAGES = 100
 FLOAT_GAP = 0.005  # how far any probability of a float32 export may be from the teacher's
 QUANTIZED_AGREEMENT, QUANTIZED_MEAN_GAP = 0.9, 0.05
+FLAG_AGREEMENT = 0.75
 
 
 @dataclass(frozen=True)
 class Check:
     images: int
     agreement: float  # the share of the images that got the teacher's class
-    unfamiliar_agreement: float
+    unfamiliar_agreement: float  # the lower of that on those images and that on made-up ones
     mean_gap: float  # of each image's largest difference in a probability
     largest_gap: float
     seconds_per_image: float  # one at a time
@@ -43,6 +44,8 @@ class Check:
         batches = [forward(images[start : start + size]) for start in range(0, len(images), size)]
         expected, expected_flags = map(np.concatenate, zip(*batches, strict=True))
 
+        made_up = _made_up(images.shape[1:])  # real ones are hardly ever unfamiliar
+        made_up_agreement = np.mean(runner(made_up)[1] == forward(made_up)[1].numpy())
         together, _ = runner(images[:2])  # several at once must work too
         answers, seconds = [], []
         for image in images:
@@ -54,18 +57,22 @@ class Check:
         return cls(
             len(images),
             float(np.mean(found.argmax(1) == expected.argmax(1))),
-            float(np.mean(flags == expected_flags)),
+            float(min(np.mean(flags == expected_flags), made_up_agreement)),
             float(gaps.mean()),
             float(gaps.max()),
             float(np.median(seconds)),
         )
 
-    def passes(self, quantized: bool) -> bool:
-        if self.unfamiliar_agreement < QUANTIZED_AGREEMENT:
-            return False
+    def fault(self, quantized: bool) -> str | None:
         if quantized:
-            return self.agreement >= QUANTIZED_AGREEMENT and self.mean_gap <= QUANTIZED_MEAN_GAP
-        return self.largest_gap <= FLOAT_GAP
+            agrees = self.agreement >= QUANTIZED_AGREEMENT and self.mean_gap <= QUANTIZED_MEAN_GAP
+        else:
+            agrees = self.largest_gap <= FLOAT_GAP
+        if not agrees:
+            return f"its {self}"
+        if self.unfamiliar_agreement < FLAG_AGREEMENT:
+            return "it finds other images unfamiliar than the teacher does"
+        return None
 
     def __str__(self) -> str:
         return (
@@ -78,20 +85,20 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
     """Export as the next version under `folder`. `source` names images to check it on."""
     if kind in portable.FORMATS:
         portable.FORMATS[kind].check_installed()
-        if any(folder.glob("*/saved_model.pb")):
-            raise UserError(
-                f"--export_dir={folder} holds SavedModels, and TF Serving would fail on a version "
-                f"in {kind}. Name another folder."
-            )
+    if any(folder.glob("*/saved_model.pb" if kind in portable.FORMATS else "*/manifest.json")):
+        raise UserError(
+            f"--export_dir={folder} would mix SavedModels with another format, and TF Serving "
+            "would fail on that. Name another folder."
+        )
     teacher = load_teacher(run)
     frame = run.frame(teacher.input_shape[1:])
     images = _read(source, frame) if source else _own_images(run, frame, quantize)
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
         check = Check.of(runner, teacher, images)
-        if not check.passes(quantize):
+        if fault := check.fault(quantize):
             advice = " Try it without --quantize." * quantize
-            raise UserError(f"Nothing is published, since the export's {check}.{advice}")
+            raise UserError(f"Nothing is published, since the export disagrees: {fault}.{advice}")
         size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
         messages.say("Check", str(check))
         messages.say(
@@ -148,6 +155,11 @@ def _own_images(run: Run, frame: pictures.Frame, quantize: bool) -> np.ndarray:
             "The run's images are gone, and --quantize is checked on real ones. Give --images."
         )
     messages.warn("The run's images are gone, so made-up ones check the export. Give --images.")
+    return _made_up(frame.shape)
+
+
+def _made_up(shape: tuple[int, ...]) -> np.ndarray:
     blotches = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8)
+    frame = pictures.Frame(shape)
     fitted = [np.asarray(pictures.fit(Image.fromarray(each), frame)) for each in blotches]
-    return np.reshape(fitted, (-1, *frame.shape))
+    return np.reshape(fitted, (-1, *shape))

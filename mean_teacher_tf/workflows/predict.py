@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import pictures, signatures
+from mean_teacher_tf.data import depth, pictures, signatures
 from mean_teacher_tf.data.examples import Problems, digests_of, rows_per_pass
 from mean_teacher_tf.networks import answer
 
@@ -64,8 +64,9 @@ def classify(
                 problems.append((path, f"skipped: {result}"))
                 continue
             images.append(result)
-            if pictures.has_more_pages(path):
-                problems.append((path, pictures.MORE_PAGES))
+            bits = pictures.bits_used(path) if frame.bits not in (None, depth.FULL) else 0
+            remarks = pictures.remarks(bits, pictures.has_more_pages(path), frame)
+            problems += [(path, remark) for remark in remarks]
         if images:
             pixels = np.stack(images)
             batches.append((*forward(pixels), digests_of(pixels), signatures.of(pixels)))

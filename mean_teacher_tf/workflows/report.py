@@ -145,8 +145,8 @@ class Report:
     def _unfamiliar(self) -> str:
         shown = [Picture(path, "") for path in self.unfamiliar_paths[:MANY]]
         hint = (
-            f"{len(self.unfamiliar_paths):,} images are the least like the training images. "
-            "Some may belong to no class."
+            f"Of the images that were looked at for this page, {len(self.unfamiliar_paths):,} are "
+            "unlike the other training images. Some may belong to no class."
         )
         return pages.section("Unfamiliar images", hint, self._gallery(shown))
 

@@ -62,7 +62,7 @@ def judge(config: Config, data: Data, run: Run) -> Run:
         return run
 
     lines, record, twin_ships = _compare(config, data, *estimates)
-    shipped, estimate = models[twin_ships][1], estimates[twin_ships]
+    shipped, estimate = (run.twin, estimates[1]) if twin_ships else (run, estimates[0])
     export, scores = shipped.export / "1", estimate.scores
     if twin_ships and not saved_model.is_whole(export):  # the twin is exported only when it ships
         saved_model.export_in_run(shipped, load_teacher(shipped))

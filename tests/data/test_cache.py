@@ -83,7 +83,12 @@ def test_eviction_takes_the_oldest_and_spares_what_is_in_use_or_not_ours(monkeyp
         assert left == {"running-3", "recent-3", "reused-3", "new-3", "mine.npz"}
 
         monkeypatch.setenv("MEAN_TEACHER_CACHE_GB", "0")
-        for name, rows in (("reused", 10), ("running", 20)):  # other keys than they hold
-            store = cache.Store(name, (3,), np.uint8)
-            assert fill(store)[0][9] == [9] * 3 and len(store) == rows
+        for name in ("reused", "running"):  # as if their last job had needed one row
+            Path(f"cache/{name}-3/asked").write_text("1")
+        stores = {
+            name: cache.Store(name, (3,), np.uint8) for name in ("reused", "running", "recent")
+        }
+        for store in stores.values():
+            assert fill(store, KEYS[:2])[0] == [[0] * 3, [1] * 3]
+        assert list(map(len, stores.values())) == [2, 12, 12]
         running.communicate(b"\n")

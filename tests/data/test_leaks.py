@@ -57,13 +57,23 @@ def test_digits_look_alike_without_being_bursts():
     assert len(data.train) > 310 and len(set(data.train.group_ids)) > 0.93 * len(data.train)
 
 
+def test_a_burst_may_be_longer_than_the_neighbours_that_are_looked_at():
+    random = np.random.default_rng(0)
+    scene = np.repeat(range(8), 40)
+    vectors = random.normal(0, 30, (8, signatures.SIZE))[scene]
+    shaken = (vectors + random.normal(0, 11, vectors.shape)).clip(-127, 127).astype(np.int8)
+    found = duplicates.groups(shaken, np.arange(320), scene % 2)
+    assert len(set(found)) == len(set(zip(found, scene, strict=True))) == 8
+
+
 def test_a_fixed_camera_gives_no_bursts():
     random = np.random.default_rng(0)
     board = np.asarray(Image.fromarray(random.integers(0, 256, (8, 8), np.uint8)).resize((64, 64)))
     images = np.repeat(board[None, ..., None], 20, axis=0)
     images[np.arange(20), np.arange(20), 9] ^= 64  # one small flaw each
-    found = duplicates.groups(signatures.of(images), np.arange(20), np.arange(20) % 2)
-    assert len(set(found)) == 20
+    images = np.concatenate([images, images[:1]])  # and one is saved again
+    found = duplicates.groups(signatures.of(images), np.arange(21), np.arange(21) % 2)
+    assert len(set(found)) == 20 and found[0] == found[20]
 
 
 def test_a_large_set_is_searched_in_parts_that_miss_next_to_nothing():

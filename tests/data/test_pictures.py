@@ -27,6 +27,16 @@ def test_a_set_has_one_range_so_that_a_dark_picture_stays_dark():
     assert data.bits == 10 and means == pytest.approx([GREY.mean(), GREY.mean() / 4], abs=2)
 
 
+def test_a_stray_file_of_the_full_range_does_not_darken_the_others():
+    for i in range(5):
+        Path(f"set/{i % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.roll(GREY, 3 * i).astype(np.uint16) * (16 if i else 257)).save(
+            f"set/{i % 2}/{i}.png"
+        )
+    data = load(dataset="set")
+    assert data.bits == 12 and [problem[:10] for _, problem in data.problems] == ["too bright"]
+
+
 def test_a_range_that_the_file_states_is_used():
     Path("a.pgm").write_bytes(b"P5 16 16 1020\n" + (GREY.astype(">u2") * 4).astype(">u2").tobytes())
     assert pictures.bits_used("a.pgm") == 0

@@ -68,6 +68,8 @@ def test_text_stays_text_and_reads_back(tmp_path_factory, label):
     ("header", "row", "file"),
     [
         ("id,breed", "a{i},{label}", "train/a{i}.jpg"),
+        ("id,name,label", "{cat},{i}.jpg,{label}", "img/{i}.jpg"),
+        ("id,label", "{i},{label}", "00{i}.jpg"),
         ("Image,Id", "A{i}.JPEG,{label}", "images/a{i}.png"),
         ("filename, cat, dog, Unlabeled", "{i}.jpg, {cat}, {dog}, 0", "{i}.jpg"),
         (
@@ -97,6 +99,12 @@ def test_a_name_is_matched_only_if_exactly_one_file_fits():
     data = load(dataset="set/t.csv", unlabeled="pool")
     assert sorted(data.train.labels) == [0, 1, 1]
     assert [path for path, _ in data.problems] == [os.path.abspath("set/cat/1.png")]
+    photo(Path("set/cat/2.png"), "red", 8)
+    Path("set/u.csv").write_text("path,label\ncat/1.png,cat\n")  # it is not dog/1.png
+    assert read_table("set/u.csv") == [(os.path.abspath("set/cat/1.png"), "cat")]
+    Path("set/u.csv").write_text("path,label\n/old/cat/1.png,cat\n/old/dog/1.png,dog\n")
+    with pytest.raises(UserError, match=r"could be /old/cat/1.png or /old/dog/1.png"):
+        read_table("set/u.csv")
     photo(Path("set/a.jpg"), "red", 9)
     with pytest.raises(UserError, match=r"line 2: a could be .*set/a.jpg or .*pool/a.png"):
         load(dataset="set/t.csv", unlabeled="pool")
@@ -110,13 +118,25 @@ def test_a_workbook_is_read_like_a_csv_file():
     book.save("t.xlsx")
     paths = [str(photo(Path(f"in/{i}.jpg"), "red", i).absolute()) for i in (17, 18)]
     assert read_table("t.xlsx") == list(zip(paths, ["1", ""], strict=True))
+    book["Labels"].merge_cells("B4:B5")
+    book.save("t.xlsx")
+    assert [label for _, label in read_table("t.xlsx")] == ["1", "1"]
     book.copy_worksheet(book["Labels"])
     book.save("t.xlsx")
     with pytest.raises(UserError, match="sheets Labels and Labels Copy both list images"):
         read_table("t.xlsx")
+    book["Labels"]["B4"] = "=A4"
+    book.save("t.xlsx")
+    with pytest.raises(UserError, match="B4 has never been computed"):
+        read_table("t.xlsx")
     Path("t.xlsx").write_text("no workbook")
     with pytest.raises(UserError, match=r"not a readable \.xlsx"):
         read_table("t.xlsx")
+
+
+def test_a_class_column_may_have_any_name():
+    Path("t.csv").write_text("filename,photo,note,date\na.jpg,1,0,0\nb.jpg,0,1,0\nc.jpg,0,0,1\n")
+    assert [label for _, label in read_table("t.csv")] == ["photo", "note", "date"]
 
 
 def test_a_list_of_paths_loses_no_row_to_a_cell_that_looks_like_a_header():
@@ -147,6 +167,7 @@ def test_numbered_classes_are_numbers():
 
 def test_several_labels_in_a_cell_are_not_taken_for_classes():
     classes.refuse_tags(["tench, Tinca tinca", "shirt", "t shirt", "red car", "red bus"])
-    for tags in (["cat", "cat;sea"], ["haze", "road", "haze road", "road sea", "sea"]):
+    classes.refuse_tags(["apple", "rotten apple", "pear", "rotten pear"])
+    for tags in (["cat", "cat;sea"], ["a", "b", "a b", "b c", "a c", "a b c"]):
         with pytest.raises(UserError, match="--task=classification"):
             classes.refuse_tags(tags)

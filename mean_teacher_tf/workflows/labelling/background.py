@@ -4,14 +4,14 @@ import contextlib
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.events import Event
-from mean_teacher_tf.workflows.labelling.book import Mark
 from mean_teacher_tf.workflows.labelling.desk import Desk, Status
+from mean_teacher_tf.workflows.labelling.marks import Marks
 
 if TYPE_CHECKING:
     from mean_teacher_tf.workflows.labelling.learner import Learner
@@ -32,7 +32,8 @@ class Background(threading.Thread):
         self.stopping = threading.Event()
         self.learner: Learner | None = None
         self.readable: dict[str, bool] = {}  # for each path that has been encoded, or has failed
-        self.trained_on: tuple[Mapping[str, Mark], int] = {}, 0  # the answers, and how many images
+        self.trained_on: tuple[Marks, int] = {}, 0  # the answers, and how many images
+        self.finished_with: Marks | None = None  # there is no more to do until these change
 
     def stop(self, seconds: float) -> None:
         self.stopping.set()
@@ -69,9 +70,11 @@ class Background(threading.Thread):
             self.learner = self.make_learner()
             desk.bits = self.learner.frame.bits
         marks = desk.book.marks
-        answered = {path: mark for path, mark in marks.items() if mark.label or mark.skipped}
+        if marks is self.finished_with:
+            return False
+        answered = {path: mark for path, mark in marks.items() if mark.is_answered}
         labeled = sorted((path for path in answered if answered[path].label), key=desk.images.id_of)
-        wanted = list(dict.fromkeys([*labeled[:MOST_LABELS], *desk.sample(len(labeled))]))
+        wanted = list(dict.fromkeys([*labeled[:MOST_LABELS], *desk.sample()]))
         waiting = [path for path in wanted if path not in self.readable]
         had_waiting, started = bool(waiting), time.monotonic()
         while waiting and time.monotonic() - started < LEAST_ENCODING_SECONDS:
@@ -91,4 +94,5 @@ class Background(threading.Thread):
             desk.take_advice(self.learner.advise(paths, marks))
             self.trained_on = answered, len(paths)
             return True
+        self.finished_with = None if had_waiting else marks
         return had_waiting

@@ -3,20 +3,27 @@
 import itertools
 import random
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import classes, pictures
 from mean_teacher_tf.data.tables import RANDOM, RANDOM_SHARE, SUGGESTED
 from mean_teacher_tf.workflows.labelling.advice import Advice
-from mean_teacher_tf.workflows.labelling.book import Book, Mark, checked_name, class_counts
+from mean_teacher_tf.workflows.labelling.book import Book
 from mean_teacher_tf.workflows.labelling.images import Images
+from mean_teacher_tf.workflows.labelling.marks import (
+    UNTOUCHED,
+    Mark,
+    Marks,
+    checked_name,
+    class_counts,
+)
 
 BATCH_SIZE = 15
 BATCH_WITHOUT_ADVICE = 5  # all random, and few, since advice is on its way
 MOST_SHOWN = 60  # of the rows that a table has waiting
-SAMPLE_SIZE = 2000  # the model in the background sees about this many unlabelled images
+SAMPLE_SIZE, SAMPLE_STEP = 2000, 500  # unlabelled images for the model in the background
 Json = dict[str, Any]
 
 
@@ -43,11 +50,19 @@ class Desk:
         self.bits: int | None = None
         self.history: dict[int, Json] = {}  # the estimates so far, by how many labels they had
         self.retry = threading.Event()  # a failed model waits for this
-        self._counted: tuple[Mapping[str, Mark], Json] | None = None
+        self._emptied: set[str] = set()  # images whose label was taken away, and may come back
+        self._counted: tuple[Marks, Json] | None = None
 
-    def sample(self, labels: int) -> list[str]:
-        """The images that the model sees. It grows in large steps as they are used up."""
-        return self.images.shuffled[: SAMPLE_SIZE + labels // 500 * 500]
+    def sample(self) -> list[str]:
+        """The unlabelled images that the model sees. They are topped up in large steps."""
+        marks, shuffled = self.book.marks, self.images.shuffled
+        sample: list[str] = []
+        for start in range(0, len(shuffled), SAMPLE_STEP):
+            some = shuffled[start : start + SAMPLE_STEP]
+            sample += [path for path in some if not marks.get(path, UNTOUCHED).label]
+            if len(sample) > SAMPLE_SIZE - SAMPLE_STEP:
+                break
+        return sample
 
     def take_advice(self, advice: Advice) -> None:
         self.advice = advice
@@ -79,7 +94,7 @@ class Desk:
             "marks": {each: self._mark(path_of[each]) for each in ids if each in path_of},
         }
 
-    def _counts(self, marks: Mapping[str, Mark]) -> Json:
+    def _counts(self, marks: Marks) -> Json:
         if self._counted is None or self._counted[0] is not marks:
             self.images.allow(marks)
             counts = class_counts(marks)
@@ -94,8 +109,12 @@ class Desk:
             self._counted = marks, figures
         return self._counted[1]
 
+    def _spellings(self) -> dict[str, str]:
+        """The table's classes by their keys."""
+        return {classes.key(name): name for name, _ in self._counts(self.book.marks)["classes"]}
+
     def _mark(self, path: str) -> Json:
-        mark = self.book.marks.get(path, Mark())
+        mark = self.book.marks.get(path, UNTOUCHED)
         return {"label": mark.label, "skipped": mark.skipped}
 
     def _card(self, path: str, **more: Any) -> Json:
@@ -109,7 +128,7 @@ class Desk:
             if is_done and (picks := self._pick()):
                 self.book.put(picks)
             marks = self.book.marks
-        known = {classes.key(name): name for name, _ in self._counts(marks)["classes"]}
+        known = self._spellings()
         cards = []
         for path in [path for path, mark in marks.items() if mark.is_waiting][:MOST_SHOWN]:
             # A guess beside a random pick would sway the labels by which the model is judged.
@@ -125,13 +144,13 @@ class Desk:
         picks: dict[str, Mark] = {}
 
         def add(paths: Iterable[str], picked: str, up_to: int) -> None:
-            free = (path for path in paths if not any(marks.get(path, ())) and path not in picks)
+            free = (p for p in paths if marks.get(p, UNTOUCHED) == UNTOUCHED and p not in picks)
             for path in itertools.islice(filter(_opens, free), max(0, up_to - len(picks))):
                 picks[path] = Mark(picked=picked)
 
         def at_random() -> Iterator[str]:
-            sample = self.sample(self._counts(marks)["labeled"])
-            random.Random(sum(map(any, marks.values()))).shuffle(sample)
+            sample = self.sample()
+            random.Random(sum(mark != UNTOUCHED for mark in marks.values())).shuffle(sample)
             everything = itertools.chain(sample, self.images.shuffled)
             return (path for path in everything if path not in advice.repeats)
 
@@ -144,11 +163,11 @@ class Desk:
 
     def _doubtful(self) -> list[tuple[str, str]]:
         """Paths and the model's own classes, for the labels that have not been changed since."""
-        marks = self.book.marks
+        marks, known = self.book.marks, self._spellings()
         return [
-            (path, guess)
+            (path, known.get(classes.key(guess), ""))
             for path, label, guess in self.advice.doubtful
-            if classes.key(marks.get(path, Mark()).label) == classes.key(label)
+            if classes.key(marks.get(path, UNTOUCHED).label) == classes.key(label)
         ]
 
     def review(self) -> Json:
@@ -161,20 +180,23 @@ class Desk:
         """It answers with the changes that would undo these, and the ids that were left alone."""
         with self.book.held():
             marks, wanted, conflicts = self.book.marks, {}, []
-            spelling = {classes.key(name): name for name, _ in self._counts(marks)["classes"]}
+            spelling = self._spellings()
             for image_id, label, skipped, was in changes:
                 if image_id not in self.images.path_of:
                     raise UserError("That image is not among those listed. Reload the page.")
                 path = self.images.path_of[image_id]
-                mark = marks.get(path, Mark())
+                mark = marks.get(path, UNTOUCHED)
                 if classes.key(mark.label) not in (classes.key(was), classes.key(label)):
                     conflicts.append(image_id)
                     continue
                 label = label and checked_name(label)
                 if not mark.label:
                     label = spelling.get(classes.key(label), label)
-                # An image that was neither picked nor labelled was found by the model's review.
-                picked = mark.picked or ("" if mark.label else SUGGESTED * bool(label))
+                # An image that is new to the table was found by the model's review.
+                is_new = mark == UNTOUCHED and path not in self._emptied
+                picked = SUGGESTED if is_new and label else mark.picked
+                if mark.label and not label:
+                    self._emptied.add(path)
                 wanted[path] = Mark(label, picked, skipped and not label)
             return self._apply(wanted) | {"conflicts": conflicts}
 
@@ -188,15 +210,15 @@ class Desk:
             paths = [path for path, mark in marks.items() if mark.label in renamed]
             return self._apply({path: marks[path]._replace(label=new) for path in paths})
 
-    def adopt(self, found: Mapping[str, Mark]) -> Json:
-        """Take over labels from elsewhere, for the images that have none."""
+    def adopt(self, found: Marks) -> Json:
+        """Take over labels from elsewhere, for the images that the page has had no answer for."""
         with self.book.held():
             marks = self.book.marks
-            unlabeled = (path for path in found if not marks.get(path, Mark()).label)
+            unlabeled = (path for path in found if not marks.get(path, UNTOUCHED).is_answered)
             return self._apply({path: found[path] for path in unlabeled if found[path].label})
 
-    def _apply(self, wanted: Mapping[str, Mark]) -> Json:
-        before = {path: self.book.marks.get(path, Mark()) for path in wanted}
+    def _apply(self, wanted: Marks) -> Json:
+        before = {path: self.book.marks.get(path, UNTOUCHED) for path in wanted}
         changed = {path: mark for path, mark in wanted.items() if mark != before[path]}
         if changed:
             self.book.put(changed)

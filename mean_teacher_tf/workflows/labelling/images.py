@@ -8,6 +8,13 @@ from pathlib import Path
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import tables
 
+_real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
+
+
+def _place(path: str) -> tuple[str, str]:
+    folder, name = os.path.split(path)
+    return str(_real_folder(folder)), name
+
 
 class Images:
     def __init__(self, source: Path, paths: Sequence[str]) -> None:
@@ -23,6 +30,19 @@ class Images:
             image_id = hex_digest(os.fsencode(path))
             self.path_of[image_id], self._ids[path] = path, image_id
         return self._ids[path]
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where else to look for an image that the table names."""
+        return [self.source] if self.source.is_dir() else []
+
+    def as_listed(self, path: str) -> str:
+        """The same file's path in the listing, where a linked folder gives it two."""
+        return path if path in self._ids else self._by_place.get(_place(path), path)
+
+    @functools.cached_property
+    def _by_place(self) -> dict[tuple[str, str], str]:
+        return {_place(path): path for path in self.shuffled}
 
     def allow(self, paths: Iterable[str]) -> None:
         for path in paths:

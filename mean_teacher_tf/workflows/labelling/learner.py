@@ -1,7 +1,7 @@
 """The ordinary recipe, trained in memory on the labels so far, and the advice that it gives."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.workflows import choosing
 from mean_teacher_tf.workflows.estimate import Estimate, weak_spots
 from mean_teacher_tf.workflows.labelling.advice import Advice
-from mean_teacher_tf.workflows.labelling.book import Mark
+from mean_teacher_tf.workflows.labelling.marks import UNTOUCHED, Marks
 
 QUEUE_LENGTH = 60  # several batches, so that labelling goes on while the model is retrained
 MOST_TO_REVIEW = 48
@@ -44,9 +44,7 @@ class Learner:
             self.pipeline.plain(files.read(readable, (), self.frame, [], keep_pixels=False))
         return [entry.path for entry in readable]
 
-    def advise(
-        self, paths: Sequence[str], marks: Mapping[str, Mark], estimates: bool = True
-    ) -> Advice:
+    def advise(self, paths: Sequence[str], marks: Marks, estimates: bool = True) -> Advice:
         """Train on these images. Without `estimates`, cross-validation is left out."""
         data, copies = self._data(paths, marks)
         train = data.train
@@ -55,7 +53,7 @@ class Learner:
             probabilities, advice = self._train(data, advice, estimates)
             doubt = choosing.doubt_of(probabilities)
 
-        is_skipped = np.array([marks.get(name, Mark()).skipped for name in train.names])
+        is_skipped = np.array([marks.get(name, UNTOUCHED).skipped for name in train.names])
         taken, groups = train.labeled | is_skipped, train.group_ids
         is_first = np.isin(np.arange(len(train)), np.unique(groups, return_index=True)[1])
         is_open = is_first & ~np.isin(groups, groups[taken])
@@ -65,12 +63,12 @@ class Learner:
         repeats = copies | set(train.names[~is_open & ~taken])
         return dataclasses.replace(advice, queue=list(train.names[pool[queue]]), repeats=repeats)
 
-    def _data(self, paths: Sequence[str], marks: Mapping[str, Mark]) -> tuple[Data, set[str]]:
+    def _data(self, paths: Sequence[str], marks: Marks) -> tuple[Data, set[str]]:
         """The data as `train` would have it, and the paths that are exact copies of others."""
-        entries = [Entry(path, *marks.get(path, Mark())[:2]) for path in paths]
+        entries = [Entry(path, *marks.get(path, UNTOUCHED)[:2]) for path in paths]
         names = classes.names(entry.label for entry in entries)
         found = files.read(entries, names, self.frame, [], keep_pixels=False)
-        picked = np.array([marks.get(name, Mark()).picked for name in found.names])
+        picked = np.array([marks.get(name, UNTOUCHED).picked for name in found.names])
         # Of several copies, the first is kept, which should be the one that has a label.
         train = leaks.merge_copies(found.take(np.argsort(~found.labeled, stable=True)), names, [])
         train = leaks.grouped({"train": train})["train"]

@@ -13,9 +13,9 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import pictures, thumbnails
-from mean_teacher_tf.workflows.labelling.book import Mark
 from mean_teacher_tf.workflows.labelling.desk import Change, Desk, Json
 from mean_teacher_tf.workflows.labelling.final import FinalRun
+from mean_teacher_tf.workflows.labelling.marks import Mark
 
 HOST = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"

@@ -67,10 +67,17 @@ def test_from_no_labels_to_a_trained_model(transformer):
         page.until(lambda: "skipped" not in page.text("header"))
         assert page.current() == skipped
 
+        for _ in range(3):
+            answer()
+        last = page.current()
+        page.press("s", "1")  # the second key comes before the next images do
+        page.until(lambda: len(labels()) == 10)
+        assert page.current() != last and labels()[last] == ""
+
         page.sees("The model has stopped")
         shutil.copytree(transformer, backbone, dirs_exist_ok=True)
         page.driver.find_element("css selector", "#model button").send_keys(Keys.ENTER)
-        for _ in range(14):
+        for _ in range(11):
             answer()
         page.sees("Trained on 15 labels")
         while not page.values("section:has([aria-current=true]) h2 button"):
@@ -95,6 +102,7 @@ def test_from_no_labels_to_a_trained_model(transformer):
         page.press("v")
         page.sees("Doubtful labels")
         assert page.values("[aria-current=true]", "title") == [wrong]
+        page.glance()
         page.press(keys[wrong.partition("/")[0]], "r", "<", Keys.TAB, "rot", Keys.ENTER)
         page.sees("rot", "#classes")
         assert all(label in ("", name.partition("/")[0].replace("red", "rot")) for name, label in labels().items())  # fmt: skip  # noqa: E501

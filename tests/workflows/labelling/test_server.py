@@ -24,7 +24,7 @@ class Page:
     def __init__(self):
         root = Path("photos").absolute()
         images = Images(root, [str(path) for path in root.glob("*/*")])
-        self.desk = Desk(book.Book(TABLE, [root]), images)
+        self.desk = Desk(book.Book(TABLE, images), images)
         self.client = server.make_app(self.desk, FinalRun([]), "secret").test_client()
 
     def post(self, action, **body):
@@ -111,10 +111,38 @@ def test_a_spreadsheet_that_saves_an_old_copy_loses_no_label():
     expected = {"red0": "red", "red1": "red", "red2": "pink", "blue0": "blue", "green0": "green"}
     assert labels() == expected and TABLE.stat().st_mode & 0o777 == 0o600
     lines = TABLE.read_text("utf-8-sig").splitlines()
-    assert lines[:3] == ["Spring", "Note;File;Class;picked;skipped", "=1+1;red0.png;red;;"]
+    assert lines[:3] == [
+        "Spring",
+        "Note;File;Class;picked;skipped;revision",
+        "=1+1;red0.png;red;;;",
+    ]
     TABLE.unlink()
     page.state()
     assert labels() == expected
+
+
+def test_an_old_copy_is_mended_after_a_restart_but_a_fresh_edit_stands():
+    page = Page()
+    for name in ("red0", "red1", "red2"):
+        page.label(name, "red")
+    opened = TABLE.read_bytes()
+    page.label("blue0", "blue")
+    page.label("red0", "", was="red")
+    TABLE.write_bytes(opened)
+    page = Page()
+    assert labels() == {"red1": "red", "red2": "red", "blue0": "blue"}
+
+    lines = TABLE.read_text().replace("blue0.png,blue", "blue0.png,").splitlines(keepends=True)
+    TABLE.write_text("".join(line for line in lines if "red1" not in line))
+    assert page.state()["labeled"] == 1 and labels() == {"red2": "red"}
+    TABLE.unlink()
+    assert Page().state()["labeled"] == 0  # someone starts afresh
+
+
+def test_a_linked_folder_does_not_list_an_image_twice():
+    Path("link").symlink_to("photos")
+    TABLE.write_text("path,label\nlink/red/red0.png,red\n")
+    assert (Page().state()["labeled"], Page().state()["total"]) == (1, 30)
 
 
 def test_what_is_not_on_disk_is_not_confirmed(monkeypatch):

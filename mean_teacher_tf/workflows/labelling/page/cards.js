@@ -66,21 +66,23 @@ export function drawCards(actions) {
   drawn = { groups, titles, current };
 
   const large = byId("large");
-  if (large.open && !current) large.close();
-  if (large.open) {
+  large.firstElementChild.hidden = !current;
+  if (large.open && current) {
     const source = `image/large/${current.id}`;
-    if (large.firstElementChild.getAttribute("src") !== source) large.firstElementChild.src = source;
+    // A new element is blank until it loads, where the old one would go on showing the last image.
+    const old = large.firstElementChild;
+    if (old.getAttribute("src") !== source) old.replaceWith(element("img", { src: source, alt: "" }));
     const words = [current.name, markInWords(current)].filter(Boolean).join("   ");
     fill(large.lastElementChild, words, () => [words]);
   }
 }
 
-/** The card to go to after the current one has had its answer. */
+/** The card to go to after the current one has had its answer. With none, keys do nothing. */
 export function nextCard() {
   const all = cards();
   const at = all.indexOf(session.current);
   if (session.view === "review") return all[at + 1] ?? session.current;
-  return [...all.slice(at + 1), ...all.slice(0, at)].find(isOpen) ?? session.current;
+  return [...all.slice(at + 1), ...all.slice(0, at)].find(isOpen) ?? null;
 }
 
 export function cardTowards(key) {

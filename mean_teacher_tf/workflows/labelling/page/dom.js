@@ -20,12 +20,15 @@ export function drawing(tag, attributes, ...children) {
 
 const shown = new WeakMap();
 
-/** Fill `parent` anew only if `data` has changed, so that focus and hover survive a poll. */
+/** Fill `parent` anew only if `data` has changed, and keep the keyboard's place in it. */
 export function fill(parent, data, build) {
   const text = JSON.stringify(data);
   if (shown.get(parent) === text) return;
   shown.set(parent, text);
+  const buttons = () => [...parent.querySelectorAll("button")];
+  const focused = buttons().indexOf(document.activeElement);
   parent.replaceChildren(...build().filter(Boolean));
+  buttons()[focused]?.focus({ preventScroll: true });
 }
 
 export const percent = (share) => `${Math.round(100 * share)}%`;

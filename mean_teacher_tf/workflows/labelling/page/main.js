@@ -6,6 +6,7 @@ import { drawClasses, drawFinal, drawHeader, drawModel } from "./panels.js";
 import * as server from "./session.js";
 
 const { session } = server;
+const GLANCE_MILLISECONDS = 200; // a key that comes sooner was not meant for the new images
 
 function select(card) {
   session.current = card ?? session.current;
@@ -13,19 +14,26 @@ function select(card) {
 }
 
 function answer(label, skipped = false) {
-  if (!session.current) return;
-  server.mark([session.current], label, skipped);
-  if (label || skipped) select(nextCard());
+  if (!session.current || performance.now() - session.shownAt < GLANCE_MILLISECONDS) return;
+  const keepsLabel = skipped && (session.current.saving ?? session.current).label;
+  if (!keepsLabel) server.mark([session.current], label, skipped);
+  if (label || skipped) moveOn();
+}
+
+function moveOn() {
+  session.current = nextCard();
+  draw();
 }
 
 /** Give the guess to those in the group that have had no other answer. */
 function accept(group = session.groups?.find((each) => each.cards.includes(session.current))) {
-  if (session.view === "review" && session.current?.guess) return answer(session.current.guess);
+  const isSingle = session.view === "review" || byId("large").open;
+  if (isSingle) return session.current?.guess && answer(session.current.guess);
   const open = group?.guess ? group.cards.filter(server.isOpen) : [];
   if (!open.length) return;
   server.mark(open, group.guess);
   session.current = group.cards.at(-1);
-  select(nextCard());
+  moveOn();
 }
 
 function enlarge() {
@@ -35,7 +43,8 @@ function enlarge() {
 }
 
 function askName(renaming) {
-  if (renaming && !session.classes.length) return;
+  const card = session.current;
+  if (renaming ? !session.classes.length : !card) return;
   const options = () => session.classes.map((name) => new Option(name, name));
   byId("naming-title").textContent = renaming ? "Rename a class" : "Give this image a class";
   byId("naming-hint").textContent = renaming
@@ -50,7 +59,8 @@ function askName(renaming) {
   byId("naming").firstElementChild.onsubmit = () => {
     const name = byId("name").value.trim();
     if (renaming) server.rename(byId("old-name").value, name);
-    else answer(server.addClass(name));
+    else server.markByName(card, name);
+    if (!renaming && card === session.current) moveOn();
     draw();
   };
 }
@@ -100,10 +110,11 @@ const KEYS = {
 
 function actionFor(event) {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  if (event.ctrlKey || event.metaKey || event.altKey) return key === "z" && !event.altKey ? server.undo : null;
-  if (key.startsWith("Arrow")) return () => session.current && select(cardTowards(key));
-  if (["Enter", " "].includes(key) && event.target.closest("button, a")) return null;
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  if (key.startsWith("Arrow") && !hasModifier) return () => session.current && select(cardTowards(key));
   if (event.repeat) return null; // a key that is held down must not label images unseen
+  if (hasModifier) return key === "z" && !event.altKey && !event.shiftKey ? server.undo : null;
+  if (["Enter", " "].includes(key) && event.target.closest("button, a")) return null;
   if (key === "f" && !session.classes.length && session.state?.folders.length) return server.useFolders;
   return KEYS[key] ?? (server.classOf(key) && (() => answer(server.classOf(key))));
 }

@@ -8,7 +8,11 @@ export const session = {
   view: "label",
   groups: null, // [{title, hint, guess, cards}], or null while they load
   current: null, // the card under the cursor
-  classes: JSON.parse(sessionStorage.getItem("classes") ?? "[]"), // in the order of their keys
+  slots: JSON.parse(sessionStorage.getItem("slots") ?? "[]"), // the class of each key, or null
+  get classes() {
+    return this.slots.filter(Boolean);
+  },
+  shownAt: 0, // when these cards came
   undos: [],
   unsaved: 0,
   failure: "",
@@ -18,8 +22,8 @@ export const session = {
 };
 
 export const cards = () => (session.groups ?? []).flatMap((group) => group.cards);
-export const keyOf = (name) => CLASS_KEYS[session.classes.indexOf(name)];
-export const classOf = (key) => session.classes[CLASS_KEYS.indexOf(key)];
+export const keyOf = (name) => CLASS_KEYS[session.slots.indexOf(name)];
+export const classOf = (key) => session.slots[CLASS_KEYS.indexOf(key)];
 export const isOpen = (card) => !card.label && !card.skipped && !card.saving;
 
 async function request(path, body) {
@@ -47,18 +51,16 @@ function inTurn(job) {
   return queue;
 }
 
-/** A class keeps its key when others come or go. One without labels is forgotten on a reload. */
-function rememberClasses(names) {
-  session.classes = [...new Set(names)];
-  sessionStorage.setItem("classes", JSON.stringify(session.classes));
+/** A class keeps its key when others come or go, so a key never changes its meaning. */
+function setSlots(slots) {
+  session.slots = slots.map((name, i) => (slots.indexOf(name) === i ? name : null));
+  sessionStorage.setItem("slots", JSON.stringify(session.slots));
 }
 
 async function readState() {
   const state = await request(`state?ids=${cards().map((card) => card.id)}`);
-  const names = state.classes.map(([name]) => name);
-  const earlier = session.state?.classes.map(([name]) => name) ?? session.classes;
-  const kept = session.classes.filter((name) => names.includes(name) || !earlier.includes(name));
-  rememberClasses([...kept, ...names]);
+  const added = state.classes.map(([name]) => name).filter((name) => !session.slots.includes(name));
+  setSlots([...session.slots, ...added]);
   if (session.state && state.restored > session.state.restored) {
     session.notice = "The table was saved elsewhere without some labels from this page. They are back in it.";
   }
@@ -111,18 +113,19 @@ async function readCards(wantedId) {
   const groups = view === "label" ? groupsOfBatch(answer.cards) : groupsOfReview(answer);
   session.groups = groups.filter((group) => group.cards.length);
   session.current = cards().find((card) => card.id === wantedId) ?? cards()[0] ?? null;
+  session.shownAt = performance.now();
 }
 
 /** Read the state again, and the next images once these are done. */
-async function catchUp(wantedId) {
+async function catchUp(wantedId, isOutdated = false) {
   await readState();
   const isDone = session.view === "label" ? !cards().some(isOpen) : !cards().length;
   const isElsewhere = wantedId && !cards().some((card) => card.id === wantedId);
-  if (!session.unsaved && (isDone || isElsewhere)) await readCards(wantedId);
-  else if (wantedId) session.current = cards().find((card) => card.id === wantedId) ?? session.current;
+  if (!session.unsaved && (isDone || isElsewhere || isOutdated)) await readCards(wantedId ?? session.current?.id);
+  else session.current = cards().find((card) => card.id === wantedId) ?? session.current ?? cards().find(isOpen);
 }
 
-/** Send a change. `send` returns the server's answer, and may name a card to move to. */
+/** Send a change. `send` adds to the server's answer a card to move to, or the slots before a renaming. */
 function save(send, after = () => {}) {
   session.unsaved += 1;
   session.failure = session.notice = "";
@@ -137,11 +140,11 @@ function save(send, after = () => {}) {
       session.unsaved -= 1;
       after(answer);
     }
-    if (answer.undo?.length) session.undos.push(answer.undo);
+    if (answer.undo?.length) session.undos.push({ changes: answer.undo, slots: answer.slots });
     if (answer.conflicts?.length) {
       session.notice = "That image had been labelled elsewhere meanwhile, so its label is kept. Change it again to overrule that.";
     }
-    await catchUp(answer.moveTo);
+    await catchUp(answer.moveTo, Boolean(answer.slots));
   });
 }
 
@@ -155,37 +158,43 @@ export function mark(chosen, label, skipped = false) {
       if (answer && !answer.conflicts.includes(card.id)) Object.assign(card, pending);
       if (card.saving === pending) card.saving = null;
     }
+    if (!answer) session.current = chosen[0];
   });
 }
 
 export function undo() {
   return save(async () => {
-    const changes = session.undos.at(-1);
-    if (!changes) return {};
+    if (!session.undos.length) return {};
+    const { changes, slots } = session.undos.at(-1);
     const { conflicts } = await request("change", { changes });
     session.undos.pop();
-    const wasAnswer = changes.length <= 60 && !changes[0].label && !changes[0].skipped;
-    return { conflicts, moveTo: wasAnswer ? changes[0].id : undefined };
+    if (slots) setSlots([...slots, ...session.slots.slice(slots.length)]);
+    const waitsAgain = !changes[0].label && !changes[0].skipped;
+    return { conflicts, slots, moveTo: waitsAgain ? changes[0].id : undefined };
   });
 }
 
 export function rename(old, name) {
   return save(async () => {
     const answer = await request("rename", { old, new: name });
-    const renamed = (each) => (each === old ? name : each);
-    rememberClasses(session.classes.map(renamed));
-    for (const group of session.groups ?? []) {
-      if (group.guess) group.title = group.guess = renamed(group.guess);
-    }
-    return answer;
+    const { slots } = session;
+    const joined = slots.find((each) => each !== old && isSame(each, name)) ?? old;
+    setSlots(slots.map((each) => (each === joined ? name : each === old ? null : each)));
+    return { ...answer, slots };
   });
 }
 
-export function addClass(name) {
-  const known = session.classes.find((each) => each.toLowerCase() === name.toLowerCase());
-  if (known) return known;
-  rememberClasses([...session.classes, name]);
-  return name;
+const isSame = (one, other) => one?.toLowerCase() === other.toLowerCase();
+
+/** A new class gets its key at once, and loses it again if the server refuses its name. */
+export function markByName(card, name) {
+  const known = session.slots.find((each) => isSame(each, name));
+  if (known) return mark([card], known);
+  setSlots([...session.slots, name]);
+  return mark([card], name).then(() => {
+    if (session.failure && session.slots.at(-1) === name) setSlots(session.slots.slice(0, -1));
+    session.onChange();
+  });
 }
 
 export function show(view) {
