@@ -57,6 +57,14 @@ def refused(capsys):
     return run
 
 
+@pytest.fixture(scope="module")
+def reference(request, tmp_path_factory):
+    """A finished run with the test module's FLAGS."""
+    path = tmp_path_factory.mktemp("reference") / "run"
+    assert main(["train", *request.module.FLAGS, f"--run_dir={path}"]) == 0
+    return path
+
+
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     """A tiny keras-hub preset with random weights, as a local folder."""

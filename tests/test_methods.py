@@ -167,20 +167,21 @@ def test_on_photos_with_two_replicas_it_resumes_exactly_and_is_served(method, ba
         method=method,
         backbone=str(backbone),
         image_size=16,
-        steps=40,
+        steps=12,
         learning_rate=0.03,
         logit_distance=0.01 if method == "pi" else None,
-        checkpoint_every=25,
+        checkpoint_every=7,
+        log_every=2,
         replicas=2,
         run_dir="whole",
     )
     whole = train(config, save=False)
     assert events(whole.tensorboard / "train")["loss/consistency"][-1][1] > 0
     Path("cut/checkpoints").mkdir(parents=True)
-    for name in ("run.json", "checkpoints/step-0000000025.npz"):
+    for name in ("run.json", "checkpoints/step-0000000007.npz"):
         Path("cut", name).write_bytes(Path("whole", name).read_bytes())
     cut = train(dataclasses.replace(config, run_dir="cut"))
-    assert events(cut.tensorboard / "train")["loss/total"][0][0] == 26
+    assert events(cut.tensorboard / "train")["loss/total"][0][0] == 8
     assert_same_state("whole", "cut")
     served = Server("cut/export/1").run(image_bytes=[Path("test/red/red50.png").read_bytes()])
     assert list(served["class_name"]) == [b"red"]

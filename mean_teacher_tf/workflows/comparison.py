@@ -21,12 +21,12 @@ class Comparison:
         """Agresti and Min's interval for paired proportions, which holds for few images too.
 
         Each group of near-duplicates is one pair, whose difference is the mean of its images'.
+        The folds' own variation strikes both models alike, so it is not widened for that.
         """
         by_image = teacher.weights * (teacher.wrong.astype(int) - twin.wrong)
         differences = np.bincount(teacher.group_of, by_image)
         n, total = len(differences) + 2, float(differences.sum())
         margin = Z_95 * math.sqrt((differences**2).sum() + 1 - total**2 / n) / n
-        margin /= math.sqrt(teacher.worth)
         centre = total / n
         return cls(total / len(differences), max(centre - margin, -1), min(centre + margin, 1))
 

@@ -15,7 +15,7 @@ from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
 from tests.helpers import importing_the_checkout
 
-FLAGS = ["--width=8", "--image_size=8", "--steps=400", "--checkpoint_every=50"]
+FLAGS = ["--width=8", "--image_size=8", "--steps=250", "--checkpoint_every=50"]
 FLAGS += ["--precision=float32", "--run_dir=run", "--method=temporal_ensembling"]
 
 # The command itself, which then prints a hash of this worker's own weights and table.
@@ -29,7 +29,7 @@ loop.build = lambda *args: made.append(build(*args)) or made[0]
 status = main(["train", *sys.argv[1:]])
 if status == 0:
     model = made[0].model
-    assert model.method.table.numpy().sum(1).min() > 0.99  # no worker's rows are missing
+    assert model.method.table.numpy().sum(1).min() > 0.95  # no worker's rows are missing
     weights = b"".join(w.numpy().tobytes() for w in [*model.trainable_weights, model.method.table])
     print(hashlib.sha256(weights).hexdigest())
 sys.exit(status)

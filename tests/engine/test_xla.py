@@ -70,7 +70,11 @@ def test_it_compiles_with_every_augmentation(name, backbone, monkeypatch):
         return function(*args, **kwargs)
 
     monkeypatch.setattr(tf, "function", spy)
-    flags = NETWORKS[name] | NOISY | {"backbone": str(backbone), "strong_augment": name != "frozen"}
+    flags = (
+        NETWORKS[name]
+        | NOISY
+        | {"backbone": str(backbone), "strong_augment": name in ("compact", "speednet")}
+    )
     if name == "speednet":  # the nearest-pixel warp
         flags |= {"rotate": 0, "zoom": 0}
     loss, update = losses_and_update(flags, "on")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf.data.examples import Rows
+from mean_teacher_tf.data.split import representative_sample
 from mean_teacher_tf.networks.standardize import UnitParts
 from mean_teacher_tf.pipelines import closed_form
 from tests.helpers import softmax
@@ -70,7 +71,6 @@ def test_labels_beyond_the_sample_count_all_the_same(monkeypatch):
     assert np.abs(fit(features, truth).probabilities(features) - whole).mean() < 0.01
 
 
-def test_a_large_pool_is_sampled_with_every_class_in_it(monkeypatch):
-    monkeypatch.setattr(closed_form, "MOST_IMAGES", 40)
+def test_a_large_pool_is_sampled_with_every_class_in_it():
     labels = np.repeat([0, 1, 2, -1], [500, 2, 300, 900])
-    assert np.bincount(labels[closed_form._sample(labels, 0)] + 1).tolist() == [20, 9, 2, 9]
+    assert np.bincount(labels[representative_sample(labels, 40, 0)] + 1).tolist() == [20, 9, 2, 9]

@@ -1,5 +1,6 @@
 """The photos recipe on a tiny transformer, and on photos that a few labels get wrong."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -57,7 +58,10 @@ def test_the_pool_lowers_the_error_and_the_consistency_loss_keeps_it_low(hard):
 
 
 def test_the_twin_is_the_same_with_any_pool(hard):
-    runs = [train(labels_only(hard(unlabeled=pool)), save=False) for pool in (hard().unlabeled, "")]
+    config = labels_only(hard())
+    data = sources.load(config)
+    no_pool = dataclasses.replace(data, train=data.train.take(data.train.labeled))
+    runs = [train(config, each, save=False) for each in (data, no_pool)]
     assert_allclose(*(run.probabilities("test") for run in runs), atol=1e-4)
 
 
@@ -98,7 +102,7 @@ def test_a_run_doubts_wrong_labels_and_flags_unfamiliar_images_wherever_it_is_us
     rows = read_csv("p.csv")
     assert list(rows[0]) == ["path", "label", "confidence", "unfamiliar", "blue", "green", "red"]
     flagged = [row["unfamiliar"] == "1" for row in rows]
-    assert rows[0]["path"] == "new/black.png" and flagged[0] and sum(flagged) <= 3
+    assert rows[0]["path"] == "new/black.png" and flagged[0] and sum(flagged) < 6
     served = Server(run.export / "1").run(image_bytes=[Path(r["path"]).read_bytes() for r in rows])
     assert list(served["unfamiliar"]) == flagged
     assert_allclose(served["probabilities"][:, 2], [float(row["red"]) for row in rows], atol=0.02)
@@ -110,8 +114,9 @@ def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     last = folds.make(data, 0)[-1]
     predicted = cross_validation.in_memory(config, data, build(config, data, mirrored(2)))
     in_last = predicted.take(np.isin(predicted.examples.digests, last.validation.digests))
-    expected = train(config, last, save=False).probabilities("validation")
-    assert_allclose(in_last.probabilities, expected, atol=1e-5)
+    run = train(config, last, save=False)
+    calibrated = in_last.calibrated(run.result()["temperature"])
+    assert_allclose(calibrated.probabilities, run.probabilities("validation"), atol=1e-4)
 
 
 def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from mean_teacher_tf.commands import main
 from tests import helpers
 from tests.helpers import (
     TINY,
@@ -22,7 +21,6 @@ from tests.helpers import (
 )
 
 FLAGS = (*TINY, "--steps=300", "--checkpoint_every=40", "--log_every=10", "--replicas=2")
-FLAGS += ("--strong_augment",)
 
 # Dies without warning as soon as the named function has returned for the nth time.
 KILLED_AFTER = """
@@ -38,13 +36,6 @@ def fatal(*args, **kwargs):
 setattr(module, name, fatal)
 main(["train", *flags])
 """
-
-
-@pytest.fixture(scope="module")
-def reference(tmp_path_factory):
-    path = tmp_path_factory.mktemp("reference") / "run"
-    assert main(["train", *FLAGS, f"--run_dir={path}"]) == 0
-    return path
 
 
 @pytest.fixture

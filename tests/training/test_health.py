@@ -1,4 +1,4 @@
-"""Runs that go wrong say so. That a healthy one stays quiet is in test_training.py."""
+"""Runs that go wrong say so. That a healthy one stays quiet is in test_loop.py."""
 
 from pathlib import Path
 

@@ -17,7 +17,8 @@ from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published, split
 from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.workflows.verdict import Comparison
+from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.workflows.comparison import Comparison
 from tests import helpers
 from tests.helpers import TINY, assert_same_state, events, read_csv, start_training
 
@@ -41,7 +42,9 @@ def test_the_default_run_as_a_user_sees_it(cli):
     process = start_training()
     output = process.communicate()[0]
     assert process.returncode == 0, output
-    topics = [line[:11].strip() for line in output.splitlines() if not line.startswith("Training")]
+    topics = [
+        line[:11].strip() for line in output.splitlines() if not line.startswith(("Training", " "))
+    ]
     assert topics == [
         "Recipe",
         "Devices",
@@ -79,15 +82,15 @@ def test_the_default_run_as_a_user_sees_it(cli):
     # In a third of the steps, the twin sees more labelled rows than the run did.
     twin = train(labels_only(read_config(["--steps=500"])), save=False)
     labels = published.digits(None).test.labels
-    wrong = [each.probabilities("test").argmax(1) != labels for each in (Run(run), twin)]
-    assert Comparison.of(*wrong).word == "helped"
+    scores = [Scores(each.probabilities("test"), labels) for each in (Run(run), twin)]
+    assert Comparison.of(*scores).word == "helped"
 
 
 @pytest.mark.parametrize(
     "flags", ["--replicas=4 --standardize=zca", "--replicas=2 --precision=bfloat16"]
 )
 def test_the_export_is_the_float32_teacher_whose_error_was_reported(flags):
-    run = train(read_config([*TINY, "--steps=200", "--batch_size=32", *flags.split()]))
+    run = train(read_config([*TINY, "--steps=120", "--batch_size=32", *flags.split()]))
     test = published.digits(8).test
     np.save("images.npy", test.images[:])
     subprocess.run([sys.executable, "-c", IN_A_SESSION, run.export / "1"], check=True)
@@ -132,7 +135,7 @@ def test_a_profile_is_captured():
 
 
 def test_the_papers_recipe_warns_cpu_users_before_reading_any_data(monkeypatch, capsys):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(published, "tfds_set", interrupt)

@@ -9,21 +9,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import UserError, train
-from mean_teacher_tf.commands import main
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published
 from tests.helpers import TINY, assert_same_state, class_folders, read_json
 from tests.serving import Server
 
-FLAGS = (*TINY, "--steps=30", "--checkpoint_every=20")
+FLAGS = (*TINY, "--steps=30", "--checkpoint_every=20", "--strong_augment")
 TRAIN = ("train", *FLAGS, "--run_dir=run")
-
-
-@pytest.fixture(scope="module")
-def reference(tmp_path_factory):
-    path = tmp_path_factory.mktemp("reference") / "run"
-    assert main(["train", *FLAGS, f"--run_dir={path}"]) == 0
-    return path
 
 
 @pytest.fixture

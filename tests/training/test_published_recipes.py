@@ -77,7 +77,7 @@ def test_a_frozen_backbone_gets_a_small_set_enlarged_on_demand(configured):
     assert not isinstance(lazy.images.parts[0], np.ndarray)
     assert_array_equal(lazy.images[:], stored.images[:])
     assert_array_equal(lazy.digests, stored.digests)
-    assert_array_equal(lazy.digests, stored.digests)
+    assert np.abs(lazy.signatures[:].astype(int) - stored.signatures[:]).max() <= 1
 
 
 def test_extra_images_join_without_labels_and_leave_the_split_alone(configured):

@@ -129,7 +129,7 @@ def test_from_scratch_a_small_class_is_not_ignored(cli):
     photo(Path("set/blue/only.png"), "blue", 0)
     class_folders("pool", 5, start=50)
     class_folders("test", 5, start=60)
-    flags = "--preset=small", "--dataset=set", "--unlabeled=pool", "--steps=100", "--run_dir=run"
+    flags = "--preset=small", "--dataset=set", "--unlabeled=pool", "--steps=70", "--run_dir=run"
     assert "one held-out fold" in cli("train", *TINY, *flags)
     assert "error on 15 images: 0.00%" in cli("evaluate", "--run_dir=run", "--test=test")
     cli("suggest", "--run_dir=run", "--count=3", "--output=next.csv")

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from mean_teacher_tf.commands import main
-from mean_teacher_tf.data import listing
+from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.workflows.sweep import runner
 from tests import helpers
 from tests.helpers import TINY, class_folders, events, read_csv
@@ -77,7 +77,7 @@ def test_a_sweep_among_the_photos_is_no_class_and_survives_other_execution_flags
     cli(*flags)
     cli(*flags, "--checkpoint_every=7", "--also=--precision=bfloat16")
     assert [config.precision for config in trained] == ["auto", "bfloat16"]
-    assert len(listing.unlabeled(Path.cwd(), "unlabeled")) == 6
+    assert len(Listing().unlabeled(Path.cwd(), "unlabeled")) == 6
 
 
 @pytest.mark.parametrize(
