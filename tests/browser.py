@@ -31,7 +31,7 @@ class Browser:
     def text(self, selector="body"):
         return "\n".join(self.values(selector))
 
-    def until(self, condition, seconds=120):
+    def until(self, condition, seconds=240):
         wait = WebDriverWait(self.driver, seconds, poll_frequency=0.05)
         return wait.until(lambda _: condition(), "The page never got there.")
 

@@ -18,6 +18,7 @@ FEWEST_RANDOM = 10  # labels, for a figure where the others were chosen
 FOLD_WORTH = 0.5
 EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
 LOST_RECALL, FEWEST_TO_BE_LOST = 0.15, 3
+FEWEST_PER_CLASS_TO_MISS = 10  # unlabelled images, before a class without any is remarked on
 MOST_NAMED = 5  # classes in one sentence
 
 
@@ -93,6 +94,21 @@ def weak_spots(scores: Scores, classes: Sequence[str]) -> list[str]:
     if len(lost) > MOST_NAMED:
         sentences.append(f"It has lost {len(lost) - MOST_NAMED:,} more classes.")
     if unscored := [classes[label] for label in np.flatnonzero(sizes == 0).tolist()]:
-        more = f" and {len(unscored) - MOST_NAMED:,} more" * (len(unscored) > MOST_NAMED)
-        sentences.append(f"No image was scored of {', '.join(unscored[:MOST_NAMED])}{more}.")
+        sentences.append(f"No image was scored of {_listed(unscored)}.")
     return sentences
+
+
+def never_predicted(probabilities: np.ndarray, classes: Sequence[str]) -> list[str]:
+    """A sentence about the classes that no unlabelled image is given. It needs no label."""
+    unused = np.setdiff1d(range(len(classes)), probabilities.argmax(1)).tolist()
+    if not unused or len(probabilities) < FEWEST_PER_CLASS_TO_MISS * len(classes):
+        return []
+    return [
+        f"The model puts none of {len(probabilities):,} unlabelled images in "
+        f"{_listed([classes[label] for label in unused])}. If some belong there, that is lost."
+    ]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

@@ -4,6 +4,8 @@ import dataclasses
 import os
 from typing import Any
 
+import numpy as np
+
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data
@@ -19,7 +21,7 @@ from mean_teacher_tf.training import cross_validation, loop, suspects
 from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.workflows import predict, report
 from mean_teacher_tf.workflows.comparison import Comparison
-from mean_teacher_tf.workflows.estimate import Estimate, weak_spots
+from mean_teacher_tf.workflows.estimate import Estimate, never_predicted, weak_spots
 
 
 def twin_of(config: Config, data: Data, run: Run) -> Config | None:
@@ -68,6 +70,9 @@ def judge(config: Config, data: Data, run: Run) -> Run:
         saved_model.export_in_run(shipped, load_teacher(shipped))
     if scores:
         lines += weak_spots(scores, data.classes)
+    if sample := shipped.sample():
+        is_unlabeled = ~np.isin(sample["digests"], data.train.digests[data.train.labeled])
+        lines += never_predicted(sample["probabilities"][is_unlabeled], data.classes)
     if shipped.result().get("temperature") is None:
         lines.append(predict.UNCALIBRATED)
     lines.append(f"Ship the {'labels-only model' if twin_ships else 'teacher'}: {export}")

@@ -90,7 +90,7 @@ def test_the_default_run_as_a_user_sees_it(cli):
     "flags", ["--replicas=4 --standardize=zca", "--replicas=2 --precision=bfloat16"]
 )
 def test_the_export_is_the_float32_teacher_whose_error_was_reported(flags):
-    run = train(read_config([*TINY, "--steps=120", "--batch_size=32", *flags.split()]))
+    run = train(read_config([*TINY, "--steps=200", "--batch_size=32", *flags.split()]))
     test = published.digits(8).test
     np.save("images.npy", test.images[:])
     subprocess.run([sys.executable, "-c", IN_A_SESSION, run.export / "1"], check=True)

@@ -53,6 +53,8 @@ def test_a_lost_class_and_one_that_was_never_scored_are_named():
     )
     assert "lost the class Industry: it found none of its 41 images, and 41 went to Parking" in lost
     assert unscored == "No image was scored of Lake."
+    (unused,) = estimate.never_predicted(np.eye(3)[predicted], ["Industry", "Parking", "Lake"])
+    assert "none of 50 unlabelled images in Industry, Lake." in unused
 
 
 def test_when_unlabelled_images_hurt_every_command_uses_the_twin(transformer, cli, refused):

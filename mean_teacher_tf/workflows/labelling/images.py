@@ -19,6 +19,7 @@ def _place(path: str) -> tuple[str, str]:
 class Images:
     def __init__(self, source: Path, paths: Sequence[str]) -> None:
         self.source = source
+        self._root = f"{source if source.is_dir() else source.parent}{os.sep}"
         self.path_of: dict[str, str] = {}
         self._ids: dict[str, str] = {}
         # In the order of their hashes, the first images are a random sample at every start.
@@ -27,7 +28,7 @@ class Images:
     def id_of(self, path: str) -> str:
         """An image can be asked for only once it has been given an id here."""
         if path not in self._ids:
-            image_id = hex_digest(os.fsencode(path))
+            image_id = hex_digest(os.fsencode(path.removeprefix(self._root)))
             self.path_of[image_id], self._ids[path] = path, image_id
         return self._ids[path]
 
@@ -49,9 +50,7 @@ class Images:
             self.id_of(path)
 
     def name_of(self, path: str) -> str:
-        root = self.source if self.source.is_dir() else self.source.parent
-        name = path.removeprefix(f"{root}{os.sep}")
-        return name.encode(errors="replace").decode()
+        return path.removeprefix(self._root).encode(errors="replace").decode()
 
     @functools.cached_property
     def by_folder(self) -> dict[str, str]:

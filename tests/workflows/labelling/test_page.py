@@ -36,10 +36,9 @@ def labels():
     return {row["path"].removeprefix("photos/"): row["label"] for row in read_csv("labels.csv")}
 
 
-def test_from_no_labels_to_a_trained_model(transformer):
+def test_from_no_labels_to_a_trained_model(backbone):
     class_folders("photos", 20)
-    backbone = Path("backbone")
-    backbone.mkdir()  # empty, so that the model fails at first
+    Path("backbone").mkdir()  # empty, so that the model fails at first
     flags = "--images=photos", "--backbone=backbone", "--image_size=16"
     with labelling(*flags) as (page, process):
         keys = {}
@@ -75,18 +74,22 @@ def test_from_no_labels_to_a_trained_model(transformer):
         assert page.current() != last and labels()[last] == ""
 
         page.sees("The model has stopped")
-        shutil.copytree(transformer, backbone, dirs_exist_ok=True)
+        shutil.copytree(backbone, "backbone", dirs_exist_ok=True)
         page.driver.find_element("css selector", "#model button").send_keys(Keys.ENTER)
-        for _ in range(11):
+        page.until(lambda: "has stopped" not in page.text("#model"))
+        for _ in range(5):
             answer()
-        page.sees("Trained on 15 labels")
-        while not page.values("section:has([aria-current=true]) h2 button"):
-            answer()
+        page.current()
+        page.sees("Trained on 9 labels")
+        # After two more batches, the model knows every class.
+        for _ in range(2):
+            for _ in page.values(".card"):
+                answer()
+            page.current()
+            page.sees(f"Trained on {sum(map(bool, labels().values()))} labels")
 
-        wrong, group = (
-            page.current(),
-            page.values("section:has([aria-current=true]) .card", "title"),
-        )
+        wrong = page.current()
+        group = page.values("section:has([aria-current=true]) .card", "title")
         page.press(next(key for colour, key in keys.items() if colour not in wrong), Keys.ENTER)
         page.until(lambda: all(labels()[name] for name in group))
         assert len(group) > 1 and not page.values("main i, aside i")
@@ -96,25 +99,24 @@ def test_from_no_labels_to_a_trained_model(transformer):
 
         page.driver.refresh()
         page.sees(f"Trained on {sum(map(bool, labels().values()))} labels")
-        assert "95% interval" in page.text("#model") and "needs labels most" in page.text(
-            "#classes"
-        )
+        assert "95% interval" in page.text("#model")
+        assert "needs labels most" in page.text("#classes")
         page.press("v")
         page.sees("Doubtful labels")
         assert page.values("[aria-current=true]", "title") == [wrong]
         page.glance()
         page.press(keys[wrong.partition("/")[0]], "r", "<", Keys.TAB, "rot", Keys.ENTER)
         page.sees("rot", "#classes")
-        assert all(label in ("", name.partition("/")[0].replace("red", "rot")) for name, label in labels().items())  # fmt: skip  # noqa: E501
+        for name, label in labels().items():
+            assert label in ("", name.partition("/")[0].replace("red", "rot"))
 
         page.press("t", Keys.ENTER)
         page.sees("Ship the teacher")
         assert "train --dataset=./labels.csv --unlabeled=photos" in page.text("#command")
         assert not page.driver.get_log("browser")
         page.driver.get(page.values("#report", "href")[0])
-        assert "Unlabelled images" in page.text() and set(page.values("img", "naturalWidth")) == {
-            40
-        }
+        assert "Unlabelled images" in page.text()
+        assert set(page.values("img", "naturalWidth")) == {40}
 
         page.driver.back()
         page.sees("rot", "#classes")
