@@ -70,7 +70,7 @@ function notices() {
   const line = (kind, text, button) => text && element(`p.notice.${kind}`, {}, element("span", {}, text), button);
   const folders = state?.folders ?? [];
   const named = folders.slice(0, 5).join(", ") + (folders.length > 5 ? ", …" : "");
-  const isNew = state && !session.classes.length && session.view === "label";
+  const isNew = state && !session.classes.length && session.view === "label" && server.cards().length > 0;
   fill(byId("notices"), [offline, failure, notice, state?.fault, folders, isNew], () => [
     offline && line("bad", "The server has stopped, so nothing more can be saved. All that shows a tick is in the table. Run the command again, and open its new address."),
     state?.fault && line("bad", `The table cannot be read, so nothing is saved until it is mended. ${state.fault}`),
