@@ -93,6 +93,10 @@ def _flattened(layers: Sequence[keras.Layer]) -> Iterator[keras.Layer]:
         yield from _flattened(layer.layers) if isinstance(layer, keras.Sequential) else [layer]
 
 
+def has_backbone(teacher: keras.Sequential) -> bool:
+    return any(layer.name == "encoder" for layer in _flattened(teacher.layers))
+
+
 def answer_layer(teacher: keras.Sequential) -> Answer | None:
     """A teacher of format 1 ends in a plain softmax."""
     return teacher.layers[-1] if isinstance(teacher.layers[-1], Answer) else None

@@ -38,6 +38,10 @@ def limits_of(teacher: keras.Model) -> list[str]:
         limits.append(UNCALIBRATED)
     if last is None:
         limits.append("This run keeps no reference images, so it flags none as unfamiliar.")
+    elif not answer.has_backbone(teacher):
+        limits.append(
+            "A network from scratch misses most unfamiliar images. Do not rely on that flag."
+        )
     return limits
 
 
