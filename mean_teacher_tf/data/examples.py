@@ -191,6 +191,11 @@ class Data:
         return self.train.labeled & ~np.isin(self.train.digests, self.chosen)
 
     @property
+    def scores_only_random(self) -> bool:
+        """Whether every label that can be scored is known to be a random pick."""
+        return bool(np.isin(self.train.digests[self.scorable], self.random).all())
+
+    @property
     def held_out(self) -> dict[str, Examples]:
         """The held-out sets that exist. The first is the one to judge by."""
         sets = {"validation": self.validation, "test": self.test}

@@ -21,14 +21,9 @@ def make_one(data: Data, seed: int) -> list[Data]:
     """At most one fold: about a fifth of the labels, drawn from those that can be scored."""
     ids = np.flatnonzero(data.scorable)
     count = round(MOST_FOLDS * len(ids) / data.train.labeled.sum())
-    only_random = not _ordinary(data).any()
-    parts = [ids] if only_random and count <= 2 else _partition(data, ids, max(count, 2), seed)
+    takes_all = data.scores_only_random and count <= 2
+    parts = [ids] if takes_all else _partition(data, ids, max(count, 2), seed)
     return _folds(data, parts)[:1]
-
-
-def _ordinary(data: Data) -> np.ndarray:
-    """A mask of the labels that can be scored, but are not known to be a random sample."""
-    return data.scorable & ~np.isin(data.train.digests, data.random)
 
 
 def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:

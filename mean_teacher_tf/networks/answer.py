@@ -28,10 +28,12 @@ class Answer(keras.layers.Layer):
         self.built = True
 
     @classmethod
-    def of(cls, summaries: np.ndarray, groups: np.ndarray, temperature: float | None) -> "Answer":
+    def of(
+        cls, summaries: np.ndarray, familiarity: np.ndarray, temperature: float | None
+    ) -> "Answer":
+        """`familiarity` is that of the summaries among themselves."""
         layer = cls(summaries.shape, temperature, name="answer")
-        threshold = _threshold(familiarity_among(summaries, groups))
-        layer.set_weights([_unit(summaries).numpy(), np.float32(threshold)])
+        layer.set_weights([_unit(summaries).numpy(), np.float32(_threshold(familiarity))])
         return layer
 
     def call(self, logits: tf.Tensor) -> tf.Tensor:

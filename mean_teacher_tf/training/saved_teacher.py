@@ -25,9 +25,10 @@ def assemble(
     ids = split.representative_sample(data.train.labels, MOST_REFERENCES, config.seed)
     sample = data.train.take(ids)
     seen = setup.pipeline.embed(sample, ending_in(keras.layers.Softmax()))
-    last = answer.Answer.of(seen.summaries, sample.group_ids, temperature)
+    familiarity = answer.familiarity_among(seen.summaries, sample.group_ids)
+    last = answer.Answer.of(seen.summaries, familiarity, temperature)
     return ending_in(last), {
         "sample_digests": sample.digests,
         "sample_probabilities": last(seen.logits).numpy(),
-        "sample_familiarity": answer.familiarity_among(seen.summaries, sample.group_ids),
+        "sample_familiarity": familiarity,
     }

@@ -70,7 +70,8 @@ class Scores:
 
     @property
     def weights(self) -> np.ndarray:
-        return 1 / np.bincount(self.group_of)[self.group_of]
+        group_of = self.group_of
+        return 1 / np.bincount(group_of)[group_of]
 
     @property
     def _balanced_weights(self) -> np.ndarray:

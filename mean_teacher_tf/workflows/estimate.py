@@ -35,7 +35,7 @@ class Estimate:
         """Only the labels that nobody chose for being hard or typical are scored."""
         scored = out_of_fold.take(~np.isin(out_of_fold.examples.digests, data.chosen))
         count = len(np.unique(scored.examples.group_ids))
-        is_random = bool(np.isin(data.train.digests[data.scorable], data.random).all())
+        is_random = data.scores_only_random
         if is_random and count < FEWEST_RANDOM:
             return cls(basis, None, FEWEST_RANDOM - count)
         return cls(basis, scored if count else None, 0, is_random, FOLD_WORTH)

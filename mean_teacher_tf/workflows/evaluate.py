@@ -35,11 +35,16 @@ class Evaluated:
         confidence, predicted = scores.probabilities.max(1), scores.predicted
         wrong = np.flatnonzero(scores.wrong)
         rows = [
-            (self.paths[i], classes[scores.labels[i]], classes[predicted[i]], float(confidence[i]))
+            (
+                self.paths[i],
+                classes[scores.labels[i]],
+                classes[predicted[i]],
+                round(float(confidence[i]), 6),
+            )
             for i in wrong[np.argsort(-confidence[wrong], kind="stable")]
         ]
         header = "path", "label", "predicted", "confidence"
-        sheets.write(folder / MISTAKES, header, [(*row[:3], round(row[3], 6)) for row in rows])
+        sheets.write(folder / MISTAKES, header, rows)
         replaceable.record(folder / MISTAKES)
         sheets.write(folder / "problems.csv", ("path", "problem"), problems)
         Report(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.engine.devices import Devices
@@ -83,7 +84,7 @@ def judge(config: Config, data: Data, run: Run) -> Run:
         messages.say("" if i else "Verdict", line)
     if scores:
         report.say(scores, data.classes)
-    _report(lines, data, shipped, estimate).write(run.path / "report.html")
+    _report(lines, data, shipped, estimate, sample).write(run.path / "report.html")
     messages.say("Report", str(run.path / "report.html"))
     return shipped
 
@@ -99,7 +100,9 @@ def _estimate(config: Config, run: Run, data: Data, hardware: Devices) -> Estima
     return Estimate(f"the {name} set", predicted)
 
 
-def _report(lines: list[str], data: Data, run: Run, estimate: Estimate) -> report.Report:
+def _report(
+    lines: list[str], data: Data, run: Run, estimate: Estimate, sample: Arrays
+) -> report.Report:
     page = report.Report(
         "Did the unlabelled images help?",
         lines,
@@ -110,7 +113,7 @@ def _report(lines: list[str], data: Data, run: Run, estimate: Estimate) -> repor
         suspects.ranked(cross_validation.stored(data, run) or Predicted.none(data), data.classes),
         problems=data.problems,
     )
-    if not (sample := run.sample()):
+    if not sample:
         return page
     position = {digest: i for i, digest in enumerate(data.train.digests.tolist())}
     images = data.train.take([position[digest] for digest in sample["digests"].tolist()])
