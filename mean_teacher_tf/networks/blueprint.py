@@ -10,6 +10,7 @@ class Blueprint:
     dropout: float = 0.0
     momentum: float = 0.99  # of running statistics
     width: int = 32
+    width_scale: float = 1.0  # for a network whose channels are fixed by its paper
     backbone: str = ""
     dual_head: bool = False
     mixed_features: bool = False  # whether a backbone gives several parts, or its summary alone

@@ -1,5 +1,7 @@
 """The 13-layer network of the Mean Teacher paper: 3,121,812 trainable parameters on CIFAR-10."""
 
+from typing import Any
+
 import keras
 
 from mean_teacher_tf.networks.blueprint import Blueprint
@@ -9,9 +11,13 @@ from mean_teacher_tf.networks.layers import WeightNormed
 def layers(blueprint: Blueprint) -> list[keras.Layer]:
     momentum = blueprint.momentum
 
+    def conv(filters: int, name: str, **options: Any) -> keras.Layer:
+        scaled = max(1, round(filters * blueprint.width_scale))
+        return WeightNormed(scaled, momentum, name=name, **options)
+
     def stage(number: int, filters: int) -> list[keras.Layer]:
         return [
-            *(WeightNormed(filters, momentum, name=f"conv{number}{letter}") for letter in "abc"),
+            *(conv(filters, f"conv{number}{letter}") for letter in "abc"),
             keras.layers.MaxPooling2D(),
             keras.layers.Dropout(blueprint.dropout),
         ]
@@ -19,9 +25,9 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
     return [
         *stage(1, 128),
         *stage(2, 256),
-        WeightNormed(512, momentum, padding="VALID", name="conv3a"),
-        WeightNormed(256, momentum, size=1, name="conv3b"),
-        WeightNormed(128, momentum, size=1, name="conv3c"),
+        conv(512, "conv3a", padding="VALID"),
+        conv(256, "conv3b", size=1),
+        conv(128, "conv3c", size=1),
         keras.layers.GlobalAveragePooling2D(dtype="float32"),
         WeightNormed(blueprint.outputs, momentum, dtype="float32", name="logits"),
     ]

@@ -87,6 +87,9 @@ class Config:
     method: str = _flag("mean_teacher", one_of(METHODS), "Where the student's targets come from.")
     network: str = _flag("compact", one_of(NETWORKS), "Which network to train.")
     width: int = _flag(32, whole(1, 512), "The first stage's channels. ConvNet-13 ignores it.")
+    width_scale: float = _flag(
+        1.0, POSITIVE, "Multiplies the channels of ConvNet-13. At 0.25 a step costs a sixteenth."
+    )
     backbone: str = _flag(
         "hf://facebook/dinov2-small",
         TEXT,

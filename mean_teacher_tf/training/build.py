@@ -47,6 +47,7 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
         dropout=config.dropout,
         momentum=config.bn_momentum,
         width=config.width,
+        width_scale=config.width_scale,
         backbone=config.backbone,
         dual_head=config.logit_distance is not None,
         mixed_features=config.features == "mixed",
