@@ -17,14 +17,14 @@ import numpy as np
 
 from mean_teacher_tf import listening, resolve
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.examples import UNLABELED, Data
+from mean_teacher_tf.data.examples import UNLABELED, Data, Examples
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.resolution import labels_only
-from mean_teacher_tf.training import calibration, cross_validation, loop, refitting, suspects
+from mean_teacher_tf.tasks.classification import calibration
+from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.training import cross_validation, loop, refitting, suspects
 from mean_teacher_tf.training.build import build
-from mean_teacher_tf.training.scores import Scores
 from mean_teacher_tf.workflows import choosing
-from mean_teacher_tf.workflows.comparison import Comparison
 from mean_teacher_tf.workflows.estimate import Estimate
 
 SEEDS, ROUNDS, ROUND_SIZE = range(3), 3, 30
@@ -37,8 +37,12 @@ class Outcome:
     """One model on one choice of labels."""
 
     estimate: Estimate
-    on_test: Scores
+    on_test: ClassScores
     hidden_error: float
+
+
+def scores_on(examples: Examples, probabilities: np.ndarray) -> ClassScores:
+    return ClassScores(probabilities, examples.labels, groups=examples.group_ids)
 
 
 class Trials:
@@ -65,12 +69,12 @@ class Trials:
             out_of_fold = cross_validation.in_memory(config, data, setup)
             refitting.fit_again(config, setup, data)
             raw = refitting.predict(setup, self.full.test)
-            calibrated = calibration.applied(raw, calibration.temperature([out_of_fold.scores]))
+            calibrated = setup.task.calibrated_on([out_of_fold.scores]).calibrated(raw)
             outcomes.append(
                 Outcome(
                     Estimate.from_folds("", data, out_of_fold),
-                    Scores.on(self.full.test, calibrated),
-                    Scores.on(hidden, refitting.predict(setup, hidden)).error,
+                    scores_on(self.full.test, calibrated),
+                    scores_on(hidden, refitting.predict(setup, hidden)).error,
                 )
             )
         return outcomes
@@ -103,7 +107,7 @@ class Trials:
                 )
                 known[pool[picks]] = random[pool[picks[is_random]]] = True
                 yield self.labeled(known, chosen=known & ~random, random=random)
-                doubt = choosing.doubt_of(refitting.predict(self.setups[1], self.train))
+                doubt = self.setups[1].task.doubt(refitting.predict(self.setups[1], self.train))
 
     def planted_found(self, data: Data, seed: int) -> float:
         """The share of some labels made wrong that is in the top tenth of the suspects."""
@@ -114,7 +118,7 @@ class Trials:
         labels[wrong] = (labels[wrong] + random.integers(1, classes, len(wrong))) % classes
         data = dataclasses.replace(data, train=data.train.relabeled(labels))
         out_of_fold = cross_validation.in_memory(self.configs[1], data, self.setups[1])
-        top = suspects.ranked(out_of_fold, data.classes)[: round(len(ids) / 10)]
+        top = suspects.ranked(out_of_fold)[: round(len(ids) / 10)]
         return np.isin(data.train.names[wrong], [each.path for each in top]).mean()
 
 
@@ -122,8 +126,8 @@ def coverage_row(name: str, teachers: list[Outcome]) -> str:
     columns = []
     for outcome in teachers:
         scores, truth = outcome.estimate.scores, outcome.on_test
-        if scores:
-            meant = getattr(truth, outcome.estimate.stands_for)
+        if isinstance(scores, ClassScores):
+            meant = getattr(truth, scores.stands_for(outcome.estimate.is_random))
             (low, high), balanced = scores.error_interval, scores.balanced_interval
             holds = [low <= meant <= high, low <= truth.error <= high]
             holds.append(balanced.low <= truth.balanced_error <= balanced.high)
@@ -137,7 +141,7 @@ def report_rules(pairs: list[list[Outcome]]) -> None:
     rows = []
     for twin, teacher in pairs:
         if teacher.estimate.scores and twin.estimate.scores:
-            comparison = Comparison.of(teacher.estimate.scores, twin.estimate.scores)
+            comparison = teacher.estimate.scores.compared_with(twin.estimate.scores)
             better_looking = twin if comparison.difference > 0 else teacher
             if comparison.word == "can't tell":
                 rows.append([each.hidden_error for each in (teacher, twin, better_looking)])

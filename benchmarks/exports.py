@@ -28,10 +28,10 @@ from mean_teacher_tf.runs.teacher import load_teacher
 KINDS = [(name, quantize) for name in portable.FORMATS for quantize in (False, True)]
 
 
-def converted(teacher: object, kind: tuple[str, bool], folder: str) -> tuple[portable.Runner, Path]:
+def converted(run: Run, kind: tuple[str, bool], folder: str) -> tuple[portable.Runner, Path]:
     form = portable.FORMATS[kind[0]]
     file = Path(folder, form.file_name)
-    form.write(teacher, file, kind[1])
+    form.write(load_teacher(run), run.task(), file, kind[1])
     return form.runner(file), file
 
 
@@ -40,10 +40,10 @@ def against_teacher(folder: Path) -> list[tuple[float, float]]:
     config = resolve(dataset=folder / "labels-16-0.csv", test=folder / "test")
     with tempfile.TemporaryDirectory() as scratch, listening(lambda event: None):
         run = train(dataclasses.replace(config, run_dir=f"{scratch}/run"), serve=False)
-        test, teacher = sources.load(config).test, load_teacher(run)
-        expected, rows = run.probabilities("test").argmax(1), []
+        test = sources.load(config).test
+        expected, rows = run.predictions("test").argmax(1), []
         for kind in KINDS:
-            runner, _ = converted(teacher, kind, scratch)
+            runner, _ = converted(run, kind, scratch)
             found = np.array([runner(image[None])[0].argmax() for image in test.images[:]])
             added = np.mean(found != test.labels) - np.mean(expected != test.labels)
             rows.append((float(np.mean(found == expected)), float(added)))
@@ -79,7 +79,7 @@ def speed(run: Run, photo: str) -> None:
     report("savedmodel", saved_model.runner(run.export / "1"), run.export / "1")
     for kind in KINDS:
         with tempfile.TemporaryDirectory() as scratch:
-            report(kind, *converted(teacher, kind, scratch))
+            report(kind, *converted(run, kind, scratch))
 
 
 def large_png(size: tuple[int, int], mode: str) -> bytes:

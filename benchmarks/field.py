@@ -21,14 +21,14 @@ from mean_teacher_tf import listening, pipelines, resolve, train
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import sources
 from mean_teacher_tf.recipes.resolution import labels_only
-from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 
 MODELS = ("rival", "labels only", "Mean Teacher")
 LABELS_PER_CLASS = (4, 16)
 TOKEN = 384  # the first features are DINOv2-small's class token
 
 
-def rival(table: Path) -> Scores:
+def rival(table: Path) -> ClassScores:
     config = resolve(dataset=table, test=table.with_name("test"), precision="float32")
     data = sources.load(config)
     labeled = data.train.take(data.train.labeled)
@@ -38,7 +38,7 @@ def rival(table: Path) -> Scores:
     )
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
     model.fit(train_tokens, labeled.labels)
-    return Scores(model.predict_proba(test_tokens), data.test.labels)
+    return ClassScores(model.predict_proba(test_tokens), data.test.labels)
 
 
 def errors(table: Path, flags: list[str]) -> list[tuple[float, float]]:
@@ -49,7 +49,7 @@ def errors(table: Path, flags: list[str]) -> list[tuple[float, float]]:
     for each in (labels_only(config), config):
         with tempfile.TemporaryDirectory() as folder:
             run = train(dataclasses.replace(each, run_dir=folder), data, save=False)
-            scores.append(Scores(run.probabilities("test"), data.test.labels))
+            scores.append(ClassScores(run.predictions("test"), data.test.labels))
     return [(each.error, each.balanced_error) for each in scores]
 
 

@@ -16,13 +16,13 @@ import numpy as np
 from mean_teacher_tf import listening, resolve
 from mean_teacher_tf.data import files
 from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 from mean_teacher_tf.training import refitting
-from mean_teacher_tf.training.scores import Scores
 from mean_teacher_tf.workflows.labelling.book import Book
 from mean_teacher_tf.workflows.labelling.desk import Change, Desk
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.learner import Learner
-from mean_teacher_tf.workflows.labelling.marks import Mark, class_counts
+from mean_teacher_tf.workflows.labelling.marks import Mark, Spelling
 
 COUNTS, SEEDS = (30, 60, 120), range(3)
 
@@ -49,11 +49,11 @@ def answer_batch(desk: Desk, most: int | None = None) -> dict:
 def test_error(learner: Learner, marks: dict[str, Mark], folder: Path) -> float:
     """Of the model that the learner last trained. A class that has no label is all wrong."""
     test = files.read(Listing().unlabeled(folder, "test"), (), learner.frame, [], False)
-    known = list(class_counts(marks))
+    known = list(Spelling(has_tags=False).counts(marks))
     assert learner.setup
     predicted = refitting.predict(learner.setup, test)
     labels = [known.index(name) if name in known else len(known) for name in map(truth, test.names)]
-    return Scores(predicted, np.array(labels)).error
+    return ClassScores(predicted, np.array(labels)).error
 
 
 def curves(folder: Path, learner: Learner, seed: int) -> list[list[float]]:

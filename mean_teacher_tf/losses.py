@@ -1,10 +1,11 @@
-"""Loss terms. Each takes logits [rows, classes] and returns one value per row."""
+"""Loss terms. Each takes logits [rows, ..., classes], and works along the last axis alone."""
 
 from collections.abc import Callable
 
 import tensorflow as tf
 
 Consistency = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+GIVEN_BACK = 0.7  # by `sharpened`, where 1 would keep every class's share about as it was
 
 
 def classification(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -52,6 +53,24 @@ def confident(threshold: float) -> Consistency:
         return classification(logits, tf.where(sure, tf.argmax(target, -1, tf.int32), -1))
 
     return loss
+
+
+def sharpened(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """KL(q' || p), where q' is q squared and normalised: q at half the temperature.
+
+    Sharpening takes from small and thin classes, of which the target is seldom sure. So each class
+    is given back most of the share of the batch that it would lose.
+    """
+    q = tf.stop_gradient(tf.reshape(tf.nn.softmax(target), [-1, target.shape[-1]]))
+
+    def normalized(weights: tf.Tensor) -> tf.Tensor:
+        return weights / tf.reduce_sum(weights, axis=1, keepdims=True)
+
+    sharp = normalized(tf.square(q))
+    lost = (tf.reduce_mean(q, axis=0) + 1e-8) / (tf.reduce_mean(sharp, axis=0) + 1e-8)
+    sharp = tf.reshape(normalized(sharp * lost**GIVEN_BACK), tf.shape(target))
+    log_ratio = tf.math.log(sharp + 1e-30) - tf.nn.log_softmax(logits)
+    return tf.reduce_sum(sharp * log_ratio, axis=-1)
 
 
 def distance(logits: tf.Tensor, other: tf.Tensor) -> tf.Tensor:

@@ -25,7 +25,7 @@ class Passes:
     teacher: tf.Tensor  # the teacher's logits on its own view, without gradient
     student_again: Callable[[], tf.Tensor]  # runs the student on the teacher's view
     ids: tf.Tensor | None  # which examples the rows are
-    labels: tf.Tensor  # -1 for an unlabelled row
+    labels: tf.Tensor  # -1 wherever nothing is known
     step: tf.Tensor  # how many steps came before this one
 
 

@@ -11,8 +11,9 @@ from mean_teacher_tf.data.batches import Batch, Batches
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.engine.fit_adapter import FitAdapter
 from mean_teacher_tf.engine.sharding import gather
-from mean_teacher_tf.methods import Method, Outcome, Passes
+from mean_teacher_tf.methods import Method, Outcome, Passes, Target
 from mean_teacher_tf.recipes.registry import METHODS
+from mean_teacher_tf.tasks.objective import Objective
 from mean_teacher_tf.views.augment import View
 
 TRAINING_METRICS = ("classification_loss", "consistency_loss", "agreement")
@@ -35,6 +36,7 @@ class MeanTeacher(FitAdapter):
         shared_view: applied before `view`, once for student and teacher together.
         weak_labeled: whether the student gets labelled rows in the teacher's view.
         teacher: a network with the same weight shapes, if a clone of the student will not do.
+        objective: the form of the labels and the losses, for a task other than classification.
         seed: decides the views, the dropout masks and the order of array inputs.
     """
 
@@ -51,6 +53,7 @@ class MeanTeacher(FitAdapter):
         shared_view: View = lambda inputs, seed, role: inputs,
         weak_labeled: bool = False,
         teacher: keras.Model | None = None,
+        objective: Objective | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(network, teacher, seed)
@@ -61,6 +64,7 @@ class MeanTeacher(FitAdapter):
         self.consistency_weight = weight if callable(weight) else schedules.ramp_up(weight, 0)
         self.consistency_on_labeled, self.logit_distance = consistency_on_labeled, logit_distance
         self.view, self.shared_view, self.weak_labeled = view, shared_view, weak_labeled
+        self.objective = objective or Objective()
         self.trackers = [keras.metrics.Mean(name=name) for name in TRAINING_METRICS]
 
     def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
@@ -80,34 +84,41 @@ class MeanTeacher(FitAdapter):
 
     def _gradients(self, batch: Batch, step: tf.Tensor, seed: tf.Tensor) -> Any:
         """The passes over one replica's rows: the student's gradients, and what to keep and log."""
-        inputs, labels, ids = batch
+        inputs, labels, ids, labeled = batch
+        labeled = labels >= 0 if labeled is None else labeled
+        objective = self.objective
         student_seed, teacher_seed, again_seed, shared_seed = tf.unstack(tf.random.split(seed, 4))
         inputs = self.shared_view(inputs, shared_seed, "student")
+        labels = objective.follow(labels, self.shared_view, shared_seed)
         # The teacher runs in training mode too, with noise and batch statistics of its own.
         teacher_view = self.view(inputs, _reseed(self.teacher, teacher_seed), "teacher")
-        teacher_logits, _ = _heads(self.teacher, teacher_view)
+        teacher_logits, _ = self._heads(self.teacher, teacher_view)
+        labels = objective.labels_for(teacher_logits, labels)
 
         def student_again() -> tf.Tensor:
             _reseed(self.student, again_seed)
-            return _heads(self.student, teacher_view)[0]
+            return self._heads(self.student, teacher_view)[0]
 
         with tf.GradientTape() as tape:
             passes = Passes(tf.stop_gradient(teacher_logits), student_again, ids, labels, step)
             target = self.method.target(passes)
             view = self.view(inputs, _reseed(self.student, student_seed), "student")
             if self.weak_labeled:
-                labeled = tf.reshape(labels >= 0, [-1] + [1] * (len(view.shape) - 1))
-                view = tf.where(labeled, teacher_view, view)
-            logits, second_head = _heads(self.student, view)
+                view = tf.where(_along_rows(labeled, view), teacher_view, view)
+            if target is not None:
+                mix_seed = tf.random.fold_in(shared_seed, 1)
+                view, mixed_logits = objective.mix(view, target.logits, labeled, mix_seed)
+                target = Target(mixed_logits, target.known)
+            logits, second_head = self._heads(self.student, view)
 
-            classification = tf.reduce_mean(losses.classification(logits, labels))
+            classification = tf.reduce_mean(objective.loss(logits, labels))
             consistency, target_probabilities = tf.constant(0.0), None
             if target is not None:
                 target_probabilities = tf.stop_gradient(tf.nn.softmax(target.logits))
                 row_weights = target.known * self.method.weigh(target_probabilities, labels, step)
-                covered = tf.cast((labels < 0) | self.consistency_on_labeled, tf.float32)
                 per_row = self.consistency(second_head, target.logits)
-                consistency = tf.reduce_mean(covered * row_weights * per_row)
+                covered = _along_rows(~labeled | self.consistency_on_labeled, per_row)
+                consistency = tf.reduce_mean(tf.cast(covered, tf.float32) * row_weights * per_row)
             loss = classification + self.consistency_weight(step) * consistency
             loss += sum(tf.cast(penalty, tf.float32) for penalty in self.student.losses)
             if self.logit_distance:
@@ -126,6 +137,12 @@ class MeanTeacher(FitAdapter):
         gradients = tape.gradient(share, weights, unconnected_gradients="zero")
         outcome = Outcome(ids, labels, step, logits, target_probabilities)
         return gradients, terms, outcome, teacher_logits
+
+    def _heads(self, network: keras.Model, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Training-mode logits for the labels and for consistency: the same, with one head."""
+        outputs = tf.cast(network(inputs, training=True), tf.float32)
+        first, second = tf.unstack(outputs, 2, 1) if len(outputs.shape) == 3 else (outputs, outputs)
+        return self.objective.choices(first), self.objective.choices(second)
 
     def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
         # Keras averages the replicas' results unweighted, so each scores the whole batch.
@@ -158,7 +175,6 @@ def _reseed(network: keras.Model, seed: tf.Tensor) -> tf.Tensor:
     return view_seed
 
 
-def _heads(network: keras.Model, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Training-mode logits for classification and for consistency: the same, with one head."""
-    logits = tf.cast(network(inputs, training=True), tf.float32)
-    return (logits[:, 0], logits[:, 1]) if len(logits.shape) == 3 else (logits, logits)
+def _along_rows(flags: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """One flag per row, in a shape that broadcasts over `values`."""
+    return tf.reshape(flags, [-1] + [1] * (len(values.shape) - 1))

@@ -1,8 +1,11 @@
 """Numbers and names as people read them."""
 
 import difflib
+import math
 import unicodedata
 from collections.abc import Iterable
+
+MOST_LISTED = 5  # names in one sentence
 
 
 def duration(seconds: float) -> str:
@@ -14,6 +17,16 @@ def duration(seconds: float) -> str:
 
 def megabytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):.0f} MB"
+
+
+def percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    more = f" and {len(every) - MOST_LISTED:,} more" if len(every) > MOST_LISTED else ""
+    return ", ".join(every[:MOST_LISTED]) + more
 
 
 def padded(text: str, width: int) -> str:

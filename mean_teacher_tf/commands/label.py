@@ -18,7 +18,7 @@ from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.data import summary
+from mean_teacher_tf.data import summary, table_task, tags
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.resolution import resolve
@@ -37,6 +37,7 @@ FLAGS = {
     "images": Flag("The images to label, as a tree or a table of paths.", required=True),
     "output": Flag("The CSV file that keeps the labels. It may exist.", required=True),
     "start_from": Flag("Class folders or a table, whose labels are copied into the output."),
+    "task": Flag("With multilabel, an image gets any number of tags. Default: as the table has."),
     "port": Flag("The port to listen on. Default: any free one."),
     "browser": Flag("Open the page in a browser. Default: when run in a terminal.", switch=True),
     "backbone": Flag("A keras-hub preset or its folder, as for train."),
@@ -52,13 +53,16 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(f"--port={port} must be a whole number up to 65535.")
     own = {name: given[name] for name in ("backbone", "image_size") if name in given}
     source = existing("images", given["images"])
-    config = resolve(dataset=source, **{name: read_value(name, own[name]) for name in own})
-    desk = _open_desk(given, source)
+    task = _task(given)
+    config = resolve(
+        dataset=source, task=task, **{name: read_value(name, own[name]) for name in own}
+    )
+    desk = _open_desk(given, source, task)
     flags = {
         "dataset": os.path.join(".", os.path.expanduser(given["output"])),
         "unlabeled": given["images"],
     } | own
-    final = FinalRun([f"--{name}={value}" for name, value in flags.items()])
+    final = FinalRun([f"--{name}={value}" for name, value in flags.items()], task)
 
     def make_learner() -> "Learner":
         startup.load_tensorflow()
@@ -83,17 +87,30 @@ def main(arguments: Sequence[str]) -> None:
             os._exit(0)
 
 
-def _open_desk(given: Mapping[str, Any], source: Path) -> Desk:
+def _task(given: Mapping[str, Any]) -> str:
+    task = given.get("task", "auto")
+    if task not in ("auto", "classification", "multilabel"):
+        raise UserError(f"--task={task} must be auto, classification or multilabel.")
+    if task != "auto":
+        return task
+    files = (Path(given[name]).expanduser() for name in ("output", "start_from") if name in given)
+    return table_task.of(file for file in files if file.is_file() and file.stat().st_size)
+
+
+def _open_desk(given: Mapping[str, Any], source: Path, task: str) -> Desk:
     output = Path(given["output"]).expanduser()
     if output.suffix.lower() != ".csv":
         advice = " To carry on from it, give it as --start_from." * output.exists()
         raise UserError(f"--output={output} must end in .csv.{advice}")
-    listing = Listing(pools=[source] if source.is_dir() else [])
+    listing = Listing(pools=[source] if source.is_dir() else [], task=task)
     images = Images(source, [entry.path for entry in listing.unlabeled(source, "images")])
-    desk = Desk(Book(output, images), images)
+    desk = Desk(Book(output, images, task), images)
     if "start_from" in given:
         earlier = listing.with_labels(existing("start_from", given["start_from"]), "start_from")
-        desk.adopt({images.as_listed(path): Mark(label, picked) for path, label, picked in earlier})
+        # The page cannot leave some tags unknown, so an image with such a row is asked again.
+        count = len(tags.names_in(earlier))
+        whole = (each for each in earlier if not each.tags or each.tags.is_whole(count))
+        desk.adopt({images.as_listed(each.path): Mark(each.label, each.picked) for each in whole})
     if desk.book.restored:
         messages.warn(
             f"{output} had lost {desk.book.restored:,} labels to an older copy. They are back."

@@ -55,6 +55,9 @@ def main(arguments: Sequence[str]) -> None:
     elif images:
         columns = suggest.first_round(resolve(dataset=images, **own), images, count, problems)
     summary.warn_of(problems)
-    sheet = suggest.write(output, columns)
-    messages.say("Table", f"{output}: fill in the label column, and keep the column picked")
+    column, job = "label", "fill in the label column"
+    if run and run.task_name() == "multilabel":
+        column, job = "tags", "fill in the tags column, as in sea;sunset or none"
+    sheet = suggest.write(output, columns, column)
+    messages.say("Table", f"{output}: {job}, and keep the column picked")
     messages.say("Pictures", str(sheet))

@@ -104,7 +104,7 @@ def _report(folder: Path, planned: plan.Plan, failures: Mapping[Path, str]) -> N
     text = table.write(folder, planned, rows, failures)
     picture.unlink(missing_ok=True)
     if any(row.errors for row in rows):
-        plot.write(picture, rows, planned.held_out)
+        plot.write(picture, rows, planned.title)
     print(f"\n{text}")
     messages.say("Table", f"{folder / 'results.md'}, and as CSV beside it")
     if picture.exists():

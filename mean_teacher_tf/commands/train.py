@@ -3,6 +3,7 @@
   mean-teacher train                                      digits with 50 labels, in a minute
   mean-teacher train --dataset=cifar10 --labels=4000      the paper's recipe
   mean-teacher train --dataset=photos/labeled --unlabeled=photos/rest
+  mean-teacher train --dataset=cells                      segmentation, from images/ and masks/
 
 The data set, label count and method pick a recipe. --preset picks another, and the flags below
 beat both. --flagfile=FILE reads flags from a file. The same command again carries on a run.
@@ -68,7 +69,7 @@ def main(arguments: Sequence[str]) -> None:
         claiming.check_same(run.twin, twin, data)
     run = loop.train(config, data)
     if hardware.is_chief:
-        _describe_errors(run, data)
+        _describe_scores(run, data)
     shipped = verdict.judge(config, data, run) if judged else run
     if hardware.is_chief:
         _describe_next_steps(shipped)
@@ -89,6 +90,7 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
     replicas = f"{count} replicas{workers}" if count > 1 else "1 replica"
     messages.say("Devices", f"{hardware.name}; {replicas}; {config.precision}")
     seconds = config.steps * config.batch_size * NETWORKS[config.network].cpu_seconds_per_row
+    seconds *= config.width_scale**2
     if hardware.kind == "CPU" and seconds > LONGEST_WITHOUT_WARNING:
         quick = "cifar10_fast" if config.dataset == "cifar10" else "small"
         length = formatting.duration(seconds)
@@ -108,13 +110,15 @@ def _describe_data(config: Config, data: "Data", run: "Run") -> None:
     messages.say("Run", str(run.path))
 
 
-def _describe_errors(run: "Run", data: "Data") -> None:
-    from mean_teacher_tf.training.scores import Scores
+def _describe_scores(run: "Run", data: "Data") -> None:
+    from mean_teacher_tf.training.cross_validation import Predicted
 
-    for name, examples in data.held_out.items():
-        scores = Scores.on(examples, run.probabilities(name))
-        messages.say("Result", f"{name} error on {scores.counted()}: teacher {scores.in_words(2)}")
-        if (student := run.result()[f"student_{name}_error"]) is not None:
+    for name in data.held_out:
+        predicted = Predicted.held_out(run, data, name)
+        task, scores = predicted.task, predicted.scores
+        scored = f"{name} {task.title} on {scores.counted()}"
+        messages.say("Result", f"{scored}: teacher {scores.in_words(2)}")
+        if (student := run.result()[f"student_{name}_{task.metric}"]) is not None:
             messages.say("", f"the student's is {student:.2%}")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.data.examples import UNLABELED, Rows
+from mean_teacher_tf.data.legend import CLASSES, Legend
 
 REPEATABLE = "mean_teacher_batches"  # names a dataset that gives every reader the same batches
 
@@ -16,8 +17,9 @@ class Batch(NamedTuple):
     """What one training step takes: arrays or tensors with one row per image."""
 
     inputs: Any
-    labels: Any  # int32 class numbers, and UNLABELED for a row without one
+    labels: Any  # int32 classes, tags or masks, with -1 wherever nothing is known
     ids: Any = None  # each row's position among the training examples, where that is known
+    labeled: Any = None  # whether each row has a label. Without this, any class but -1 is one.
 
 
 class _Stream:
@@ -65,12 +67,15 @@ class Batches:
         labeled: int = 0,
         seed: int = 0,
         balance: bool = True,
+        legend: Legend = CLASSES,
     ) -> None:
+        self.legend = legend
         self.inputs, self.labels, self.size, self.labeled = inputs, labels, size, labeled
         everything = np.arange(len(labels), dtype=np.int32)
         known = everything[labels != UNLABELED]
         self.all_stream = _Stream(everything, [seed, 2])
-        self.labeled_stream = _Stream(_balanced(known, labels) if balance else known, [seed, 3])
+        drawn = _balanced(known, legend.strata(labels)) if balance else known
+        self.labeled_stream = _Stream(drawn, [seed, 3])
 
     def at(self, step: int) -> Batch:
         step, rest = int(step), self.size - self.labeled
@@ -82,12 +87,14 @@ class Batches:
         # Labelled rows stand together, one place later at each step, so that `shard` spreads them
         # evenly over the replicas, and in rotation if they are fewer.
         order = np.roll(np.argsort(labels == UNLABELED, kind="stable"), step)
-        return Batch(self.inputs[ids[order]], labels[order], ids[order])
+        ids, labels = ids[order], labels[order]
+        return Batch(self.inputs[ids], self.legend.values(labels), ids, labels != UNLABELED)
 
     def dataset(self, start: int, stop: int) -> tf.data.Dataset:
         """The batches of steps `start` to `stop`."""
-        shapes = (self.size, *self.inputs.shape[1:]), (self.size,), (self.size,)
-        dtypes = tf.as_dtype(self.inputs.dtype), tf.int32, tf.int32
+        label_shape = self.legend.values(self.labels[:0]).shape[1:]
+        shapes = [(self.size, *shape) for shape in (self.inputs.shape[1:], label_shape, (), ())]
+        dtypes = tf.as_dtype(self.inputs.dtype), tf.int32, tf.int32, tf.bool
 
         def read(step: tf.Tensor) -> Batch:
             batch = tf.numpy_function(self.at, [step], dtypes, stateful=False)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.examples import UNLABELED
 
+UNLABELED = -1  # the label number of an example that has none
 _NUMBER = re.compile(r"-?\d+(\.\d*)?", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?", re.ASCII)
 
@@ -51,19 +51,3 @@ class Numbering:
 
     def get(self, label: str) -> int | None:
         return self.by_spelling.get(folded(label), self.by_key.get(key(label)))
-
-
-def refuse_tags(classes: Sequence[str]) -> None:
-    """Refuse classes such as "cat" beside "cat,sea", which are most likely several labels each."""
-    for separators in (r"[,;|]", r"\s"):
-        parts = {frozenset(map(key, re.split(separators, name))): name for name in classes}
-        # Ordinary names have spaces too, but then their words make few combinations.
-        if separators == r"\s" and len(parts) < 2 * len(frozenset().union(*parts)):
-            continue
-        for several in (each for each in parts if len(each) > 1):
-            if fewer := next((each for each in parts if each < several), None):
-                raise UserError(
-                    f"{parts[several]!r} beside {parts[fewer]!r} looks like several labels for "
-                    "one image, and an image can have only one. If each is the name of one "
-                    "class, add --task=classification."
-                )

@@ -8,8 +8,9 @@ import numpy as np
 
 from mean_teacher_tf.base.hashing import digest, hex_digest
 from mean_teacher_tf.data import signatures
+from mean_teacher_tf.data.classes import UNLABELED
+from mean_teacher_tf.data.legend import CLASSES, Legend
 
-UNLABELED = -1
 ALONE = -1  # the group of an image that has no near-duplicate
 Problems = list[tuple[str, str]]  # (file, what was done and why)
 
@@ -89,11 +90,12 @@ class Rows:
 @dataclass(frozen=True)
 class Examples:
     images: Rows  # uint8 [count, height, width, channels]
-    labels: np.ndarray  # int32; UNLABELED where there is none
+    labels: np.ndarray  # int32 numbers that `legend` explains; UNLABELED where there is none
     digests: np.ndarray  # uint64, of the pixels
     names: np.ndarray  # paths, or positions in a published set
     signatures: Rows  # for finding near-duplicates
     groups: np.ndarray  # a number that near-duplicates share, or ALONE
+    legend: Legend = CLASSES
 
     @classmethod
     def of(
@@ -133,12 +135,23 @@ class Examples:
             np.concatenate([self.names.astype(object), other.names]),
             self.signatures + other.signatures,
             np.concatenate([self.groups, other.groups]),
+            self.legend,
         )
 
     @property
     def labeled(self) -> np.ndarray:
         """A mask of the examples that have a label."""
         return self.labels != UNLABELED
+
+    @property
+    def values(self) -> np.ndarray:
+        """The labels themselves: classes, tags or masks."""
+        return self.legend.values(self.labels)
+
+    @property
+    def strata(self) -> np.ndarray:
+        """One class for each label, by which labels are spread evenly; UNLABELED without one."""
+        return self.legend.strata(self.labels)
 
     @property
     def group_ids(self) -> np.ndarray:
@@ -155,6 +168,7 @@ class Examples:
             self.names[ids],
             self.signatures.take(ids),
             self.groups[ids],
+            self.legend,
         )
 
     def relabeled(self, labels: np.ndarray) -> "Examples":
@@ -186,6 +200,10 @@ class Data:
     problems: Problems = field(default_factory=list)
 
     @property
+    def legend(self) -> Legend:
+        return self.train.legend
+
+    @property
     def scorable(self) -> np.ndarray:
         """A mask of the training images whose labels can stand for the others in an estimate."""
         return self.train.labeled & ~np.isin(self.train.digests, self.chosen)
@@ -213,11 +231,13 @@ class Data:
 
     def fingerprints(self) -> dict[str, str]:
         """Hashes of the content, by the part of the data that they cover."""
+        content_of = self.legend.content
+        validation, test = self.validation, self.test
         parts = {
             "class names": [repr(self.classes).encode()],
             "training images": [self.train.digests.tobytes()],
-            "training labels": [self.train.labels.tobytes()],
-            "validation set": [self.validation.digests.tobytes(), self.validation.labels.tobytes()],
-            "test set": [self.test.digests.tobytes(), self.test.labels.tobytes()],
+            "training labels": [content_of(self.train.labels)],
+            "validation set": [validation.digests.tobytes(), content_of(validation.labels)],
+            "test set": [test.digests.tobytes(), content_of(test.labels)],
         }
         return {name: hex_digest(*content) for name, content in parts.items()}

@@ -1,5 +1,6 @@
 """Users' image files as Examples, decoded once into the cache."""
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -8,13 +9,14 @@ import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest, file_digest
-from mean_teacher_tf.data import cache, classes, depth, parallel, pictures, previews
+from mean_teacher_tf.data import cache, depth, parallel, pictures, previews
 from mean_teacher_tf.data.examples import Computed, Examples, Problems, Rows
+from mean_teacher_tf.data.legend import CLASSES, Legend
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.data.tables import Entry
 
 
-def _key(path: str) -> int:
+def key_of(path: str) -> int:
     """Changes whenever the file does, even if its modification time is put back."""
     try:
         stat = os.stat(path)
@@ -31,18 +33,9 @@ def in_order_of_bytes(examples: Examples) -> Examples:
         return (np.array(file_digest(path), np.uint64) for path in examples.names[todo])
 
     store = cache.Store("file-hashes", (1,), np.uint64)
-    keys = np.array([_key(path) for path in examples.names], np.uint64)
+    keys = np.array([key_of(path) for path in examples.names], np.uint64)
     _, hashes = store.read(store.fill(keys, hash_files, "Hashing"))
     return examples.take(np.argsort(hashes, kind="stable"))
-
-
-def label_ids(entries: Sequence[Entry], class_names: Sequence[str]) -> np.ndarray:
-    numbering = classes.Numbering(class_names)
-    ids = {label: numbering.get(label) for label in {entry.label for entry in entries}}
-    for path, label, _ in entries:
-        if ids[label] is None:
-            raise UserError(f"{path} has the class {label!r}, which is not among those trained on.")
-    return np.array([ids[entry.label] for entry in entries], np.int32)
 
 
 def _survey(entries: Sequence[Entry]) -> np.ndarray:
@@ -53,7 +46,7 @@ def _survey(entries: Sequence[Entry]) -> np.ndarray:
         return np.array([pictures.bits_used(path), pictures.has_more_pages(path)], np.uint8)
 
     store = cache.Store("file-depths", (2,), np.uint8)
-    keys = np.array([_key(path) for path in paths], np.uint64)
+    keys = np.array([key_of(path) for path in paths], np.uint64)
     positions = store.fill(keys, lambda todo: parallel.in_order(look, paths[todo]), "Measuring")
     facts = np.zeros((len(entries), 2), np.uint8)
     facts[[_may_be_deep(entry.path) for entry in entries]] = store.read(positions)[0][:]
@@ -94,7 +87,7 @@ def _cached(
                 skipped.append((path, f"skipped: {result}"))
             yield None if isinstance(result, pictures.Unreadable) else result
 
-    keys = np.array([_key(path) for path in paths], np.uint64)
+    keys = np.array([key_of(path) for path in paths], np.uint64)
     if keep_pixels:
         store = cache.Store(f"pixels-{frame.framing}-{frame.bits}", frame.shape, np.uint8)
         return store, store.fill(keys, decode, "Decoding")
@@ -109,6 +102,7 @@ def read(
     frame: Frame,
     problems: Problems,
     keep_pixels: bool = True,
+    legend: Legend = CLASSES,
 ) -> Examples:
     """Decode the files. One that cannot be read is left out and added to `problems`.
 
@@ -116,7 +110,7 @@ def read(
     Without `keep_pixels`, only previews are cached, and a file is decoded whenever it is needed.
     """
     paths = np.array([entry.path for entry in entries], object)
-    labels = label_ids(entries, class_names)
+    labels = legend.numbers(entries, class_names)
     skipped: Problems = []
     store, positions = _cached(list(paths), frame, skipped, keep_pixels)
     good = positions != cache.MISSING
@@ -132,7 +126,7 @@ def read(
         digests, signatures = previews.unpack(rows)
         images = _decoded_on_demand(paths[good], digests, frame)
         examples = Examples.of(images, labels[good], digests, paths[good], signatures)
-    return examples.take(np.argsort(digests, kind="stable"))
+    return dataclasses.replace(examples, legend=legend).take(np.argsort(digests, kind="stable"))
 
 
 def _decoded_on_demand(paths: np.ndarray, digests: np.ndarray, frame: Frame) -> Rows:

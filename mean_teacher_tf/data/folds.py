@@ -32,15 +32,15 @@ def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:
     So are the last labels of a rare class, since to spare them would hide how often an image
     belongs to a class that has few labels or none. Where that is most classes, they are spared.
     """
-    train, groups = data.train, data.train.group_ids
-    labels_of_groups = np.unique(np.stack([train.labels, groups])[:, train.labeled], axis=1)[0]
+    train, groups, strata = data.train, data.train.group_ids, data.train.strata
+    labels_of_groups = np.unique(np.stack([strata, groups])[:, train.labeled], axis=1)[0]
     spares = np.median(np.unique(labels_of_groups, return_counts=True)[1]) < 2
     can_be_spared = spares & ~np.isin(train.digests, data.random)
     folds = []
     for ids in parts:
         held = np.isin(groups, groups[ids])
-        emptied_classes = np.setdiff1d(train.labels[train.labeled], train.labels[~held])
-        held &= ~np.isin(groups, groups[np.isin(train.labels, emptied_classes) & can_be_spared])
+        emptied_classes = np.setdiff1d(strata[train.labeled], strata[~held])
+        held &= ~np.isin(groups, groups[np.isin(strata, emptied_classes) & can_be_spared])
         if (held & train.labeled).any() and (~held & train.labeled).any():
             rest, scored = train.take(~held), train.take(held & train.labeled)
             folds.append(dataclasses.replace(data, train=rest, validation=scored, problems=[]))
@@ -49,7 +49,7 @@ def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:
 
 def _partition(data: Data, ids: np.ndarray, most: int, seed: int) -> list[np.ndarray]:
     """`ids` in parts of about equal class shares, with no group divided."""
-    labels, groups = data.train.labels[ids], data.train.group_ids[ids]
+    labels, groups = data.train.strata[ids], data.train.group_ids[ids]
     count = min(most, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))
     if count < 2:
         return []

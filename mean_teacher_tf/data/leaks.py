@@ -20,7 +20,7 @@ def grouped(sources: Mapping[str, Examples]) -> dict[str, Examples]:
     groups = duplicates.groups(
         np.concatenate([part.signatures[:] for part in parts]),
         digests,
-        np.concatenate([part.labels for part in parts]),
+        np.concatenate([part.strata for part in parts]),
         searched=is_file,
     )
     groups = np.where(np.bincount(groups)[groups] > 1, groups, ALONE)
@@ -50,12 +50,14 @@ def merge_copies(examples: Examples, classes: Sequence[str], problems: Problems)
     """One example per picture. It has a label only if all its labelled copies agree."""
     _, first, picture = np.unique(examples.digests, return_index=True, return_inverse=True)
     labeled = examples.labeled
-    low, high = np.full(len(first), len(classes)), np.full(len(first), UNLABELED)
+    low, high = np.full(len(first), np.iinfo(np.int32).max), np.full(len(first), UNLABELED)
     np.minimum.at(low, picture[labeled], examples.labels[labeled])
     np.maximum.at(high, picture[labeled], examples.labels[labeled])
     conflict = low < high
     for i in np.flatnonzero(conflict[picture] & labeled):
-        both = f"{classes[low[picture[i]]]!r} and {classes[high[picture[i]]]!r}"
+        both = " and ".join(
+            repr(examples.legend.name(number[picture[i]], classes)) for number in (low, high)
+        )
         problems.append((examples.names[i], f"label ignored: the same picture is labelled {both}"))
     originals = examples.names[first[picture]]
     for i in np.flatnonzero((examples.names != originals) & ~(conflict[picture] & labeled)):

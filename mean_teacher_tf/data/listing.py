@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import classes, finding, folders, formats, tables
+from mean_teacher_tf.data import classes, finding, folders, formats, label_cells, pairs, tables
 from mean_teacher_tf.data.examples import Problems
 from mean_teacher_tf.data.tables import Entry, Table
+from mean_teacher_tf.recipes.paths import images_and_masks
 
 _SPLITS = {
     "train": ("train", "training"),
     "validation": ("val", "valid", "validation"),
     "test": ("test", "testing"),
-    "unlabeled": tables.NO_LABEL,
+    "unlabeled": label_cells.NO_LABEL,
 }
 _SPLIT_OF = {alias: split for split, aliases in _SPLITS.items() for alias in aliases}
 
@@ -40,24 +41,26 @@ class Listing:
     problems: Problems = field(default_factory=list)
     pools: Sequence[Path] = ()  # where else to look for the images that a table names
     known_classes: Sequence[str] = ()  # of a run that exists, which may have one named test
+    task: str = "classification"
 
     def unlabeled(self, source: Path, flag: str) -> list[Entry]:
         """The images in a tree, in a table, or one image, without labels."""
         if source.is_dir():
-            entries = list(map(Entry, folders.walk(source, self.problems)))
+            paths = folders.walk(source, self.problems)
+            entries = list(map(Entry, _without_masks(source, paths, self.task)))
         elif source.suffix.lower() in formats.UNREAD_SUFFIXES or _is_one_image(source):
             entries = [Entry(str(source))]
         else:
-            entries = finding.located(source, Table.read(source).entries(labels=False), self.pools)
+            entries = finding.located(source, Table.read(source).entries(None), self.pools)
         return _not_empty(entries, flag, source)
 
     def with_labels(self, source: Path, flag: str) -> list[Entry]:
         """The entries of class folders or a table, of which at least one must have a label."""
         entries = self.entries(source, flag)
         if not any(entry.label for entry in entries):
-            raise UserError(
-                f"--{flag}={source} has no labels: give class folders or a filled-in table."
-            )
+            advice = "class folders or a filled-in table"
+            advice = "some masks" if self.task == "segmentation" else advice
+            raise UserError(f"--{flag}={source} has no labels: give {advice}.")
         return entries
 
     def to_score(self, source: Path, flag: str) -> list[Entry]:
@@ -75,6 +78,9 @@ class Listing:
     def dataset(self, source: Path) -> dict[str, list[Entry]]:
         """The entries of --dataset, by split: train, and perhaps validation and test."""
         split_folders = _split_folders(source) if source.is_dir() else {}
+        paired = images_and_masks(source) if self.task == "segmentation" else None
+        if paired and _split_folders(paired[0]):
+            return self._splits_inside(*paired)
         if not split_folders:
             return {"train": self.entries(source, "dataset")}
         _, loose = folders.children(source, self.problems)
@@ -88,22 +94,35 @@ class Listing:
                         f"{folder} holds images but is no split. Move it out of {source}."
                     )
             elif split == "unlabeled":
-                paths = folders.walk(folder, self.problems)
+                paths = _without_masks(folder, folders.walk(folder, self.problems), self.task)
                 splits.setdefault("train", []).extend(map(Entry, paths))
             else:
                 entries = self.entries(folder, "dataset" if split == "train" else split)
                 splits.setdefault(split, []).extend(entries)
         return splits
 
+    def _splits_inside(self, images: Path, masks: Path) -> dict[str, list[Entry]]:
+        """The other common layout for masks: images/train, images/val, masks/train and so on."""
+        splits: dict[str, list[Entry]] = {}
+        for entry in pairs.entries(images, masks, self.problems):
+            split = _split_of(Path(Path(entry.path).relative_to(images).parts[0]))
+            if split is None:
+                raise UserError(f"{entry.path} is in no split's folder. Move it into one.")
+            splits.setdefault("train" if split == "unlabeled" else split, []).append(entry)
+        return splits
+
     def entries(self, source: Path, flag: str) -> list[Entry]:
         """A table's rows, or a folder of class folders. Images beside those have no label."""
+        if self.task == "segmentation":
+            return _not_empty(self._pairs(source, flag), flag, source)
         if not source.is_dir():
             table = Table.read(source)
-            rows = table.entries()
+            rows = table.entries(self.task)
             table.say_what_was_guessed()
             return _not_empty(finding.located(source, rows, self.pools), flag, source)
-        if _split_folders(source):
-            raise UserError(f"--{flag}={source} holds splits. Name the one to use, such as test/.")
+        if self.task == "multilabel":
+            raise UserError(f"--{flag}={source} is a folder, and tags can only come from a table.")
+        _refuse_splits(source, flag)
         subfolders, loose = folders.children(source, self.problems)
         _refuse_broken_links(loose)
         self._refuse_splits_among_classes(subfolders)
@@ -115,6 +134,14 @@ class Listing:
                 raise UserError(f"The class folder {folder} holds no images. Fill it or remove it.")
             entries += [Entry(path, label) for path in paths]
         return _not_empty(entries, flag, source)
+
+    def _pairs(self, source: Path, flag: str) -> list[Entry]:
+        if paired := images_and_masks(source):
+            _refuse_splits(paired[0], flag)
+            return pairs.entries(*paired, self.problems)
+        if source.is_dir():
+            _refuse_splits(source, flag)
+        raise UserError(f"--{flag}={source} must be a folder with images/ and masks/ in it.")
 
     def _refuse_splits_among_classes(self, subfolders: list[Path]) -> None:
         known = classes.Numbering(self.known_classes)
@@ -134,6 +161,20 @@ class Listing:
                         f"{train} and {other} look like splits. Name them train, val or test, "
                         "or give them as --dataset and --test."
                     )
+
+
+def _refuse_splits(folder: Path, flag: str) -> None:
+    if _split_folders(folder):
+        raise UserError(f"--{flag}={folder} holds splits. Name the one to use, such as test/.")
+
+
+def _without_masks(root: Path, paths: list[str], task: str) -> list[str]:
+    """A masks/ that stands beside an images/ holds no images to segment."""
+    if task != "segmentation":
+        return paths
+    found = filter(None, map(images_and_masks, [root, *_subfolders(root)]))
+    mask_folders = tuple(f"{masks}{os.sep}" for _, masks in found)
+    return [path for path in paths if not path.startswith(mask_folders)]
 
 
 def _is_one_image(source: Path) -> bool:

@@ -10,6 +10,7 @@ from typing import TypeVar
 import joblib
 
 MOST_THREADS = 16
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -35,13 +36,13 @@ class Budget:
                 self.changed.notify_all()
 
 
-def in_order(function: Callable[[str], Result], paths: Iterable[str]) -> Iterator[Result]:
-    """`function` of each path, computed only a little ahead of the consumer."""
+def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`function` of each item, computed only a little ahead of the consumer."""
     threads = min(joblib.cpu_count(), MOST_THREADS)  # it heeds affinity and a container's quota
     ahead: collections.deque[Future] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:
-        for path in paths:
-            ahead.append(pool.submit(function, path))
+        for item in items:
+            ahead.append(pool.submit(function, item))
             if len(ahead) > 4 * threads:
                 yield ahead.popleft().result()
         while ahead:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import depth, formats, parallel
 
 MAX_PIXELS = 120_000_000
@@ -91,7 +92,7 @@ def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unread
 def bits_used(path: str) -> int:
     """How many bits a 16-bit file needs of its set's range. It is 0 for any other file."""
     try:
-        with _failures_explained(), _open(path, path) as image:
+        with opened(path) as image:
             if not depth.Deep.fits(image):
                 return 0
             with _being_decoded.borrowed(image.width * image.height), closing(image):
@@ -106,7 +107,7 @@ def has_more_pages(path: str) -> bool:
     if not path.lower().endswith((".tif", ".tiff")) and formats.has_suffix(path):
         return False
     try:
-        with _failures_explained(), _open(path, path) as image:
+        with opened(path) as image:
             return image.format == "TIFF" and getattr(image, "is_animated", False)
     except Unreadable:
         return False
@@ -134,8 +135,24 @@ def fit(image: Image.Image, frame: Frame, extent: tuple[float, ...] | None = Non
 
 def upright_size(path: str) -> tuple[int, int]:
     """The picture's width and height as it is seen."""
+    with opened(path) as image:
+        return turned_size(image.size, orientation(image))
+
+
+def turned_size(size: tuple[int, int], exif_orientation: int) -> tuple[int, int]:
+    return size[::-1] if 5 <= exif_orientation <= 8 else size
+
+
+def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
+    turn = _UPRIGHT.get(exif_orientation)
+    return image if turn is None else image.transpose(turn)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[ImageFile.ImageFile]:
+    """The file, with only its header read. Inside, any failure raises Unreadable."""
     with _failures_explained(), _open(path, path) as image:
-        return image.size[::-1] if _orientation(image) > 4 else image.size
+        yield image
 
 
 @contextmanager
@@ -143,7 +160,7 @@ def _failures_explained() -> Iterator[None]:
     """Anything that a damaged file makes a decoder raise becomes Unreadable."""
     try:
         yield
-    except (Unreadable, MemoryError):
+    except (Unreadable, UserError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise Unreadable(_TOO_LARGE) from None
@@ -188,8 +205,7 @@ def _framed(
     path: str, image: Image.Image, frame: Frame, extent: tuple[float, ...] | None
 ) -> np.ndarray:
     square = fit(_flatten(path, image, frame.bits), frame, extent)
-    turn = _UPRIGHT.get(_orientation(image))
-    return np.atleast_3d(np.asarray(square if turn is None else square.transpose(turn)))
+    return np.atleast_3d(np.asarray(upright(square, orientation(image))))
 
 
 def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
@@ -218,11 +234,11 @@ def _flatten(path: str, image: Image.Image, bits: int | None) -> Image.Image:
     return flat
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation(image: Image.Image, unstated: int = 1) -> int:
     """The EXIF block's orientation. TIFF and HEIC are already upright once loaded."""
     exif = Image.Exif()
     try:
         exif.load(image.info.get("exif") or b"")
-        return int(exif.get(ExifTags.Base.Orientation, 1))
+        return int(exif.get(ExifTags.Base.Orientation, unstated))
     except Exception:  # a damaged EXIF block does not spoil the picture
-        return 1
+        return unstated

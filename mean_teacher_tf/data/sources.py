@@ -6,15 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from mean_teacher_tf.base import messages
+from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import classes, depth, files, leaks, published, split, tables
+from mean_teacher_tf.data import (
+    classes,
+    depth,
+    files,
+    leaks,
+    masks,
+    published,
+    split,
+    table_task,
+    tables,
+    tags,
+)
 from mean_teacher_tf.data.examples import Data, Examples, Problems
+from mean_teacher_tf.data.legend import CLASSES, Legend
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.data.recorded import StoredSplit
 from mean_teacher_tf.data.tables import Entry
-from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
+from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE, check_for_task
 from mean_teacher_tf.recipes.config import Config
 
 # The user's files, under "train", "validation", "test", "extra" and "unlabeled".
@@ -28,16 +40,19 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     With `stored`, the classes and the split are those that an earlier run recorded.
     """
     problems: Problems = []
-    entries = _list(config, problems, stored)
-    data = _published(config, stored) or _empty(config, entries, stored)
+    task = CLASSES.task if stored else _task(config)
+    entries = _list(config, task, problems, stored)
+    data = _published(config, stored) or _empty(config, task, entries, stored)
     for some in entries.values():
-        files.label_ids(some, data.classes)
+        data.legend.numbers(some, data.classes)
     data = dataclasses.replace(data, bits=None if stored else _bits(entries), problems=problems)
     frame = Frame(data.train.images.shape[1:], config.framing, data.bits)
 
     parts = {"train": data.train, "validation": data.validation, "test": data.test}
     for name, some in entries.items():
-        parts[name] = files.read(some, data.classes, frame, problems, config.keeps_pixels)
+        parts[name] = files.read(
+            some, data.classes, frame, problems, config.keeps_pixels, data.legend
+        )
     if entries:  # published sets stay as published until users' files take part
         parts = leaks.grouped(parts)
     data = dataclasses.replace(
@@ -70,9 +85,20 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     return data
 
 
-def _list(config: Config, problems: Problems, stored: StoredSplit | None) -> Entries:
+def _task(config: Config) -> str:
+    """`resolve` has told segmentation by its folders. What is left is to look into any tables."""
+    if config.task != "auto":
+        return config.task
+    sources = [config.dataset, *config.extra_labels] if config.from_files else []
+    task = table_task.of(Path(source) for source in sources if os.path.isfile(source))
+    if task != CLASSES.task:
+        check_for_task(config, task)
+    return task
+
+
+def _list(config: Config, task: str, problems: Problems, stored: StoredSplit | None) -> Entries:
     pools = [Path(config.unlabeled)] if config.unlabeled and Path(config.unlabeled).is_dir() else []
-    listing = Listing(problems, pools, stored.classes if stored else ())
+    listing = Listing(problems, pools, stored.classes if stored else (), task)
     entries = listing.dataset(Path(config.dataset)) if config.from_files else {}
     if config.validation.isdecimal():
         entries.pop("validation", None)
@@ -112,19 +138,40 @@ def _published(config: Config, stored: StoredSplit | None) -> Data | None:
     return dataclasses.replace(data, train=data.train.take(~held), test=data.train.take(held))
 
 
-def _empty(config: Config, entries: Entries, stored: StoredSplit | None) -> Data:
-    """The classes and the image shape of the user's files, before any is read."""
-    labels = (entry.label for name in ("train", "extra") for entry in entries.get(name, ()))
-    names = stored.classes if stored else classes.names(labels)
+def _empty(config: Config, task: str, entries: Entries, stored: StoredSplit | None) -> Data:
+    """The classes, the legend and the image shape of the user's files, before any is read."""
+    size = config.image_size or DEFAULT_IMAGE_SIZE
+    legend, names = (CLASSES, stored.classes) if stored else _legend(config, task, entries, size)
     if len(names) < 2:
         found = f"only the class {names[0]!r}" if names else "no labels"
         raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
-    from_tables = any(map(os.path.isfile, (config.dataset, *config.extra_labels)))
-    if config.task == "auto" and from_tables and not stored:
-        classes.refuse_tags(names)
-    size = config.image_size or DEFAULT_IMAGE_SIZE
     nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
+    nothing = dataclasses.replace(nothing, legend=legend)
     return Data(names, nothing, nothing, nothing)
+
+
+def _legend(
+    config: Config, task: str, entries: Entries, size: int
+) -> tuple[Legend, tuple[str, ...]]:
+    """What the labels stand for, and the class names."""
+    everything = [entry for some in entries.values() for entry in some]
+    training = [entry for name in ("train", "extra") for entry in entries.get(name, ())]
+    if not any(entry.label for entry in training):
+        return CLASSES, ()
+    if task == "segmentation":
+        return masks.read(everything, size, _names_file(Path(config.dataset)), config.ignore)
+    if task == "multilabel":
+        names = tags.names_in(training)
+        return tags.TagLegend.of(everything, names), names
+    return CLASSES, classes.names(entry.label for entry in training)
+
+
+def _names_file(dataset: Path) -> Path | None:
+    """classes.txt stands beside images/, or beside the train/ that holds that."""
+    is_split = dataset.name.casefold() in ("train", "training")
+    places = [dataset, dataset / "train", *[dataset.parent] * is_split]
+    found = (file for place in places for file in place.glob("[Cc]lasses.[Tt][Xx][Tt]"))
+    return next(found, None)
 
 
 def _bits(entries: Entries) -> int:
@@ -197,8 +244,13 @@ def _split(source: Examples, clean: Data, config: Config) -> Data:
 
 
 def _check_every_class_has_a_label(data: Data) -> None:
-    emptied = np.setdiff1d(range(len(data.classes)), data.train.labels)
-    if len(emptied):
+    """A rare tag, or a class in masks, may be missing. It is then never predicted."""
+    counts = data.legend.counts(data.train.labels, len(data.classes))
+    emptied = np.flatnonzero(counts == 0).tolist()
+    if emptied and not data.legend.is_one_class and counts.any():
+        missing = formatting.listed([data.classes[label] for label in emptied])
+        messages.warn(f"No label to train on has {missing}, so the model cannot learn that.")
+    elif emptied:
         raise UserError(
             f"The class {data.classes[emptied[0]]!r} has no label left to train on: its images "
             "are unreadable, labelled otherwise too, held out, or nearly the same as held-out ones."

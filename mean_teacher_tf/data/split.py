@@ -32,7 +32,7 @@ def hold_out(
     order = labeled[np.argsort(turns[first_member[group]], kind="stable")]
     order = order[usable[order]]
     if stratify:
-        order = order[np.argsort(_places_in_class(examples.labels[order]), kind="stable")]
+        order = order[np.argsort(_places_in_class(examples.strata[order]), kind="stable")]
     return np.isin(np.arange(len(examples)), order[:count])
 
 
@@ -57,6 +57,8 @@ def keep_labels(
     The labelled examples are put in an order that they and the seed alone decide. Each class
     keeps its first `usable` ones. So a smaller count keeps a subset of what a larger one keeps,
     and losing one image to a test set changes one label at most.
+
+    Tags and masks are kept in that order too, after the first one that has each class.
     """
     order = _shuffled(np.flatnonzero(examples.labeled), seed, 1)
     if usable is not None:
@@ -66,6 +68,10 @@ def keep_labels(
         return examples
     if count > len(order):
         raise UserError(f"--labels={count} is more than the {len(order):,} labels to train on.")
+    if not examples.legend.is_one_class:
+        chosen = _covering_first(order, examples.legend.presence(labels[order], len(classes)))
+        is_kept = np.isin(np.arange(len(examples)), chosen[:count])
+        return examples.relabeled(np.where(is_kept, labels, UNLABELED))
     present = np.unique(labels[order])
     per_class, remainder = divmod(count, len(present))
     if remainder:
@@ -85,10 +91,24 @@ def keep_labels(
     return examples.relabeled(kept)
 
 
+def _covering_first(order: np.ndarray, presence: np.ndarray) -> np.ndarray:
+    """`order`, with the first example of each class moved to the front, the rarest class first."""
+    front: list[int] = []
+    for label in np.argsort(presence.sum(0), kind="stable"):
+        if presence[:, label].any() and not presence[front, label].any():
+            front.append(int(presence[:, label].argmax()))
+    return np.concatenate([order[front], np.delete(order, front)])
+
+
+def shuffled_unlabeled(labels: np.ndarray, seed: int) -> np.ndarray:
+    """The positions of the unlabelled examples, in the order in which samples take them."""
+    order = _shuffled(np.arange(len(labels)), seed, 5)
+    return order[labels[order] == UNLABELED]
+
+
 def representative_sample(labels: np.ndarray, most: int, seed: int) -> np.ndarray:
     """Up to `most` positions. Labels may fill half of them, or all that the pool leaves."""
-    order = _shuffled(np.arange(len(labels)), seed, 5)
-    unlabeled = order[labels[order] == UNLABELED]
+    order, unlabeled = _shuffled(np.arange(len(labels)), seed, 5), shuffled_unlabeled(labels, seed)
     by_class = [order[labels[order] == label] for label in np.unique(labels[labels != UNLABELED])]
     turns = np.concatenate([np.arange(len(members)) for members in by_class])
     labeled = np.concatenate(by_class)[np.argsort(turns, kind="stable")]  # classes take turns

@@ -1,12 +1,14 @@
 """The few lines that describe the data before training starts."""
 
 import collections
+from collections.abc import Sequence
 
 import numpy as np
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.formatting import padded
 from mean_teacher_tf.data.examples import Data, Problems
+from mean_teacher_tf.recipes.registry import TASKS
 
 MOST_CLASSES = 20
 
@@ -19,17 +21,28 @@ def describe(name: str, data: Data, per_class: bool) -> None:
     messages.say("Data", f"{name}: {', '.join(sizes)}; {counts['classes']} classes; {shape}")
     if not per_class:
         return
+    messages.say("Task", f"{data.legend.task}: {TASKS[data.legend.task].in_words}")
     columns = {
-        role: np.bincount(examples.labels[examples.labeled], minlength=len(data.classes))
+        role: data.legend.counts(examples.labels, len(data.classes))
         for role, examples in ({"labelled": data.train} | data.held_out).items()
     }
-    shown = np.sort(np.argsort(columns["labelled"], kind="stable")[:MOST_CLASSES])
-    messages.say("", padded("class", 24) + "".join(f"{role:>11}" for role in columns))
-    for label in shown:
-        cells = "".join(f"{column[label]:>11,}" for column in columns.values())
-        messages.say("", padded(data.classes[label], 24) + cells)
-    if more := len(data.classes) - len(shown):
-        messages.say("", f"and {more} more classes, none with fewer labels")
+    rows = [
+        [name, *(f"{column[label]:,}" for column in columns.values())]
+        for label, name in enumerate(data.classes)
+    ]
+    say_table("", list(columns), rows, np.argsort(columns["labelled"], kind="stable"))
+
+
+def say_table(
+    topic: str, columns: Sequence[str], rows: Sequence[Sequence[str]], lowest_first: np.ndarray
+) -> None:
+    """Each row starts with a class's name. Of many classes, only the lowest are shown."""
+    shown = np.sort(lowest_first[:MOST_CLASSES])
+    for i, (name, *cells) in enumerate([["class", *columns], *(rows[label] for label in shown)]):
+        line = padded(name, 24) + "".join(f"{cell:>11}" for cell in cells)
+        messages.say("" if i else topic, line)
+    if more := len(rows) - len(shown):
+        messages.say("", f"and {more} more classes, none lower")
 
 
 def warn_of(problems: Problems) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,11 @@ from typing import NamedTuple
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import formats, sheets
+from mean_teacher_tf.data import formats, label_cells, sheets, tags
+from mean_teacher_tf.data.label_cells import MARKS, NOT_UTF8, SAVE_AS_UTF8
 from mean_teacher_tf.data.sheets import Row, Sheet, plain
+from mean_teacher_tf.data.tags import Tags
 
-NO_LABEL = ("unlabeled", "unlabelled")
 # The values of the column `picked`, which says whether a label can be scored.
 RANDOM, SUGGESTED = "random", "suggested"
 RANDOM_SHARE = 1 / 3  # of the images that are picked for labelling
@@ -23,20 +23,19 @@ MOST_ROWS_ABOVE_HEADER = 200
 # Column names without case or punctuation. An earlier one beats a later one.
 _PATH = ["path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile"]
 _PATH += ["img", "photo", "imageid", "imgid", "idcode", "id"]
-_LABEL = ["label", "class", "classname", "category", "labels", "choice"]
+_LABEL = ["label", "class", "classname", "category", "labels", "tags", "choice"]
 _NEVER_LABELS = {"number", "guess", "confidence", "problem", "split", "set", "fold"}
 _NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url"}
 _NEVER_LABELS |= {"annotationid", "annotator", "createdat", "updatedat", "leadtime"}  # Label Studio
-_MARKS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
-_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 
 
 class Entry(NamedTuple):
     """One image, as a folder or a table lists it."""
 
     path: str
-    label: str = ""  # empty where there is none
+    label: str = ""  # a class, tags as text, or the path of a mask; empty where there is none
     picked: str = ""  # RANDOM or SUGGESTED, if `suggest` picked it
+    tags: Tags | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Table:
         """The header is the early row that looks most like one. It also shows the separator."""
         found = [each for sheet in sheets.read(file) if (each := _header_in(sheet))]
         if not found:
-            if file.suffix.lower() != ".xlsx" and _NOT_UTF8.search(_start_of(file)):
+            if file.suffix.lower() != ".xlsx" and NOT_UTF8.search(_start_of(file)):
                 raise not_utf8(file)
             raise UserError(f"{file} needs a header row with path and label in it.")
         best = max(found, key=lambda header: _fitness(header.cells))
@@ -93,20 +92,22 @@ class Table:
         if (named := self.column(_LABEL)) is not None:
             return [named]
         rows = [cells for _, cells in self.body()]
-        marks, others = [], []
+        marks, others, nearly_marks = [], [], []
         for i, name in enumerate(map(_bare, self.header)):
             values = {cells[i].strip().casefold() for cells in rows}
             if i == self.path_column or name in ("", "picked", "skipped", "revision"):
                 continue
-            if values <= _MARKS.keys() and values != {""}:
+            if values <= MARKS.keys() and values != {""}:
                 marks.append(i)
+            elif name not in _NEVER_LABELS and 2 * len(values & MARKS.keys()) > len(values):
+                nearly_marks.append(i)  # it is empty, or has a slip that reading it will name
             is_numbering = len(values) == len(rows) >= 4 and "" not in values
             if name not in _NEVER_LABELS and not is_numbering:
                 others.append(i)
         if len(others) > 1:
             others = [i for i in others if i in marks or _bare(self.header[i]) not in _PATH]
-        if len(marks) > 1 and set(others) <= set(marks):
-            return marks
+        if len(marks) > 1 and set(others) <= {*marks, *nearly_marks}:
+            return sorted(marks + nearly_marks)
         if len(others) <= 1:
             return others
         listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
@@ -126,21 +127,28 @@ class Table:
         same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
         return len(self.header) > 1 and all(same)
 
-    def entries(self, labels: bool = True) -> list[tuple[int, Entry]]:
+    def entries(self, task: str | None = "classification") -> list[tuple[int, Entry]]:
         """Each row's line number and entry, with its path as written.
 
-        Without `labels`, a column of paths is all that is needed, and every label is empty.
+        Without a `task`, a column of paths is all that is needed, and every label is empty.
         """
         path_column, picked_column = self.path_column, self.column(["picked"])
-        columns = self.label_columns() if labels else []
-        if labels and not columns:
+        columns = self.label_columns() if task else []
+        if task and not columns:
             raise UserError(f"{self.file} has no column of labels. Name one label.")
+        names, has_tags = [self.header[i] for i in columns], task == "multilabel"
+        at_spaces = has_tags and tags.are_spaced({row[columns[0]] for _, row in self.body()})
         entries = []
         for line, cells in self.body():
+            path, own, found = plain(cells[path_column]), [cells[i] for i in columns], None
             try:
                 if any(map(str.strip, cells[len(self.header) :])):
                     raise ValueError("more cells than columns. Quote the text")
-                path, label = plain(cells[path_column]), self._label(cells, columns)
+                if has_tags:
+                    found = label_cells.several(names, own, at_spaces)
+                    label = tags.text(found.present) if found else ""
+                else:
+                    label = label_cells.one_class(names, own) if columns else ""
                 if label and not path:
                     raise ValueError(f"the label {label!r} has no path")
             except ValueError as fault:
@@ -148,8 +156,27 @@ class Table:
             picked = "" if picked_column is None else cells[picked_column].strip().casefold()
             if path:
                 known = picked if picked in (RANDOM, SUGGESTED) else ""
-                entries.append((line, Entry(path, label, known)))
-        return entries
+                entries.append((line, Entry(path, label, known, found)))
+        return self._with_whole_tags(entries) if has_tags else entries
+
+    def _with_whole_tags(self, entries: list[tuple[int, Entry]]) -> list[tuple[int, Entry]]:
+        """An image that has a row for each of its tags gets all of them in every row."""
+        stated = [entry.tags for _, entry in entries if entry.tags]
+        if stated and all(each.absent == () for each in stated):
+            raise UserError(
+                f"{self.file} has no 0, and an empty cell means unknown. Write 0 where an image "
+                "does not have a tag."
+            )
+        listed: dict[str, tuple[str, ...]] = {}
+        for _, entry in entries:
+            if entry.tags and entry.tags.absent is None:
+                listed[entry.path] = listed.get(entry.path, ()) + entry.tags.present
+
+        def whole(entry: Entry) -> Entry:
+            names = listed[entry.path]
+            return entry._replace(label=tags.text(names), tags=Tags(names))
+
+        return [(line, whole(each) if each.path in listed else each) for line, each in entries]
 
     def say_what_was_guessed(self) -> None:
         if self.column(_LABEL) is None:
@@ -157,41 +184,14 @@ class Table:
             meaning = "each column of 0 and 1 is a class" if more else f"{first} holds the labels"
             messages.say("Table", f"{self.file.name}: {meaning}")
 
-    def _label(self, cells: list[str], columns: list[int]) -> str:
-        if len(columns) == 1:
-            found = _labels_in(cells[columns[0]])
-        else:
-            found = [plain(self.header[i]) for i in columns if _MARKS[cells[i].strip().casefold()]]
-        if len(found) > 1:
-            raise ValueError(f"it has the labels {' and '.join(found)}; an image can have only one")
-        label = found[0] if found else ""
-        if _NOT_UTF8.search(label):
-            raise not_utf8(self.file)
-        if re.search(r"[\n\r]", label):
-            raise ValueError("a cell holds a line break, or a quotation mark is not closed")
-        if re.search(r"[\x00-\x1f]", label):
-            raise ValueError(f"the label {label!r} has control characters")
-        return "" if label.casefold() in NO_LABEL else label
-
 
 def not_utf8(file: Path) -> UserError:
-    return UserError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.")
+    return UserError(f"{file} {SAVE_AS_UTF8}.")
 
 
 def _start_of(file: Path) -> str:
     with open(file, encoding="utf-8", errors="surrogateescape") as text:
         return text.read(1000)
-
-
-def _labels_in(cell: str) -> list[str]:
-    cell = cell.strip()
-    if cell.casefold() in sheets.MAYBE_MISSING:
-        raise ValueError(
-            f"{cell!r} may be a class or a missing label. Leave the cell empty, or write '{cell}"
-        )
-    if re.fullmatch(r'\{"choices": ?\[.*\]\}', cell):  # how Label Studio writes a list
-        return list(map(str, json.loads(cell)["choices"]))
-    return [plain(cell)]
 
 
 def _bare(name: str) -> str:

@@ -67,6 +67,7 @@ class FitAdapter(PrebuiltModel):
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         self.xla = on_gpu if jit_compile == "auto" else bool(jit_compile)
         weighted = [*metrics, *(kwargs.pop("weighted_metrics", None) or ())]
+        self.has_metrics = bool(weighted)
         with self.distribute_strategy.scope():
             super().compile(optimizer, weighted_metrics=weighted, jit_compile=False, **kwargs)
             if isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer):
@@ -167,6 +168,8 @@ class FitAdapter(PrebuiltModel):
         for metric in self.metrics:
             if metric.name in values:
                 metric.update_state(values[metric.name], weights)
+        if not self.has_metrics:
+            return self.get_metrics_result()
         mask = tf.cast(labels >= 0, tf.float32)
         probabilities = tf.nn.softmax(teacher_logits)
         return self.compute_metrics(None, tf.maximum(labels, 0), probabilities, mask)
@@ -213,8 +216,9 @@ def as_batch(element: Any) -> Batch:
 
 
 def _as_labels(labels: tf.Tensor) -> tf.Tensor:
-    """int32 [rows], from any numeric type and from [rows, 1]."""
-    return tf.cast(tf.squeeze(labels, 1) if len(labels.shape) == 2 else labels, tf.int32)
+    """int32, from any numeric type. Classes may come as [rows, 1]."""
+    is_column = len(labels.shape) == 2 and labels.shape[1] in (1, None)
+    return tf.cast(tf.squeeze(labels, 1) if is_column else labels, tf.int32)
 
 
 def _check_network(network: keras.Model) -> None:

@@ -27,6 +27,20 @@ def decode(contents: tf.Tensor, frame: Frame) -> tf.Tensor:
     return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), frame.shape)
 
 
+def upright_size(contents: tf.Tensor) -> tf.Tensor:
+    """The height and width of the picture as it is seen. `decode` has checked the file."""
+
+    def of_jpeg() -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.io.extract_jpeg_shape(contents)[:2], _jpeg_exif(contents)
+
+    def of_png() -> tuple[tf.Tensor, tf.Tensor]:
+        size = tf.stack([_number(contents, 20, 4), _number(contents, 16, 4)])
+        return tf.cast(size, tf.int32), _chunk(contents, b"eXIf")
+
+    size, exif = tf.cond(tf.strings.substr(contents, 0, 1) == b"\xff", of_jpeg, of_png)
+    return tf.where(_orientation(exif) >= 5, size[::-1], size)
+
+
 def _checked(contents: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
     with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message])]):
         return tf.identity(contents)

@@ -1,6 +1,6 @@
 """manifest.json: all that a program needs beside an ONNX or LiteRT file to use it rightly."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mean_teacher_tf.data import depth
@@ -9,7 +9,10 @@ from mean_teacher_tf.data.pictures import Frame
 FORMAT_VERSION = 1
 
 
-def describe(classes: Sequence[str], frame: Frame) -> dict[str, Any]:
+def describe(
+    task: str, classes: Sequence[str], frame: Frame, outputs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`outputs` are the model's tensors, by name."""
     height, width, channels = frame.shape
     bits = frame.bits or depth.FULL
     part = "the whole picture" if frame.framing == "stretch" else "its central square"
@@ -23,11 +26,12 @@ def describe(classes: Sequence[str], frame: Frame) -> dict[str, Any]:
     ]
     return {
         "format_version": FORMAT_VERSION,
+        "task": task,
         "classes": list(classes),
         "input": {"name": "images", "dtype": "uint8", "shape": [None, height, width, channels]},
         "outputs": {
-            "probabilities": {"dtype": "float32", "shape": [None, len(classes)]},
-            "unfamiliar": {"dtype": "bool", "shape": [None]},
+            name: {"dtype": tensor.dtype.name, "shape": [None, *tensor.shape[1:]]}
+            for name, tensor in outputs.items()
         },
         "preprocessing": {
             "height": height,

@@ -16,22 +16,29 @@ import tensorflow as tf
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.networks import answer
+from mean_teacher_tf.tasks.interface import Task, Tensors
 
 ONNX_OPSET = 17
 # From uint8 images to their probabilities, and whether each is unfamiliar.
 Runner = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
+def named_outputs(teacher: keras.Sequential, task: Task, images: tf.Tensor) -> Tensors:
+    """What every export returns."""
+    probabilities, unfamiliar = answer.answers(teacher, images)
+    own = task.outputs(probabilities, teacher.input_shape[1])
+    return {"probabilities": probabilities, "unfamiliar": unfamiliar} | own
+
+
 class _NamedAnswers(keras.Model):
-    def __init__(self, teacher: keras.Sequential) -> None:
+    def __init__(self, teacher: keras.Sequential, task: Task) -> None:
         super().__init__(autocast=False, name="classifier")
-        self.teacher = teacher
+        self.teacher, self.answers = teacher, lambda images: named_outputs(teacher, task, images)
         self.images = tf.TensorSpec(teacher.input_shape, tf.uint8, "images")
         self.built = True
 
     def call(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        probabilities, unfamiliar = answer.answers(self.teacher, images)
-        return {"probabilities": probabilities, "unfamiliar": unfamiliar}
+        return self.answers(images)
 
 
 class Format(ABC):
@@ -46,9 +53,9 @@ class Format(ABC):
                 'extra: pip install ".[onnx]"'
             )
 
-    def write(self, teacher: keras.Sequential, file: Path, quantize: bool) -> None:
+    def write(self, teacher: keras.Sequential, task: Task, file: Path, quantize: bool) -> None:
         with _quietly(), self._failures_explained():
-            self._convert(_NamedAnswers(teacher), file, quantize)
+            self._convert(_NamedAnswers(teacher, task), file, quantize)
 
     def runner(self, file: Path) -> Runner:
         """The file, loaded in the format's own runtime."""

@@ -1,7 +1,6 @@
 """The SavedModel, for TF Serving."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 import keras
@@ -13,10 +12,10 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.exporting import versions
-from mean_teacher_tf.exporting.decode import decode
-from mean_teacher_tf.exporting.portable import Runner
-from mean_teacher_tf.networks import answer
+from mean_teacher_tf.exporting.decode import decode, upright_size
+from mean_teacher_tf.exporting.portable import Runner, named_outputs
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.tasks.interface import Task
 
 WARMUP_FILE = "tf_serving_warmup_requests"
 
@@ -41,8 +40,8 @@ def is_whole(version: Path) -> bool:
     return bool(graphs and requests)
 
 
-def write(classifier: keras.Model, classes: Sequence[str], frame: Frame, folder: Path) -> None:
-    _write_saved_model(classifier, classes, frame, folder)
+def write(classifier: keras.Model, task: Task, frame: Frame, folder: Path) -> None:
+    _write_saved_model(classifier, task, frame, folder)
     _write_warmup(frame.shape, folder / "assets.extra")
 
 
@@ -53,21 +52,21 @@ def runner(folder: Path) -> Runner:
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         files = tf.io.encode_png(images, compression=0)
         outputs = loaded.signatures["serving_default"](image_bytes=files)
+        if "probabilities" not in outputs:  # a segmenter answers a file with a file
+            outputs = loaded.signatures["pixels"](images=tf.constant(images))
         return outputs["probabilities"].numpy(), outputs["unfamiliar"].numpy()
 
     return run
 
 
-def export_in_run(run: Run, classifier: keras.Model) -> None:
+def export_in_run(run: Run, classifier: keras.Model, task: Task) -> None:
     """Write a run's own export/1, in place of any damaged one."""
     shutil.rmtree(run.export / "1", ignore_errors=True)
     frame = run.frame(classifier.input_shape[1:])
-    versions.publish(run.export, lambda path: write(classifier, run.classes(), frame, path), 1)
+    versions.publish(run.export, lambda path: write(classifier, task, frame, path), 1)
 
 
-def _write_saved_model(
-    classifier: keras.Model, classes: Sequence[str], frame: Frame, path: Path
-) -> None:
+def _write_saved_model(classifier: keras.Model, task: Task, frame: Frame, path: Path) -> None:
     shape = classifier.input_shape[1:]
     images_spec = tf.TensorSpec((None, *shape), tf.uint8, "images")
 
@@ -76,16 +75,8 @@ def _write_saved_model(
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
         count = tf.shape(images)[0]  # not every layer takes an empty batch
         images = tf.pad(images, [[0, tf.maximum(0, 1 - count)], [0, 0], [0, 0], [0, 0]])
-        answers = answer.answers(classifier, tf.ensure_shape(images, images_spec.shape))
-        probabilities, unfamiliar = (each[:count] for each in answers)
-        class_id = tf.argmax(probabilities, axis=1)
-        class_name = tf.gather(tf.constant(list(classes)), class_id)
-        return {
-            "probabilities": probabilities,
-            "class_id": class_id,
-            "class_name": class_name,
-            "unfamiliar": unfamiliar,
-        }
+        outputs = named_outputs(classifier, task, tf.ensure_shape(images, images_spec.shape))
+        return {name: values[:count] for name, values in task.with_names(outputs).items()}
 
     @tf.function(
         input_signature=[tf.TensorSpec((None,), tf.string, "image_bytes")], autograph=False
@@ -99,7 +90,13 @@ def _write_saved_model(
             fn_output_signature=one,
             parallel_iterations=1,
         )
-        return classify(images)
+
+        def sizes() -> tf.Tensor:
+            return tf.map_fn(
+                upright_size, image_bytes, fn_output_signature=tf.TensorSpec([2], tf.int32)
+            )
+
+        return task.for_files(classify(images), sizes)
 
     signatures = {
         "serving_default": from_files.get_concrete_function(),

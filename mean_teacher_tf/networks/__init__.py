@@ -13,6 +13,7 @@ import tensorflow as tf
 # Importing a family registers its layers, which `keras.saving.load_model` needs.
 from mean_teacher_tf.networks import (  # noqa: F401
     answer,
+    patches,
     pretrained,
     residual,
     speednet,

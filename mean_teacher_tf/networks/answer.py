@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from mean_teacher_tf.data.examples import Rows, rows_per_pass
 from mean_teacher_tf.networks.layers import register
 
 NEAREST = 3  # an image is as familiar as its cosine to this nearest reference
@@ -17,27 +18,38 @@ UNFAMILIAR_SHARE = 0.03  # of the training images themselves, which sets the thr
 class Answer(keras.layers.Layer):
     """Turns logits into probabilities, and keeps the summaries of some training images.
 
-    `temperature` is None if the probabilities could not be calibrated.
+    `temperature` is None if the probabilities could not be calibrated. A model for tags has
+    `thresholds`, and a sigmoid in place of the softmax.
     """
 
-    def __init__(self, shape: Sequence[int], temperature: float | None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        temperature: float | None = None,
+        thresholds: Sequence[float] | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs | {"dtype": "float32", "trainable": False})
-        self.temperature = temperature
+        self.temperature, self.thresholds = temperature, thresholds and tuple(thresholds)
         self.references = self.add_weight(shape, "zeros", trainable=False, name="references")
         self.threshold = self.add_weight((), "zeros", trainable=False, name="threshold")
         self.built = True
 
     @classmethod
-    def of(
-        cls, summaries: np.ndarray, familiarity: np.ndarray, temperature: float | None
-    ) -> "Answer":
+    def of(cls, summaries: np.ndarray, familiarity: np.ndarray, **calibration: Any) -> "Answer":
         """`familiarity` is that of the summaries among themselves."""
-        layer = cls(summaries.shape, temperature, name="answer")
+        layer = cls(summaries.shape, **calibration, name="answer")
         layer.set_weights([_unit(summaries).numpy(), np.float32(_threshold(familiarity))])
         return layer
 
     def call(self, logits: tf.Tensor) -> tf.Tensor:
+        if self.thresholds:
+            return tf.sigmoid(logits)
         return tf.nn.softmax(logits / (self.temperature or 1.0))
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        return {"temperature": self.temperature, "thresholds": self.thresholds}
 
     def unfamiliar(self, summaries: tf.Tensor) -> tf.Tensor:
         cosines = tf.matmul(_unit(summaries), self.references, transpose_b=True)
@@ -45,8 +57,7 @@ class Answer(keras.layers.Layer):
         return tf.reduce_min(nearest, axis=1) < self.threshold
 
     def get_config(self) -> dict[str, Any]:
-        own = {"shape": list(self.references.shape), "temperature": self.temperature}
-        return super().get_config() | own
+        return super().get_config() | self.calibration | {"shape": list(self.references.shape)}
 
 
 def _unit(vectors: tf.Tensor) -> tf.Tensor:
@@ -82,12 +93,28 @@ def look(teacher: keras.Sequential, inputs: Any, encoded: bool = False) -> Seen:
     x, summaries, vectors = inputs, None, None
     for layer in _flattened(teacher.layers[:-1]):
         if layer.name == "logits":
-            vectors = x
+            vectors = _pooled(x)
         if not (encoded and layer.name == "encoder"):
             x = layer(x, training=False)
         if layer.name == "encoder":
-            summaries = x[:, : layer.part_sizes[0]]
+            summaries = _pooled(x[..., : layer.part_sizes[0]])
     return Seen(vectors if summaries is None else summaries, vectors, x)
+
+
+def look_at_all(teacher: keras.Sequential, rows: Rows, encoded: bool = False) -> Seen:
+    """`look`, a batch at a time. The results are arrays."""
+    traced = tf.function(lambda batch: look(teacher, batch, encoded), autograph=False)
+    size = min(rows_per_pass(rows.shape[1:]), len(rows))
+    # Every batch is made full, so that the teacher is traced once.
+    batches = (np.resize(each, (size, *each.shape[1:])) for each in rows.batches(size))
+    parts = zip(*map(traced, batches), strict=True)
+    return Seen(*(np.concatenate(part)[: len(rows)] for part in parts))
+
+
+def _pooled(x: tf.Tensor) -> tf.Tensor:
+    """One vector for each image, also from a segmenter's grid."""
+    x = tf.cast(x, tf.float32)
+    return tf.reduce_mean(x, [1, 2]) if len(x.shape) == 4 else x
 
 
 def _flattened(layers: Sequence[keras.Layer]) -> Iterator[keras.Layer]:

@@ -15,6 +15,8 @@ class Blueprint:
     dual_head: bool = False
     mixed_features: bool = False  # whether a backbone gives several parts, or its summary alone
     finetune_share: float = 1.0
+    per_pixel: bool = False  # whether the logits are a grid over the image
+    l2_penalty: float = 0.0
 
     @property
     def outputs(self) -> int:

@@ -19,7 +19,7 @@ class Encoder(keras.layers.Layer):
     backbone shows.
     """
 
-    gains_from_xla = False
+    gains_from_xla, cached_as = False, "float32"
 
     def __init__(
         self,

@@ -7,11 +7,18 @@ import keras
 import numpy as np
 
 from mean_teacher_tf.base import archives
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import cache_folder
 from mean_teacher_tf.networks import conversion, hub
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.encoder import Encoder
+from mean_teacher_tf.networks.patches import (
+    PIXEL_CHANNELS,
+    PatchDecoder,
+    PatchProjection,
+    PatchTransformer,
+)
 from mean_teacher_tf.networks.standardize import UnitParts
 from mean_teacher_tf.networks.transformer import Transformer
 from mean_teacher_tf.recipes.paths import backbone_identity
@@ -19,6 +26,8 @@ from mean_teacher_tf.recipes.paths import backbone_identity
 
 def layers(blueprint: Blueprint) -> list[keras.Layer]:
     """The backbone and a linear head. On feature vectors, the head alone."""
+    if blueprint.per_pixel:
+        return _segmenter(blueprint)
     head = [
         keras.layers.Dropout(blueprint.dropout, dtype="float32"),
         keras.layers.Dense(
@@ -32,6 +41,32 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
     if blueprint.mixed_features:
         return [encoder, UnitParts(encoder.part_sizes, name="unit_parts"), *head]
     return [encoder, *head]
+
+
+def _segmenter(blueprint: Blueprint) -> list[keras.Layer]:
+    """The backbone and a decoder. On a grid of projected features, the decoder alone."""
+    decoder = PatchDecoder(
+        blueprint.classes, blueprint.l2_penalty, blueprint.dropout, name="logits"
+    )
+    if blueprint.input_shape[-1] > PIXEL_CHANNELS:
+        return [decoder]
+    encoder = load_patch_encoder(blueprint.backbone, blueprint.input_shape[0])
+    encoder.train_only_last(blueprint.finetune_share)
+    return [encoder, PatchProjection(name="projection"), decoder]
+
+
+def load_patch_encoder(preset: str, size: int) -> PatchTransformer:
+    pooled = load_encoder(preset, size, mixed=True)
+    if not isinstance(pooled, Transformer):
+        raise UserError(f"--backbone={preset} cannot segment. Use a DINOv2 or a ViT.")
+    if size % (patch := pooled.architecture.patch_size):
+        raise UserError(
+            f"--image_size={size} must be a multiple of the backbone's patch, {patch}, "
+            f"such as {patch * round(size / patch)}."
+        )
+    encoder = PatchTransformer.from_config(pooled.get_config())
+    encoder.set_weights(pooled.get_weights())
+    return encoder
 
 
 def load_encoder(preset: str, size: int, mixed: bool) -> Encoder | Transformer:

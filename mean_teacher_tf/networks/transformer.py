@@ -118,7 +118,7 @@ class Block(_Weighted):
 class Transformer(_Weighted):
     """Pixels in [0, 255] to features: the class token, and patch statistics at three depths."""
 
-    gains_from_xla = True
+    gains_from_xla, cached_as = True, "float32"
 
     def __init__(
         self, architecture: dict[str, Any], scale: list[float], offset: list[float], **kwargs: Any
@@ -139,20 +139,27 @@ class Transformer(_Weighted):
         return self.encode(pixels, self.compute_dtype)
 
     def encode(self, pixels: tf.Tensor, precision: str) -> tf.Tensor:
+        sizes, after_block = self.architecture, self.run_blocks(pixels, precision)
+        final = self.by_image(self.normed(after_block[-1]))
+        middle = [self.by_image(after_block[number - 1]) for number in middle_blocks(sizes.depth)]
+        parts = [final[:, 0]]
+        for tokens in (final, *middle):
+            parts += mean_and_deviation(tokens[:, sizes.leading_tokens :])
+        return tf.concat(parts, axis=1)
+
+    def run_blocks(self, pixels: tf.Tensor, precision: str) -> list[tf.Tensor]:
+        """The tokens after each block, as [images * tokens, width]."""
+        tokens = [self._embed(pixels)]
+        for block in self.blocks:
+            tokens.append(_block(tokens[-1], block.tensors(), self.architecture, precision))
+        return tokens[1:]
+
+    def normed(self, tokens: tf.Tensor) -> tf.Tensor:
+        return _norm(tokens, self.final_norm, self.architecture.epsilon)
+
+    def by_image(self, tokens: tf.Tensor) -> tf.Tensor:
         sizes = self.architecture
-
-        def by_image(x: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(x, [-1, sizes.leading_tokens + sizes.patches, sizes.width])
-
-        x = self._embed(pixels)
-        middle = []
-        for number, block in enumerate(self.blocks, 1):
-            x = _block(x, block.tensors(), sizes, precision)
-            for _ in range(middle_blocks(sizes.depth).count(number)):
-                middle += mean_and_deviation(by_image(x)[:, sizes.leading_tokens :])
-        x = by_image(_norm(x, self.final_norm, sizes.epsilon))
-        final = [x[:, 0], *mean_and_deviation(x[:, sizes.leading_tokens :])]
-        return tf.concat([*final, *middle], axis=1)
+        return tf.reshape(tokens, [-1, sizes.leading_tokens + sizes.patches, sizes.width])
 
     def _embed(self, pixels: tf.Tensor) -> tf.Tensor:
         sizes = self.architecture

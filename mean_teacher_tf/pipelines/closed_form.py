@@ -8,7 +8,6 @@ Without unlabelled images, only step 3 is left. The guessing works on the simila
 images, their kernel, so its cost is bounded by taking a sample. The head is fitted to every label.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,22 +38,31 @@ class Head:
     kernel: np.ndarray
     bias: np.ndarray
 
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
+    def logits(self, features: np.ndarray) -> np.ndarray:
         vectors = _scaled_parts(features - self.centre, self.sizes, self.lengths)
-        return softmax(vectors @ self.kernel + self.bias, axis=1)
+        return vectors @ self.kernel + self.bias
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(features), axis=1)
+
+
+class Vectors:
+    """Features as a ridge fit takes them: centred on a sample, scaled, and ending in a 1."""
+
+    def __init__(self, features: Rows, sample: np.ndarray, sizes: tuple[int, ...]) -> None:
+        self.features, self.sizes, self.size = features, sizes, sum(sizes) + 1
+        self.centre, self.lengths = features[sample].mean(0), _lengths(sizes)
+
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
+        scaled = _scaled_parts(self.features[ids] - self.centre, self.sizes, self.lengths)
+        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=1)  # which gives the head its bias
 
 
 def fit(
     features: Rows, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
 ) -> Head:
     sample = representative_sample(labels, MOST_IMAGES, seed)
-    centre, lengths = features[sample].mean(0), _lengths(sizes)
-
-    def vectors(ids: np.ndarray) -> np.ndarray:
-        """The constant in the last column gives the head its bias."""
-        scaled = _scaled_parts(features[ids] - centre, sizes, lengths)
-        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=1)
-
+    vectors = Vectors(features, sample, sizes)
     ids = np.flatnonzero(labels != UNLABELED)
     present = np.unique(labels[ids])
     targets = _one_hot(labels[ids], present)
@@ -65,12 +73,12 @@ def fit(
         ridges = np.repeat([LABEL_RIDGE, GUESS_RIDGE], [len(ids), len(guesses)])
         ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, guesses])
         targets /= targets.mean(0) ** RARE_CLASS_BOOST
-    fitted = _ridge(vectors, ids, targets, ridges.astype(np.float32))
+    fitted = ridge(vectors, ids, targets, ridges.astype(np.float32))
 
     # A class without any label gets no weights, and so is as good as never predicted.
     head = np.zeros((len(fitted), classes), np.float32)
     head[:, present] = fitted * _logit_scale(sampled @ fitted)
-    return Head(sizes, centre, lengths, kernel=head[:-1], bias=head[-1])
+    return Head(sizes, vectors.centre, vectors.lengths, kernel=head[:-1], bias=head[-1])
 
 
 def comparable(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
@@ -101,17 +109,12 @@ def _balanced_ridges(one_hot: np.ndarray) -> np.ndarray:
     return LABEL_RIDGE * (one_hot @ class_sizes) / class_sizes.mean()
 
 
-def _ridge(
-    vectors: Callable[[np.ndarray], np.ndarray],
-    ids: np.ndarray,
-    targets: np.ndarray,
-    ridges: np.ndarray,
-) -> np.ndarray:
+def ridge(vectors: Vectors, ids: np.ndarray, targets: np.ndarray, ridges: np.ndarray) -> np.ndarray:
     """The W that minimises |W|^2 plus the sum over rows of |vector W - target|^2 / ridge."""
     if len(ids) <= MOST_IMAGES:  # one equation per image
         x = vectors(ids)
         return x.T @ np.linalg.solve(x @ x.T + np.diag(ridges), targets)
-    size = vectors(ids[:1]).shape[1]  # one equation per feature, summed a batch at a time
+    size = vectors.size  # one equation per feature, summed a batch at a time
     products, sums = np.eye(size), np.zeros((size, targets.shape[1]))
     for rows in gen_batches(len(ids), MOST_IMAGES):
         trust = ridges[rows, None] ** -0.5

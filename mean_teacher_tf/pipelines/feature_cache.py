@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -12,12 +13,15 @@ from PIL import Image
 from mean_teacher_tf.base.hashing import digest, hex_digest
 from mean_teacher_tf.data import cache
 from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.engine import devices
 from mean_teacher_tf.networks import pretrained
 from mean_teacher_tf.networks.encoder import Encoder
 from mean_teacher_tf.networks.transformer import Transformer
+from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_identity
 
 CPU_BATCH, GPU_BATCH = 4, 64
+CHUNK_BYTES = 2**25  # of features that wait in memory to be written
 FEWEST_WORTH_COMPILING = 100  # images: XLA takes a few seconds to compile a transformer
 
 
@@ -27,14 +31,26 @@ class FeatureCache:
     mixed: bool
     precision: str
     flip: bool  # whether crops are mirrored at random
+    per_patch: bool = False
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        precision = devices.native_precision() if config.precision == "auto" else config.precision
+        mixed = config.features == "mixed"
+        return cls(config.backbone, mixed, precision, config.flip, config.per_pixel)
 
     def encoder(self, size: int) -> Encoder | Transformer:
-        return _shared_encoder(self.backbone, backbone_identity(self.backbone), size, self.mixed)
+        content = backbone_identity(self.backbone)
+        return _shared_encoder(self.backbone, content, size, self.mixed, self.per_patch)
+
+    def shape(self, size: int) -> tuple[int, ...]:
+        """Of one image's features."""
+        return self.encoder(size).compute_output_shape((1,))[1:]
 
     def read(
         self, examples: Examples, crops: int = 0, encoder: Encoder | Transformer | None = None
     ) -> Rows:
-        """Features [count, 1 + crops, size] of each whole image, and of random crops of it.
+        """Features [count, 1 + crops, ...] of each whole image, and of random crops of it.
 
         A saved teacher brings its own `encoder`, so that the backbone need not be at hand.
         """
@@ -56,8 +72,10 @@ class FeatureCache:
             return encode_all(encoder, self.precision, todo, read_pixels)
 
         name = hex_digest(repr((_weights_hash(encoder), self.mixed, self.precision)).encode())
-        store = cache.Store(f"features-{name}", (sum(encoder.part_sizes),), np.float32)
-        return store.read(store.fill(keys, compute, "Features").reshape(-1, views))[0]
+        shape = encoder.compute_output_shape((1,))[1:]
+        store = cache.Store(f"features-{name}", shape, np.dtype(encoder.cached_as).type)
+        chunk = min(256, 1 + CHUNK_BYTES // store.row_bytes)
+        return store.read(store.fill(keys, compute, "Features", chunk).reshape(-1, views))[0]
 
 
 @functools.lru_cache(maxsize=2)
@@ -68,8 +86,12 @@ def _weights_hash(encoder: Encoder | Transformer) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _shared_encoder(backbone: str, content: str, size: int, mixed: bool) -> Encoder | Transformer:
+def _shared_encoder(
+    backbone: str, content: str, size: int, mixed: bool, per_patch: bool
+) -> Encoder | Transformer:
     """A frozen encoder never changes, so a run and its twin share one, while `content` stays."""
+    if per_patch:
+        return pretrained.load_patch_encoder(backbone, size)
     return pretrained.load_encoder(backbone, size, mixed)
 
 

@@ -7,7 +7,6 @@ import keras
 import numpy as np
 
 from mean_teacher_tf.data.examples import Computed, Examples, Rows
-from mean_teacher_tf.engine import devices
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.networks.standardize import UnitParts
 from mean_teacher_tf.pipelines import closed_form
@@ -15,6 +14,7 @@ from mean_teacher_tf.pipelines.feature_cache import FeatureCache
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.registry import TASKS
 from mean_teacher_tf.views.features import PickFeatures
 
 
@@ -26,12 +26,11 @@ class FrozenFeatures(Pipeline):
     uses_unlabeled: bool  # false for the labels-only twin, whose closed-form fit must not see them
     seed: int
 
-    trains_quickly = True
+    trains_quickly = validates_always = True
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        precision = devices.native_precision() if config.precision == "auto" else config.precision
-        features = FeatureCache(config.backbone, config.features == "mixed", precision, config.flip)
+        features = FeatureCache.from_config(config)
         uses_unlabeled = config.method != "supervised"
         return cls(features, config.feature_views, config.noise, uses_unlabeled, config.seed)
 
@@ -44,13 +43,14 @@ class FrozenFeatures(Pipeline):
 
         seen = train.labeled | self.uses_unlabeled
         sizes = self.features.encoder(train.images.shape[1]).part_sizes
-        head = closed_form.fit(plain.take(seen), train.labels[seen], classes, sizes, self.seed)
+        fit = TASKS[train.legend.task].closed_form
+        assert fit is not None
+        head = fit.load()(plain.take(seen), train.values[seen], classes, sizes, self.seed)
         layer = UnitParts(sizes, name="standardize")
         layer.build(plain.shape)
         layer.set_weights([head.centre, head.lengths])
-        first_targets = Computed(
-            (len(plain), classes), plain.dtype, lambda ids: head.probabilities(plain[ids])
-        )
+        shape = len(plain), *head.probabilities(plain[:1]).shape[1:]
+        first_targets = Computed(shape, plain.dtype, lambda ids: head.probabilities(plain[ids]))
         view = PickFeatures(self.noise, layer)
         return Inputs(rows, plain.shape[1:], layer, view, head, Rows.of(first_targets))
 

@@ -9,12 +9,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.examples import Examples, Rows, rows_per_pass
+from mean_teacher_tf.data.examples import Examples, Rows
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.pipelines.closed_form import Head
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.views.augment import Augment
-from mean_teacher_tf.views.features import PickFeatures
+from mean_teacher_tf.views.features import JitterPatches, PickFeatures
+
+AnyView = Augment | PickFeatures | JitterPatches
 
 
 @dataclass(frozen=True)
@@ -22,23 +24,32 @@ class Inputs:
     """One training set, ready for a network."""
 
     train: Rows  # what batches are drawn from
-    shape: tuple[int, ...]  # of one row, as it goes into `standardize`
-    standardize: keras.Layer
-    view: Augment | PickFeatures
+    shape: tuple[int, ...]  # of one row, as the network takes it
+    standardize: keras.Layer  # from a pipeline's `plain` rows to those
+    view: AnyView
     head: Head | None = None  # where the network starts, if a closed-form fit has said
     first_targets: Rows | None = None  # that head's probabilities for each training image
+    examples: Examples | None = None  # what the rows are, if not the training images as they stand
+    starts_from: Config | None = None  # a quicker recipe, whose trained layers the network takes
 
-    def mirrored_view(self) -> Augment | PickFeatures:
+    @property
+    def view_layer(self) -> keras.Layer:
+        """What the view standardises with: `standardize`, unless `train` has been through that."""
+        return self.view.standardize
+
+    def mirrored_view(self) -> AnyView:
         """`view` with its weights copied into the current strategy: XLA reads only local ones."""
-        layer = type(self.standardize).from_config(self.standardize.get_config())
+        own = self.view_layer
+        layer = type(own).from_config(own.get_config())
         layer.build((None, *self.shape))
-        layer.set_weights(self.standardize.get_weights())
+        layer.set_weights(own.get_weights())
         return dataclasses.replace(self.view, standardize=layer)
 
 
 class Pipeline(ABC):
     # Whether training takes seconds, so that every cross-validation fold can be afforded.
     trains_quickly = False
+    validates_always = False  # whether the folds are worth their time even beside a held-out set
 
     @classmethod
     @abstractmethod
@@ -55,14 +66,11 @@ class Pipeline(ABC):
 
     def embed(self, examples: Examples, teacher: keras.Sequential) -> answer.Seen:
         """What a saved teacher makes of each image, as arrays."""
-        look = tf.function(lambda pixels: answer.look(teacher, pixels), autograph=False)
-        size = min(rows_per_pass(teacher.input_shape[1:]), len(examples))
-        # Every batch is made full, so that the teacher is traced once.
-        batches = (
-            np.resize(each, (size, *each.shape[1:])) for each in examples.images.batches(size)
-        )
-        parts = zip(*map(look, batches), strict=True)
-        return answer.Seen(*(np.concatenate(part)[: len(examples)] for part in parts))
+        return answer.look_at_all(teacher, examples.images)
+
+    def shared_view(self) -> Augment:
+        """What is done to a batch once, before the student and the teacher get their views."""
+        return Augment()
 
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:  # noqa: B027
         """Set a new network's weights from the data."""

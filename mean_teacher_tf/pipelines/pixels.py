@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -21,19 +21,24 @@ IMAGES_FOR_INITIALIZING = 100
 @dataclass(frozen=True)
 class Pixels(Pipeline):
     augment: Augment
+    shared: Augment
     standardize: str
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        augment = Augment(
-            flip=config.flip and not config.shared_flip,
-            shift=config.shift,
-            rotate=config.rotate,
-            zoom=config.zoom,
-            noise=config.noise,
-            strong=config.strong_augment,
-        )
-        return cls(augment, config.standardize)
+        augment = Augment(noise=config.noise, strong=config.strong_augment, jitter=config.jitter)
+        geometry: dict[str, Any] = {
+            "shift": config.shift,
+            "rotate": config.rotate,
+            "zoom": config.zoom,
+        }
+        if config.per_pixel:  # both views must stay on top of each other, and of the mask
+            return cls(augment, Augment(flip=config.flip, **geometry), config.standardize)
+        own = dataclasses.replace(augment, flip=config.flip and not config.shared_flip, **geometry)
+        return cls(own, Augment(flip=config.flip and config.shared_flip), config.standardize)
+
+    def shared_view(self) -> Augment:
+        return self.shared
 
     def prepare(self, train: Examples, classes: int) -> Inputs:
         layer = fitted_standardizer(self.standardize, train.images, train.digests)
@@ -49,6 +54,7 @@ class Pixels(Pipeline):
 
     def pictures(self, inputs: Inputs, rows: np.ndarray, step: int) -> list[tf.Tensor]:
         images = tf.cast(rows, tf.float32)
-        student_view = inputs.view(images, tf.constant([step, 0]), "student")
-        teacher_view = inputs.view(images, tf.constant([step, 1]), "teacher")
+        shared = self.shared(images, tf.constant([step, 2]), "student")
+        student_view = inputs.view(shared, tf.constant([step, 0]), "student")
+        teacher_view = inputs.view(shared, tf.constant([step, 1]), "teacher")
         return [images, student_view, teacher_view]

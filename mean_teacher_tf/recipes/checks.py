@@ -16,6 +16,7 @@ def check_combinations(config: "Config") -> None:
     _check_batch(config)
     _check_loss(config)
     _check_network(config)
+    _check_task(config)
     if "://" in config.run_dir:
         raise UserError(f"--run_dir={config.run_dir} must be a local or mounted folder.")
 
@@ -31,10 +32,10 @@ def _check_batch(config: "Config") -> None:
 
 
 def _check_loss(config: "Config") -> None:
-    if config.method == "pi" and config.consistency == "confident":
+    if config.method == "pi" and config.consistency in ("confident", "sharpened"):
         raise UserError(
-            "--consistency=confident passes no gradient to its target, which --method=pi "
-            "needs. Use --method=pseudo_label."
+            f"--consistency={config.consistency} passes no gradient to its target, which "
+            "--method=pi needs. Use --method=pseudo_label."
         )
     required = METHODS[config.method].required_loss
     if required and config.consistency != required:
@@ -47,8 +48,12 @@ def _check_network(config: "Config") -> None:
     if config.finetune and not config.pretrained:
         raise UserError("--finetune needs --network=pretrained.")
     for flag in ("strong_augment", "shared_flip"):
-        if getattr(config, flag) and config.pipeline == "frozen_features":
+        if getattr(config, flag) and not config.keeps_pixels:
             raise UserError(f"--{flag} changes pixels, so a backbone needs --finetune.")
+    if config.width_scale != 1 and config.network != "convnet13":
+        raise UserError(
+            f"--width_scale is for convnet13. Give --network={config.network} a --width."
+        )
     size = config.image_size or DEFAULT_IMAGE_SIZE
     smallest = NETWORKS[config.network].smallest_image
     if size < smallest:
@@ -58,3 +63,35 @@ def _check_network(config: "Config") -> None:
             f"--standardize={config.standardize} needs an --image_size of at most "
             f"{LARGEST_ZCA_IMAGE}."
         )
+
+
+def _check_task(config: "Config") -> None:
+    if config.task not in ("auto", "classification"):
+        check_for_task(config, config.task)
+    if config.per_pixel not in NETWORKS[config.network].per_pixel:
+        able = [name for name, each in NETWORKS.items() if config.per_pixel in each.per_pixel]
+        job = "segment" if config.per_pixel else "classify"
+        raise UserError(f"--network={config.network} cannot {job}. Use {' or '.join(able)}.")
+    if config.per_pixel:
+        unfit = {
+            "--framing=crop": config.framing == "crop",
+            "--strong_augment": config.strong_augment,
+            "--logit_distance": config.logit_distance is not None,
+            "--features=mixed": config.features == "mixed",
+        }
+    else:
+        unfit = {"--cutmix": bool(config.cutmix), "--ignore": config.ignore != "auto"}
+    for flag in filter(unfit.get, unfit):
+        raise UserError(f"{flag} is {'not' if config.per_pixel else 'only'} for segmentation.")
+    if config.l2_penalty and not (config.per_pixel and config.pretrained):
+        raise UserError("--l2_penalty is for segmenting on a backbone. Use --weight_decay.")
+    if config.jitter and config.pipeline == "frozen_features":
+        raise UserError("--jitter changes pixels, so a backbone needs --finetune.")
+
+
+def check_for_task(config: "Config", task: str) -> None:
+    """For any task but classification. With --task=auto, it is known once the tables are read."""
+    if not config.from_files:
+        raise UserError(f"--task={task} needs your own files as --dataset, not {config.dataset}.")
+    if METHODS[config.method].only_classifies:
+        raise UserError(f"--method={config.method} is only for classification, and this is {task}.")

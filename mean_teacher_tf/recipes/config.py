@@ -9,6 +9,7 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.recipes.checks import check_combinations
 from mean_teacher_tf.recipes.kinds import (
     AMOUNT,
+    MASK_VALUE,
     PATHS,
     POSITIVE,
     RAMP,
@@ -21,7 +22,7 @@ from mean_teacher_tf.recipes.kinds import (
     or_none,
     whole,
 )
-from mean_teacher_tf.recipes.registry import METHODS, NETWORKS, PIPELINES
+from mean_teacher_tf.recipes.registry import METHODS, NETWORKS, PIPELINES, TASKS
 
 
 def _flag(default: Any, kind: Kind, help: str) -> Any:
@@ -50,14 +51,19 @@ class Config:
     )
     task: str = _setting(
         "auto",
-        one_of(["auto", "classification"]),
-        "With auto, labels that look like lists of several are refused. With classification, "
-        "each is the name of one class.",
+        one_of(["auto", *TASKS]),
+        "What is predicted. With auto, the layout of the folder or the table tells.",
+    )
+    ignore: str = _setting(
+        "auto",
+        MASK_VALUE,
+        "The value in masks that is neither trained on nor scored, or none. With auto it is 255 "
+        "where that stands beside class indices.",
     )
     labels: int | None = _flag(
         None,
         or_none("all", whole(1)),
-        "How many labels to keep, equally many of each class. The rest are hidden.",
+        "How many labels to keep, spread over the classes. The rest are hidden.",
     )
     extra_labels: tuple[str, ...] = _setting(
         (), PATHS, "A folder or table of further labels. It can be repeated."
@@ -106,7 +112,10 @@ class Config:
         "closed-form fit starts it. With final, it gets the class token.",
     )
     feature_views: int = _flag(
-        2, whole(0, 32), "How many crops of each image a frozen backbone encodes for the student."
+        2,
+        whole(0, 32),
+        "How many crops of each image a frozen backbone encodes for the student. In "
+        "segmentation, only images with a mask get them.",
     )
     standardize: str = _flag(
         "channel",
@@ -152,13 +161,14 @@ class Config:
         AMOUNT,
         "The decay of kernels. It is decoupled, except with sgd, where it is an L2 penalty.",
     )
+    l2_penalty: float = _flag(0.0, AMOUNT, "The cost of the squared weights in a mask decoder.")
     decay_all: bool = _flag(False, SWITCH, "Apply weight decay to biases and gains too.")
     seed: int = _flag(0, whole(0), "The seed of the label split, weights, batches and noise.")
 
     # Consistency and the teacher
     consistency: str = _flag(
         "mse",
-        one_of(["mse", "kl", "tau", "confident"]),
+        one_of(["mse", "kl", "tau", "confident", "sharpened"]),
         "The loss between the student and its target.",
     )
     tau: float = _flag(1.0, SHARE, "Selects the tau loss, from MSE at 0 to scaled KL at 1.")
@@ -192,6 +202,10 @@ class Config:
     rotate: float = _flag(0.0, AMOUNT, "The largest random rotation, in degrees.")
     zoom: float = _flag(0.0, RATE, "The largest random change of scale, as a share.")
     noise: float = _flag(0.0, AMOUNT, "The deviation of Gaussian noise on standardised inputs.")
+    jitter: float = _flag(0.0, RATE, "The largest random change of the student's colours.")
+    cutmix: float = _flag(
+        0.0, SHARE, "In segmentation, the share of unlabelled rows that get a box from another."
+    )
     strong_augment: bool = _flag(False, SWITCH, "Give the student RandAugment and cutout too.")
     weak_labeled: bool = _flag(
         False, SWITCH, "Show the student labelled rows in the teacher's view."
@@ -245,10 +259,17 @@ class Config:
         return NETWORKS[self.network].pretrained
 
     @property
+    def per_pixel(self) -> bool:
+        """Whether the task is segmentation, which `resolve` never leaves at auto."""
+        return self.task != "auto" and TASKS[self.task].per_pixel
+
+    @property
     def pipeline(self) -> str:
         """The name of what feeds the network, in `registry.PIPELINES`."""
         if not self.pretrained:
             return "pixels"
+        if self.per_pixel:
+            return "patch_fine_tuning" if self.finetune else "frozen_patches"
         return "fine_tuning" if self.finetune else "frozen_features"
 
     @property

@@ -1,6 +1,7 @@
 """The kinds of value that a flag can take."""
 
 import math
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from fractions import Fraction
@@ -42,6 +43,11 @@ _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 SWITCH = Kind("true or false", lambda text: _TRUTH[text.lower()])
 PATHS = Kind("a folder or a table", str)
 TEXT = Kind("one line of text", str, lambda value: "\n" not in value)
+MASK_VALUE = Kind(
+    "auto, none, transparent, or a value such as 255, 224,224,192 or #e0e0c0",
+    str,
+    lambda text: bool(re.fullmatch(r"auto|none|transparent|\d+(,\d+,\d+)?|#[\da-fA-F]{6}", text)),
+)
 AMOUNT = real("a number, 0 or more", lambda value: 0 <= value < math.inf)
 POSITIVE = real("a number above 0", lambda value: 0 < value < math.inf)
 RAMP = real("a share of the run, from 0 to 10", lambda value: 0 <= value <= 10)

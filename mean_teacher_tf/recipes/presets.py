@@ -36,7 +36,7 @@ def choose(explicit: Values) -> Values:
     # A preset's label count belongs to its own data set.
     labels = preset.get("labels") if dataset == preset.get("dataset") else None
 
-    # What suits a network from scratch ruins a pretrained one, and the reverse.
+    # What suits a network from scratch ruins a pretrained one, and likewise between tasks.
     wanted = preset | explicit
     if explicit.get("finetune") and "network" not in explicit:
         wanted["network"] = "pretrained"
@@ -57,6 +57,8 @@ def _default_for_data(explicit: Values) -> str:
 
 def _default_for_network(values: Values) -> str:
     network = NETWORKS.get(values["network"])
+    segments = values.get("task") == "segmentation"
     if not (network and network.pretrained):
-        return "small"
-    return "photos_finetune" if values.get("finetune") else "photos"
+        return "masks_small" if segments else "small"
+    name = "masks" if segments else "photos"
+    return f"{name}_finetune" if values.get("finetune") else name

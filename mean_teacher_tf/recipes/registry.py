@@ -1,4 +1,4 @@
-"""Every method, network and pipeline, by name. A new one is added here and nowhere else.
+"""Every method, network, pipeline and task, by name. A new one is added here and nowhere else.
 
 Entries hold import paths, so that flags can be checked without loading TensorFlow.
 """
@@ -24,6 +24,7 @@ class MethodEntry(Entry):
     arguments: Mapping[str, str] = field(default_factory=dict)  # the flag that fills each one
     required_loss: str | None = None  # the only --consistency that it works with
     prefers_soft_targets: bool = False  # whether it replaces a preset's `confident` by `mse`
+    only_classifies: bool = False  # whether it needs each image to have one class
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class NetworkEntry(Entry):
     """A function from a `networks.blueprint.Blueprint` to a list of layers."""
 
     pretrained: bool = False
+    per_pixel: tuple[bool, ...] = (False,)  # the kinds of task that it can do
     published_width: int | None = None
     smallest_image: int = 8
     # A rough figure for a training step at 32x32 on two cores, to warn of runs that take days.
@@ -44,6 +46,15 @@ class PipelineEntry(Entry):
     keeps_pixels: bool = True  # whether training reads images so often that they must be cached
 
 
+@dataclass(frozen=True)
+class TaskEntry(Entry):
+    """A subclass of `tasks.interface.Task`."""
+
+    in_words: str
+    per_pixel: bool = False
+    closed_form: Entry | None = None  # the function that fits its head on a frozen backbone
+
+
 METHODS = {
     "mean_teacher": MethodEntry(
         "mean_teacher_tf.methods:TeacherTargets",
@@ -55,6 +66,7 @@ METHODS = {
         "mean_teacher_tf.methods:TemporalEnsembling",
         arguments={"decay": "ensemble_decay"},
         prefers_soft_targets=True,
+        only_classifies=True,
     ),
     "pseudo_label": MethodEntry("mean_teacher_tf.methods:PseudoLabel", required_loss="confident"),
 }
@@ -73,7 +85,12 @@ NETWORKS = {
     ),
     "compact": NetworkEntry("mean_teacher_tf.networks.compact:layers"),
     "speednet": NetworkEntry("mean_teacher_tf.networks.speednet:layers"),
-    "pretrained": NetworkEntry("mean_teacher_tf.networks.pretrained:layers", pretrained=True),
+    "unet": NetworkEntry(
+        "mean_teacher_tf.networks.unet:layers", per_pixel=(True,), smallest_image=16
+    ),
+    "pretrained": NetworkEntry(
+        "mean_teacher_tf.networks.pretrained:layers", pretrained=True, per_pixel=(False, True)
+    ),
 }
 
 # `Config.pipeline` says which of these a recipe uses.
@@ -83,4 +100,26 @@ PIPELINES = {
         "mean_teacher_tf.pipelines.frozen:FrozenFeatures", keeps_pixels=False
     ),
     "fine_tuning": PipelineEntry("mean_teacher_tf.pipelines.fine_tuning:FineTuning"),
+    "frozen_patches": PipelineEntry(
+        "mean_teacher_tf.pipelines.patches:FrozenPatches", keeps_pixels=False
+    ),
+    "patch_fine_tuning": PipelineEntry("mean_teacher_tf.pipelines.fine_tuning:PatchFineTuning"),
+}
+
+TASKS = {
+    "classification": TaskEntry(
+        "mean_teacher_tf.tasks.classification:Classification",
+        "each image has one class",
+        closed_form=Entry("mean_teacher_tf.pipelines.closed_form:fit"),
+    ),
+    "multilabel": TaskEntry(
+        "mean_teacher_tf.tasks.multilabel:MultiLabel",
+        "each image has any number of the classes, as tags",
+        closed_form=Entry("mean_teacher_tf.pipelines.closed_form_tags:fit"),
+    ),
+    "segmentation": TaskEntry(
+        "mean_teacher_tf.tasks.segmentation:Segmentation",
+        "each pixel has one class",
+        per_pixel=True,
+    ),
 }

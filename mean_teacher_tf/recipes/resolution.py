@@ -20,9 +20,14 @@ def resolve(**explicit: Any) -> Config:
         if name not in FIELDS:
             raise UserError(f"--{name} is not a flag.{did_you_mean(name, FIELDS)}")
     explicit = paths.locate(explicit)
+    earlier_recipe = stored.recipe_to_keep(explicit)
+    if explicit.get("task", "auto") == "auto":
+        explicit.pop("task", None)
+        if paths.has_masks(explicit.get("dataset", "")) and not earlier_recipe:
+            explicit["task"] = "segmentation"
     values = presets.choose(explicit)
     explicit["preset"] = values["preset"]
-    if earlier_recipe := stored.recipe_to_keep(explicit):
+    if earlier_recipe:
         return Config(**values | earlier_recipe | explicit)
 
     def chosen() -> Config:
@@ -46,14 +51,12 @@ def resolve(**explicit: Any) -> Config:
 
 def labels_only(config: Config, keep: Container[str] = ()) -> Config:
     """The baseline for `config`: the same network, noise and EMA, on labelled rows alone."""
-    values: Values = {}
-    if config.optimizer == "sgd" and config.labeled_per_batch:
-        # More labelled rows make a larger gradient. Adam's steps do not grow with it; SGD's would.
-        labeled_share = config.labeled_per_batch / config.batch_size
-        same_steps = {
-            "learning_rate": config.learning_rate * labeled_share,
-            "weight_decay": config.weight_decay / labeled_share,
-        }
-        values = {name: value for name, value in same_steps.items() if name not in keep}
+    # More labelled rows make a larger gradient, which must not outweigh any penalty on weights.
+    labeled_share = config.labeled_per_batch / config.batch_size or 1.0
+    scaled = {"l2_penalty": config.l2_penalty / labeled_share}
+    if config.optimizer == "sgd":  # Adam's steps do not grow with the gradient, but SGD's would
+        scaled["learning_rate"] = config.learning_rate * labeled_share
+        scaled["weight_decay"] = config.weight_decay / labeled_share
+    values: Values = {name: value for name, value in scaled.items() if name not in keep}
     values |= {"labeled_per_batch": config.batch_size, "consistency_weight": 0.0}
     return dataclasses.replace(config, method="supervised", **values)

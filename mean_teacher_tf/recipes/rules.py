@@ -33,7 +33,7 @@ def loss_for_method(values: Values, presets_loss: str) -> Values:
         return {"consistency": "tau"}
     if method and method.required_loss:
         return {"consistency": method.required_loss}
-    if method and method.prefers_soft_targets and presets_loss == "confident":
+    if method and method.prefers_soft_targets and presets_loss in ("confident", "sharpened"):
         return {"consistency": "mse"}
     return {}
 

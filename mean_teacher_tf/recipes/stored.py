@@ -6,6 +6,7 @@ from pathlib import Path
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Values
 
 _SINCE_FORMAT_2 = {"framing", "finetune_share", "features", "teacher_share", "width_scale"}
+_SINCE_FORMAT_2 |= {"l2_penalty", "jitter", "cutmix"}
 
 
 def recipe_to_keep(explicit: Values) -> Values:

@@ -67,7 +67,7 @@ def _record_inputs(run: Run, config: Config, data: Data) -> None:
     atomic.write_text(run.path / "config.flags", as_flagfile(config))
     labeled, unlabeled = data.train.take(data.train.labeled), data.train.take(~data.train.labeled)
     rows = (
-        (name, role, data.classes[label])
+        (name, role, data.legend.name(label, data.classes))
         for role, examples in (("labeled", labeled), ("validation", data.validation))
         for name, label in zip(examples.names, examples.labels, strict=True)
     )
@@ -78,7 +78,7 @@ def _record_inputs(run: Run, config: Config, data: Data) -> None:
         "held_out": np.concatenate([data.validation.digests, data.test.digests]),
     }
     if config.from_files or config.unlabeled or config.extra_labels:
-        digests |= {"labels": labeled.labels, "signatures": (labeled + unlabeled).signatures[:]}
+        digests |= {"labels": labeled.strata, "signatures": (labeled + unlabeled).signatures[:]}
     archives.save(run.path / "digests.npz", digests)
     if data.problems:
         sheets.write(run.path / "problems.csv", ("path", "problem"), data.problems)

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.runs.identity import identity
+
+if TYPE_CHECKING:
+    from mean_teacher_tf.tasks.interface import Task
 
 FORMAT_VERSION = 2
 MODELS = ("shipped", "teacher", "labels_only")
@@ -149,6 +152,15 @@ class Run:
     def classes(self) -> list[str]:
         return self.description()["classes"]
 
+    def task_name(self) -> str:
+        return self.description().get("task", "classification")
+
+    def task(self) -> "Task":
+        """Its task, with the calibration of its teacher. This loads TensorFlow."""
+        from mean_teacher_tf import tasks
+
+        return tasks.from_record(self.description() | self.result())
+
     def frame(self, shape: tuple[int, ...]) -> Frame:
         """How files were read for its teacher, which takes pixels of this shape."""
         description = self.description()
@@ -162,12 +174,12 @@ class Run:
             raise Damaged(f"{file} is damaged. {REBUILD_ADVICE}")
         return Config(**read_flagfile(text))
 
-    def probabilities(self, name: str) -> np.ndarray:
+    def predictions(self, name: str) -> np.ndarray:
         """The teacher's predictions on the validation or the test set."""
         return _read_arrays(self.predictions_file)[name]
 
     def sample(self) -> archives.Arrays:
-        """The "digests", "probabilities" and "familiarity" of some training images, if kept."""
+        """The "digests", "predictions" and "familiarity" of some training images, if kept."""
         arrays = _read_arrays(self.predictions_file)
         return {
             name.removeprefix("sample_"): arrays[name]

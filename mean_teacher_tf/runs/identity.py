@@ -16,6 +16,7 @@ def describe(config: Config, data: Data) -> dict[str, Any]:
         recipe["backbone"] = backbone_identity(config.backbone)
     return {
         "classes": data.classes,
+        **data.legend.as_record(),
         "bits": data.bits,
         "recipe": recipe,
         "data": data.fingerprints(),

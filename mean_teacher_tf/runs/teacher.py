@@ -15,7 +15,7 @@ def save_teacher(run: Run, classifier: keras.Sequential, without_backbone: bool 
     """A twin is saved `without_backbone` if the run around it holds the same one."""
     if without_backbone:
         encoder, *rest = classifier.layers
-        features = keras.Input((sum(encoder.part_sizes),))
+        features = keras.Input(encoder.compute_output_shape((1,))[1:])
         classifier = keras.Sequential([features, *rest], name="head")
     with atomic.writing(run.teacher_file) as partial:
         classifier.save(partial)

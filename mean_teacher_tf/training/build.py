@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf import losses, networks, pipelines, schedules
+from mean_teacher_tf import losses, networks, pipelines, schedules, tasks
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.data.batches import Batches
 from mean_teacher_tf.data.examples import Data
@@ -19,17 +20,19 @@ from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.registry import METHODS
 from mean_teacher_tf.runs import checkpoints
+from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictor import Predictor
-from mean_teacher_tf.views.augment import Augment, View
+from mean_teacher_tf.views.augment import View
 
 
 @dataclass(frozen=True)
 class Setup:
     """Everything that training needs in memory."""
 
+    task: Task
     pipeline: Pipeline
     inputs: Inputs
-    mirrored_standardize: keras.Layer  # the replicas' copy of `inputs.standardize`
+    mirrored_standardize: keras.Layer  # the replicas' copy of what the view standardises with
     batches: Batches
     model: MeanTeacher
     ema: EMA
@@ -38,7 +41,7 @@ class Setup:
 
 
 def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
-    pipeline = pipelines.for_recipe(config)
+    task, pipeline = tasks.for_data(data), pipelines.for_recipe(config)
     inputs = pipeline.prepare(data.train, len(data.classes))
     batches = batches_of(config, inputs, data)
     blueprint = Blueprint(
@@ -52,36 +55,60 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
         dual_head=config.logit_distance is not None,
         mixed_features=config.features == "mixed",
         finetune_share=config.finetune_share,
+        per_pixel=config.per_pixel,
+        l2_penalty=config.l2_penalty,
     )
+
+    start = inputs.starts_from and _trained(inputs.starts_from, data, strategy)
 
     # One float32 copy outside the strategy is initialised, and later evaluates and is exported.
     keras.utils.set_random_seed(config.seed)
     float32_network = networks.build(config.network, blueprint)
     pipeline.initialize(float32_network, inputs, config.seed)
+    if start:
+        float32_network.layers[-2].set_weights(start.inputs.standardize.get_weights())
+        float32_network.layers[-1].set_weights(start.model.teacher.get_weights())
 
     with strategy.scope():
         student, teacher = _student_and_teacher(config, blueprint)
         student.set_weights(float32_network.get_weights())
         view = inputs.mirrored_view()
-        model = _compiled_model(config, student, teacher, view)
+        model = _compiled_model(config, task, student, teacher, view, pipeline.shared_view())
         model.prepare_for(batches, len(data.classes))
         if inputs.first_targets is not None:
             model.method.start_from(inputs.first_targets)
     ema = EMA(config.ema_decay, config.ema_decay_rampup, config.steps_in(config.rampup))
-    predictor = Predictor(inputs.standardize, float32_network)
+    predictor = Predictor(task, inputs.standardize, float32_network)
     state = checkpoints.state_of(model) if pipeline.trains_quickly else {}
     initial_state = {name: variable.numpy() for name, variable in state.items()}
-    return Setup(pipeline, inputs, view.standardize, batches, model, ema, predictor, initial_state)
+    return Setup(
+        task, pipeline, inputs, view.standardize, batches, model, ema, predictor, initial_state
+    )
+
+
+def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
+    messages.say("Starting", f"from the {config.preset} recipe, which takes {config.steps:,} steps")
+    setup = build(config, data, strategy)
+    fit_quietly(config, setup, setup.batches)
+    return setup
+
+
+def fit_quietly(config: Config, setup: Setup, batches: Batches) -> None:
+    """All the steps, with nothing logged or saved."""
+    dataset = batches.dataset(0, config.steps)
+    setup.model.fit(dataset, steps_per_epoch=config.steps, callbacks=[setup.ema], verbose=0)
 
 
 def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
+    examples = inputs.examples or data.train
     return Batches(
         inputs.train,
-        data.train.labels,
+        examples.labels,
         config.batch_size,
         config.labeled_per_batch,
         config.seed,
         config.balance_classes,
+        examples.legend,
     )
 
 
@@ -94,7 +121,12 @@ def _student_and_teacher(config: Config, blueprint: Blueprint) -> tuple[keras.Mo
 
 
 def _compiled_model(
-    config: Config, student: keras.Model, teacher: keras.Model, view: View
+    config: Config,
+    task: Task,
+    student: keras.Model,
+    teacher: keras.Model,
+    view: View,
+    shared_view: View,
 ) -> MeanTeacher:
     model = MeanTeacher(
         student,
@@ -104,13 +136,15 @@ def _compiled_model(
         consistency_on_labeled=config.consistency_rows == "all",
         method=_method(config),
         logit_distance=config.logit_distance or 0.0,
-        shared_view=Augment(flip=config.flip and config.shared_flip),
+        shared_view=shared_view,
         weak_labeled=config.weak_labeled,
         teacher=teacher,
+        objective=task.objective(config.cutmix),
         seed=config.seed,
     )
     optimizer = OPTIMIZERS[config.optimizer](rates(config), config.weight_decay, config.decay_all)
-    model.compile(optimizer, jit_compile="auto" if config.xla == "auto" else config.xla == "on")
+    xla = "auto" if config.xla == "auto" else config.xla == "on"
+    model.compile(optimizer, metrics=(), jit_compile=xla)
     return model
 
 
@@ -125,6 +159,7 @@ def _consistency(config: Config) -> losses.Consistency:
         "mse": losses.mse,
         "kl": losses.kl,
         "tau": losses.blended_kl(config.tau),
+        "sharpened": losses.sharpened,
         "confident": losses.confident(config.confidence_threshold),
     }[config.consistency]
 

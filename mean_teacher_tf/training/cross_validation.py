@@ -1,12 +1,13 @@
 """Predictions for labelled images from models that did not train on them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mean_teacher_tf import pipelines
+from mean_teacher_tf import pipelines, tasks
 from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import folds
@@ -14,46 +15,57 @@ from mean_teacher_tf.data.examples import Data, Examples
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.training import calibration, refitting
+from mean_teacher_tf.tasks.interface import Task, Truth
+from mean_teacher_tf.tasks.scores import Scores
+from mean_teacher_tf.training import refitting
 from mean_teacher_tf.training.build import Setup, build
-from mean_teacher_tf.training.scores import Scores
 
 
 @dataclass(frozen=True)
 class Predicted:
-    """Labelled examples with a model's probabilities for them."""
+    """Labelled examples with a model's predictions for them."""
 
+    task: Task
     examples: Examples
-    probabilities: np.ndarray
+    predictions: np.ndarray
+    is_test: bool = False
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    @property
+    @functools.cached_property
     def scores(self) -> Scores:
-        return Scores.on(self.examples, self.probabilities)
+        return self.task.scores(self.predictions, Truth.of(self.examples), self.is_test)
 
     def take(self, which: np.ndarray) -> "Predicted":
-        return Predicted(self.examples.take(which), self.probabilities[which])
+        taken = self.examples.take(which), self.predictions[which]
+        return Predicted(self.task, *taken, self.is_test)
 
-    def calibrated(self, temperature: float | None) -> "Predicted":
-        return Predicted(self.examples, calibration.applied(self.probabilities, temperature))
+    def calibrated(self, task: Task) -> "Predicted":
+        return Predicted(task, self.examples, task.calibrated(self.predictions), self.is_test)
 
     @classmethod
     def none(cls, data: Data) -> "Predicted":
-        return cls(data.train.take([]), np.zeros((0, len(data.classes)), np.float32))
+        nothing = np.zeros((0, len(data.classes)), np.float32)
+        return cls(tasks.for_data(data), data.train.take([]), nothing)
 
     @classmethod
-    def among(cls, train: Examples, digests: np.ndarray, probabilities: np.ndarray) -> "Predicted":
+    def among(cls, data: Data, digests: np.ndarray, predictions: np.ndarray) -> "Predicted":
         """The training images that have these digests, in their own order."""
         row_of = {digest: row for row, digest in enumerate(digests.tolist())}
-        examples = train.take(train.labeled & np.isin(train.digests, digests))
-        return cls(examples, probabilities[[row_of[each] for each in examples.digests.tolist()]])
+        examples = data.train.take(data.train.labeled & np.isin(data.train.digests, digests))
+        rows = [row_of[each] for each in examples.digests.tolist()]
+        return cls(tasks.for_data(data), examples, predictions[rows])
+
+    @classmethod
+    def held_out(cls, run: Run, data: Data, name: str) -> "Predicted":
+        """A finished run's predictions on its validation or its test set."""
+        return cls(run.task(), data.held_out[name], run.predictions(name), name == "test")
 
 
 def is_affordable(config: Config, data: Data) -> bool:
-    """A slow recipe trains a second time only if nothing else can judge it."""
-    return pipelines.for_recipe(config).trains_quickly or (config.verdict and not data.held_out)
+    """Unless it takes seconds, a recipe trains again only if nothing else can judge it."""
+    return pipelines.for_recipe(config).validates_always or (config.verdict and not data.held_out)
 
 
 def basis(config: Config) -> str:
@@ -64,7 +76,7 @@ def basis(config: Config) -> str:
 
 def stored(data: Data, run: Run) -> Predicted | None:
     try:
-        return Predicted.among(data.train, **archives.load(run.folds_file))
+        return Predicted.among(data, **archives.load(run.folds_file))
     except archives.Unreadable:
         return None
 
@@ -92,7 +104,7 @@ def of_run(
     else:
         predicted = _on_one_fold(config, data, run, train)
     if hardware.is_chief:
-        arrays = {"digests": predicted.examples.digests, "probabilities": predicted.probabilities}
+        arrays = {"digests": predicted.examples.digests, "predictions": predicted.predictions}
         archives.save(run.folds_file, arrays)
     return predicted
 
@@ -122,11 +134,11 @@ def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]
     trained = train(config, parts[0], save=False, topic="Fold")
     if not trained.finished:  # a worker other than the chief has no files
         return Predicted.none(data)
-    return _joined(data, parts, [trained.probabilities("validation")])
+    return _joined(data, parts, [trained.predictions("validation")])
 
 
 def _joined(data: Data, parts: Sequence[Data], predictions: Sequence[np.ndarray]) -> Predicted:
     if not parts:
         return Predicted.none(data)
     digests = np.concatenate([part.validation.digests for part in parts])
-    return Predicted.among(data.train, digests, np.concatenate(predictions))
+    return Predicted.among(data, digests, np.concatenate(predictions))

@@ -4,16 +4,14 @@ All four come from the weights of the last step. Once one of the last three exis
 trained again: a file that is missing or damaged is rebuilt from those same weights, or else named.
 """
 
-import dataclasses
 import platform
 from dataclasses import dataclass
 from pathlib import Path
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf import __version__
+from mean_teacher_tf import __version__, tasks
 from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data, rows_per_pass
@@ -23,13 +21,13 @@ from mean_teacher_tf.networks import answer
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, teacher
 from mean_teacher_tf.runs.directory import Damaged, Run
-from mean_teacher_tf.training import calibration, saved_teacher, suspects
+from mean_teacher_tf.tasks.interface import Task
+from mean_teacher_tf.training import saved_teacher, suspects
 from mean_teacher_tf.training.build import Setup
 from mean_teacher_tf.training.callbacks.board import Board
 from mean_teacher_tf.training.cross_validation import Predicted
-from mean_teacher_tf.training.scores import Scores
 
-ScoresBySet = dict[str, Scores]  # under "validation" and "test"
+PredictedBySet = dict[str, Predicted]  # under "validation" and "test"
 
 
 @dataclass
@@ -99,74 +97,75 @@ class Outputs:
         out_of_fold: Predicted | None,
     ) -> None:
         """Score the last step's weights on the whole of each held-out set, and save them."""
-        teachers: ScoresBySet = {}
-        students: ScoresBySet = {}
+        task, step = setup.task, self.config.steps
+        teachers: PredictedBySet = {}
+        students: PredictedBySet = {}
         for name, examples in self.data.held_out.items():
             rows = setup.pipeline.plain(examples)
-            teachers[name] = Scores.on(examples, setup.predictor(setup.model.teacher, rows))
-            students[name] = Scores.on(examples, setup.predictor(setup.model.student, rows))
-            step, confusion = self.config.steps, teachers[name].confusion()
-            board.confusion(step, f"confusion/{name}", confusion, self.data.classes)
-            board.scalars(step, {f"final/{name}_error": teachers[name].error})
+            for kept, network in ((teachers, setup.model.teacher), (students, setup.model.student)):
+                predictions = setup.predictor(network, rows, examples)
+                kept[name] = Predicted(task, examples, predictions, is_test=name == "test")
+            board.pictures(step, name, task.presenter.pictures(teachers[name].scores))
+            board.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
         board.flush()
 
-        # The test set is left out of this, so that its confidences are as honest as its error.
-        held_out = [out_of_fold.scores] if out_of_fold else []
-        held_out += [teachers["validation"]] if "validation" in teachers else []
-        temperature = calibration.temperature(held_out) if self.config.from_files else None
-        for name, scores in teachers.items():
-            probabilities = calibration.applied(scores.probabilities, temperature)
-            teachers[name] = dataclasses.replace(scores, probabilities=probabilities)
+        if self.config.from_files:
+            # The test set is left out of this, so that its confidences are as honest as its error.
+            held_out = (each for each in (out_of_fold, teachers.get("validation")) if each)
+            task = task.calibrated_on([each.scores for each in held_out])
+        teachers = {name: each.calibrated(task) for name, each in teachers.items()}
         if out_of_fold:
-            ranked = suspects.ranked(out_of_fold.calibrated(temperature), self.data.classes)
+            ranked = suspects.ranked(out_of_fold.calibrated(task))
             suspects.write(self.run.path / "suspects.csv", ranked)
 
         classifier = None
         sample: archives.Arrays = {}
         if self.save:
-            classifier, sample = saved_teacher.assemble(self.config, self.data, setup, temperature)
-        measured = {"seconds_per_step": seconds_per_step, "temperature": temperature}
-        self._write_files(classifier, teachers, students, measured, sample)
+            classifier, sample = saved_teacher.assemble(self.config, self.data, setup, task)
+        self._write_files(task, classifier, teachers, students, seconds_per_step, sample)
 
     def _write_from_teacher(self, classifier: keras.Model) -> None:
         """The student and the timing are lost, so a rebuilt result has null for those."""
-        teachers: ScoresBySet = {}
+        last = answer.answer_layer(classifier)
+        record = {"classes": self.data.classes} | self.data.legend.as_record()
+        task = tasks.from_record(record | (last.calibration if last else {}))
+        teachers: PredictedBySet = {}
         if {self.run.predictions_file, self.run.result_file} & set(self.to_write):
             for name, examples in self.data.held_out.items():
-                batches = examples.images.batches(rows_per_pass(examples.images.shape[1:]))
-                probabilities = np.concatenate([classifier(batch) for batch in batches])
-                teachers[name] = Scores.on(examples, probabilities)
-        last = answer.answer_layer(classifier)
-        measured = {"seconds_per_step": None, "temperature": last.temperature if last else None}
-        self._write_files(classifier, teachers, {}, measured, {})
+                images = examples.images.batches(rows_per_pass(examples.images.shape[1:]))
+                batches = (classifier(batch).numpy() for batch in images)
+                predictions = task.predictions(batches, examples.labels, examples.legend)
+                teachers[name] = Predicted(task, examples, predictions, is_test=name == "test")
+        self._write_files(task, classifier, teachers, {}, None, {})
 
     def _write_files(
         self,
+        task: Task,
         classifier: keras.Model | None,
-        teachers: ScoresBySet,
-        students: ScoresBySet,
-        measured: dict[str, float | None],
+        teachers: PredictedBySet,
+        students: PredictedBySet,
+        seconds_per_step: float | None,
         sample: archives.Arrays,
     ) -> None:
         """result.json comes last, since it marks the run as finished."""
         run = self.run
         if run.predictions_file in self.to_write:
-            predictions = {name: scores.probabilities for name, scores in teachers.items()}
+            predictions = {name: each.predictions for name, each in teachers.items()}
             archives.save(run.predictions_file, predictions | sample)
         if run.teacher_file in self.to_write:
             teacher.save_teacher(run, classifier, self.without_backbone)
         if self.export in self.to_write:
-            saved_model.export_in_run(run, classifier)
+            saved_model.export_in_run(run, classifier, task)
         if run.result_file in self.to_write:
-            errors = {}
+            figures: dict[str, float | None] = {"step": self.config.steps}
             for name in ("test", "validation"):
-                for prefix, scores in (("", teachers), ("student_", students)):
-                    errors[f"{prefix}{name}_error"] = scores[name].error if name in scores else None
+                for prefix, sets in (("", teachers), ("student_", students)):
+                    value = sets[name].scores.value if name in sets else None
+                    figures[f"{prefix}{name}_{task.metric}"] = value
                 if name in teachers:
-                    errors |= teachers[name].as_record(f"{name}_")
-            run.write(
-                "result.json", {"step": self.config.steps} | errors | measured | self._context()
-            )
+                    figures |= teachers[name].scores.as_record(f"{name}_")
+            figures["seconds_per_step"] = seconds_per_step
+            run.write("result.json", figures | task.calibration | self._context())
 
     def _context(self) -> dict[str, object]:
         return {

@@ -4,24 +4,28 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.examples import Rows, rows_per_pass
+from mean_teacher_tf.data.examples import Examples, Rows, rows_per_pass
+from mean_teacher_tf.tasks.interface import Task
 
 
 class Predictor:
     """Evaluates in float32 and outside the strategy, with the first replica's statistics."""
 
-    def __init__(self, standardize: keras.Layer, network: keras.Model) -> None:
-        self.network = network
+    def __init__(self, task: Task, standardize: keras.Layer, network: keras.Model) -> None:
+        self.task, self.network = task, network
         self.forward = tf.function(
-            lambda x: tf.nn.softmax(network(standardize(x), training=False)),
-            input_signature=[tf.TensorSpec(network.input_shape)],
-            autograph=False,
+            lambda x: task.probabilities(network(standardize(x), training=False)), autograph=False
         )
 
     def load_weights(self, trained: keras.Model) -> None:
         self.network.set_weights(trained.get_weights())
 
-    def __call__(self, trained: keras.Model, rows: Rows) -> np.ndarray:
+    def __call__(self, trained: keras.Model, rows: Rows, examples: Examples) -> np.ndarray:
+        """`rows` are the examples as the pipeline's `plain` gives them."""
         self.load_weights(trained)
-        batches = rows.batches(rows_per_pass(rows.shape[1:]))
-        return np.concatenate([self.forward(batch.astype(np.float32)) for batch in batches])
+        forward = self.forward.get_concrete_function(tf.TensorSpec((None, *rows.shape[1:])))
+        batches = (
+            forward(tf.cast(batch, tf.float32)).numpy()
+            for batch in rows.batches(rows_per_pass(rows.shape[1:]))
+        )
+        return self.task.predictions(batches, examples.labels, examples.legend)

@@ -8,7 +8,7 @@ import numpy as np
 from mean_teacher_tf.data.examples import Data, Examples
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints
-from mean_teacher_tf.training.build import Setup, batches_of
+from mean_teacher_tf.training.build import Setup, batches_of, fit_quietly
 
 
 def fit_again(config: Config, setup: Setup, data: Data) -> None:
@@ -18,20 +18,18 @@ def fit_again(config: Config, setup: Setup, data: Data) -> None:
         variable.assign(setup.initial_state[name])
     # Whatever was fitted to the earlier data has seen other labels, and is replaced.
     inputs = setup.pipeline.prepare(data.train, len(data.classes))
-    for layer in (setup.inputs.standardize, setup.mirrored_standardize):
-        layer.set_weights(inputs.standardize.get_weights())
+    setup.inputs.standardize.set_weights(inputs.standardize.get_weights())
+    setup.mirrored_standardize.set_weights(inputs.view_layer.get_weights())
     for network in (model.student, model.teacher):
         setup.pipeline.initialize(network, inputs, config.seed)
     if inputs.first_targets is not None:
         model.method.start_from(inputs.first_targets)
-
-    batches = batches_of(config, inputs, data).dataset(0, config.steps)
-    model.fit(batches, steps_per_epoch=config.steps, callbacks=[setup.ema], verbose=0)
+    fit_quietly(config, setup, batches_of(config, inputs, data))
 
 
 def predict(setup: Setup, examples: Examples) -> np.ndarray:
-    """The present teacher's probabilities."""
-    return setup.predictor(setup.model.teacher, setup.pipeline.plain(examples))
+    """The present teacher's predictions."""
+    return setup.predictor(setup.model.teacher, setup.pipeline.plain(examples), examples)
 
 
 @contextmanager

@@ -1,19 +1,19 @@
 """Putting together the model that is saved and served, from a trained teacher."""
 
 import keras
+import numpy as np
 
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.data import split
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.examples import UNLABELED, Data
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.build import Setup
-
-MOST_REFERENCES = 2000  # training images that the model keeps a summary of
 
 
 def assemble(
-    config: Config, data: Data, setup: Setup, temperature: float | None
+    config: Config, data: Data, setup: Setup, task: Task
 ) -> tuple[keras.Sequential, Arrays]:
     """The model, and for the report what it makes of its sample of the training images."""
 
@@ -22,13 +22,14 @@ def assemble(
         return setup.pipeline.classifier(pixel_shape, setup.inputs, setup.predictor.network, last)
 
     setup.predictor.load_weights(setup.model.teacher)
-    ids = split.representative_sample(data.train.labels, MOST_REFERENCES, config.seed)
+    ids = split.representative_sample(data.train.strata, task.sample_size, config.seed)
     sample = data.train.take(ids)
     seen = setup.pipeline.embed(sample, ending_in(keras.layers.Softmax()))
     familiarity = answer.familiarity_among(seen.summaries, sample.group_ids)
-    last = answer.Answer.of(seen.summaries, familiarity, temperature)
+    last = answer.Answer.of(seen.summaries, familiarity, **task.calibration)
+    no_labels = np.full(len(sample), UNLABELED)  # nothing is scored here
     return ending_in(last), {
         "sample_digests": sample.digests,
-        "sample_probabilities": last(seen.logits).numpy(),
+        "sample_predictions": task.predictions([last(seen.logits).numpy()], no_labels, data.legend),
         "sample_familiarity": familiarity,
     }

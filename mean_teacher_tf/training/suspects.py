@@ -2,35 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from mean_teacher_tf.base import replaceable
 from mean_teacher_tf.data import sheets
+from mean_teacher_tf.tasks.interface import Suspect
 from mean_teacher_tf.training.cross_validation import Predicted
 
 
-class Suspect(NamedTuple):
-    path: str
-    label: str
-    suggested: str  # the model's own best class
-    score: float  # the probability that it gives to all classes but the label
-
-
-def ranked(held_out: Predicted, classes: Sequence[str]) -> list[Suspect]:
+def ranked(held_out: Predicted) -> list[Suspect]:
     """Every label, the most doubtful first."""
-    examples, probabilities = held_out.examples, held_out.probabilities
-    belief = probabilities[np.arange(len(examples)), examples.labels]
-    return [
-        Suspect(
-            examples.names[i],
-            classes[examples.labels[i]],
-            classes[probabilities[i].argmax()],
-            round(1 - float(belief[i]), 4),
-        )
-        for i in np.argsort(belief, kind="stable")
-    ]
+    return held_out.task.presenter.suspects(held_out.scores) if len(held_out) else []
 
 
 def write(file: Path, suspects: Sequence[Suspect]) -> None:

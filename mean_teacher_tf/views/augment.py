@@ -10,7 +10,7 @@ from typing import Literal
 
 import tensorflow as tf
 
-from mean_teacher_tf.views import randaugment
+from mean_teacher_tf.views import colour, randaugment
 
 Role = Literal["student", "teacher"]
 View = Callable[[tf.Tensor, tf.Tensor, Role], tf.Tensor]
@@ -27,6 +27,7 @@ class Augment:
         zoom: the largest change of scale, as a share.
         noise: the deviation of Gaussian noise, added last.
         strong: give the student RandAugment and cutout too. Pixels must be in [0, 255].
+        jitter: the largest change of the student's colours. Pixels must be in [0, 255].
         standardize: applied after the colour operations and before everything else. Like the
             rest of a view, it is not applied by `evaluate` or `predict`.
     """
@@ -38,6 +39,7 @@ class Augment:
     noise: float = 0.0
     strong: bool = False
     standardize: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+    jitter: float = 0.0
 
     def __call__(self, inputs: tf.Tensor, seed: tf.Tensor, role: Role) -> tf.Tensor:
         choosing, moving, cutting, noising = tf.unstack(tf.random.split(seed, 4))
@@ -46,13 +48,26 @@ class Augment:
         if self.strong and role == "student":
             levels = randaugment.draw_levels(tf.shape(images)[0], choosing)
             images = randaugment.recolour(images, levels)
+        if self.jitter and role == "student":
+            images = colour.jitter(images, self.jitter, tf.random.fold_in(choosing, 1))
         images = self.standardize(images)
-        if self.flip or self.shift or self.rotate or self.zoom or levels:
+        if self.moves or levels:
             matrices = self._matrices(images, moving, levels)
             images = warp(images, matrices, smooth=bool(self.rotate or self.zoom))
         if levels:
             images = randaugment.cutout(images, cutting)
         return add_noise(images, self.noise, noising)
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.flip or self.shift or self.rotate or self.zoom)
+
+    def move(self, masks: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        """Masks [rows, height, width], moved as the teacher's view with this seed moves images."""
+        if not self.moves:
+            return masks
+        _, moving, *_ = tf.unstack(tf.random.split(seed, 4))
+        return warp(masks[..., None], self._matrices(masks, moving, None), smooth=False)[..., 0]
 
     def _matrices(
         self, images: tf.Tensor, seed: tf.Tensor, levels: randaugment.Levels | None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from mean_teacher_tf.views import colour
 from mean_teacher_tf.views.augment import Role, add_noise
 
 
@@ -27,3 +28,23 @@ class PickFeatures:
         picks = tf.random.stateless_uniform(tf.shape(inputs)[:1], picking, first, views, tf.int32)
         features = self.standardize(tf.gather(inputs, picks, batch_dims=1))
         return add_noise(features, self.noise, noising)
+
+
+@dataclass(frozen=True)
+class JitterPatches:
+    """The view for a grid of patch features, whose last channels hold each patch's RGB pixels.
+
+    The student gets those in other colours.
+    """
+
+    jitter: float
+    pixel_channels: int
+    standardize: Callable[[tf.Tensor], tf.Tensor]
+
+    def __call__(self, inputs: tf.Tensor, seed: tf.Tensor, role: Role) -> tf.Tensor:
+        grid = self.standardize(inputs)
+        if role == "teacher" or not self.jitter:
+            return grid
+        features, pixels = grid[..., : -self.pixel_channels], grid[..., -self.pixel_channels :]
+        changed = colour.jitter(tf.reshape(pixels, [tf.shape(grid)[0], -1, 3]), self.jitter, seed)
+        return tf.concat([features, tf.reshape(changed, [-1, *pixels.shape[1:]])], axis=3)

@@ -10,12 +10,6 @@ MOST_COMPARED = 3000  # images at a time, since every pair of them is compared
 SURE_WEIGHT = 0.05  # a teacher with few labels can be sure and wrong about a whole kind of image
 
 
-def doubt_of(probabilities: np.ndarray) -> np.ndarray:
-    """From 0 to 1, as the two best classes draw level."""
-    second, best = np.sort(probabilities)[:, -2:].T
-    return 1 - (best - second)
-
-
 def choose(vectors: np.ndarray, doubt: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
     """`count` positions in `vectors`, the best first. `known` are the labelled images' vectors.
 

@@ -10,25 +10,23 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import pictures, summary
 from mean_teacher_tf.data.examples import rows_per_pass
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.workflows import predict
-
-_Read = tuple[str | None, np.ndarray]  # a file's path, if it is one, and the picture in its frame
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    label: str
+    label: str  # the class; several are joined by semicolons
     confidence: float
     probabilities: np.ndarray  # in the order of the classifier's `classes`
     unfamiliar: bool
     path: str | None  # of a file
+    labels: list[str]  # the class, the tags, or the classes in the mask
+    mask: np.ndarray | None  # in segmentation, each pixel's position in `classes`
 
 
 def load(run: str | os.PathLike | Run, model: str = "shipped") -> "Classifier":
@@ -39,11 +37,9 @@ def load(run: str | os.PathLike | Run, model: str = "shipped") -> "Classifier":
 
 class Classifier:
     def __init__(self, run: Run) -> None:
-        teacher = load_teacher(run)
+        self._model, self._task_name = predict.Model(run), run.task_name()
         self.classes = run.classes()
-        self.limits = predict.limits_of(teacher)  # such as that it is uncalibrated
-        self._frame = run.frame(teacher.input_shape[1:])
-        self._forward = predict.traced(teacher)
+        self.limits = self._model.limits()  # such as that it is uncalibrated
 
     def predict(self, images: Any) -> list[Prediction]:
         """One prediction for each image, in order.
@@ -52,47 +48,65 @@ class Classifier:
         An array is [height, width], [height, width, channels] in RGB order, or a stack of the
         latter. In a folder, a file that cannot be read is skipped with a warning.
         """
-        read, predictions = self._read(images), []
-        while chunk := list(itertools.islice(read, rows_per_pass(self._frame.shape))):
-            paths, pixels = zip(*chunk, strict=True)
-            rows, flags = map(np.asarray, self._forward(np.stack(pixels)))
-            predictions += [
-                Prediction(self.classes[row.argmax()], float(row.max()), row, bool(flag), path)
-                for path, row, flag in zip(paths, rows, flags, strict=True)
-            ]
+        predictions: list[Prediction] = []
+        for is_path, some in itertools.groupby(_each(images), lambda each: isinstance(each, Path)):
+            answer = self._for_files if is_path else self._for_images
+            predictions += answer(some)
         return predictions
 
-    def _read(self, images: Any) -> Iterator[_Read]:
-        if isinstance(images, str | os.PathLike):
-            yield from self._read_files(Path(images).expanduser())
-        elif isinstance(images, Image.Image):
+    def _for_files(self, sources: Iterator[Any]) -> Iterator[Prediction]:
+        listing, paths, named = Listing(task=self._task_name), [], set()
+        for source in sources:
+            if source.is_dir():
+                paths += [entry.path for entry in listing.unlabeled(source, "images")]
+            else:
+                paths.append(str(source))
+                named.add(str(source))
+        for batch in self._model.answers(paths, listing.problems):
+            for path, _, probabilities, unfamiliar in zip(*batch, strict=True):
+                yield self._prediction(probabilities, unfamiliar, path, pictures.upright_size(path))
+        for path, problem in listing.problems:
+            if path in named and problem.startswith("skipped: "):
+                raise UserError(f"{path} cannot be read: {problem.removeprefix('skipped: ')}.")
+        summary.warn_of(listing.problems)
+
+    def _for_images(self, images: Iterator[Any]) -> Iterator[Prediction]:
+        frame = self._model.frame
+        while chunk := list(itertools.islice(images, rows_per_pass(frame.shape))):
             try:
-                yield None, pictures.read_open(images, self._frame)
+                pixels = np.stack([pictures.read_open(image, frame) for image in chunk])
             except pictures.Unreadable as reason:
                 raise UserError(f"The image cannot be read: {reason}.") from None
-        elif hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OUS":
-            for image in _as_images(np.asarray(images)):
-                yield from self._read(image)
-        elif isinstance(images, Iterable) and not isinstance(images, bytes):
-            for each in images:
-                yield from self._read(each)
-        else:
-            raise UserError(
-                f"predict takes paths, PIL images and uint8 arrays, not {type(images).__name__}."
-            )
+            answers = map(np.asarray, self._model.forward(pixels))
+            for image, probabilities, unfamiliar in zip(chunk, *answers, strict=True):
+                size = pictures.turned_size(image.size, pictures.orientation(image))
+                yield self._prediction(probabilities, unfamiliar, None, size)
 
-    def _read_files(self, source: Path) -> Iterator[_Read]:
-        listing, is_folder = Listing(), source.is_dir()
-        entries = listing.unlabeled(source, "images") if is_folder else []
-        summary.warn_of(listing.problems)
-        paths = [entry.path for entry in entries] or [str(source)]
-        for path, result in zip(paths, pictures.read_all(paths, self._frame), strict=True):
-            if isinstance(result, np.ndarray):
-                yield path, result
-            elif is_folder:
-                messages.warn(f"{path}: skipped: {result}.")
-            else:
-                raise UserError(f"{path} cannot be read: {result}.")
+    def _prediction(
+        self, probabilities: np.ndarray, unfamiliar: bool, path: str | None, size: tuple[int, int]
+    ) -> Prediction:
+        task = self._model.task
+        (names, confidence), mask = task.answer(probabilities), task.mask(probabilities, size)
+        return Prediction(
+            task.text(names), confidence, probabilities, bool(unfamiliar), path, names, mask
+        )
+
+
+def _each(images: Any) -> Iterator[Any]:
+    """The paths and PIL images in whatever `predict` was given."""
+    if isinstance(images, str | os.PathLike):
+        yield Path(images).expanduser()
+    elif isinstance(images, Image.Image):
+        yield images
+    elif hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OUS":
+        yield from _as_images(np.asarray(images))
+    elif isinstance(images, Iterable) and not isinstance(images, bytes):
+        for each in images:
+            yield from _each(each)
+    else:
+        raise UserError(
+            f"predict takes paths, PIL images and uint8 arrays, not {type(images).__name__}."
+        )
 
 
 def _as_images(array: np.ndarray) -> Iterator[Image.Image]:

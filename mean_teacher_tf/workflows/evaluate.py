@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf.base import messages, replaceable
-from mean_teacher_tf.data import duplicates, files, sheets
-from mean_teacher_tf.data.examples import UNLABELED, Problems
+from mean_teacher_tf.data import duplicates, sheets, signatures
+from mean_teacher_tf.data.examples import UNLABELED, Problems, digests_of
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.tasks.interface import Task, Truth
+from mean_teacher_tf.tasks.scores import Scores
 from mean_teacher_tf.workflows import predict
 from mean_teacher_tf.workflows.report import Report
 
@@ -24,37 +24,23 @@ MISTAKES = "mistakes.csv"
 class Evaluated:
     """The files that count, and what the model made of them."""
 
-    paths: np.ndarray
+    task: Task
     scores: Scores
-    unfamiliar: np.ndarray
+    unfamiliar_paths: list[str]
     limits: list[str]
 
     def write(self, folder: Path, run: Run, summary: Sequence[str], problems: Problems) -> None:
-        """A page, the mistakes with the surest first, and the problems in the files."""
-        scores, classes = self.scores, run.classes()
-        confidence, predicted = scores.probabilities.max(1), scores.predicted
-        wrong = np.flatnonzero(scores.wrong)
-        rows = [
-            (
-                self.paths[i],
-                classes[scores.labels[i]],
-                classes[predicted[i]],
-                round(float(confidence[i]), 6),
-            )
-            for i in wrong[np.argsort(-confidence[wrong], kind="stable")]
-        ]
-        header = "path", "label", "predicted", "confidence"
-        sheets.write(folder / MISTAKES, header, rows)
+        """A page, the mistakes with the worst first, and the problems in the files."""
+        sheets.write(folder / MISTAKES, *self.task.presenter.mistakes(self.scores))
         replaceable.record(folder / MISTAKES)
         sheets.write(folder / "problems.csv", ("path", "problem"), problems)
         Report(
             "How well does the model do?",
             [*summary, *self.limits],
-            classes,
+            self.task.presenter,
             run.description().get("bits"),
-            scores,
-            list(self.paths),
-            unfamiliar_paths=list(self.paths[self.unfamiliar]),
+            self.scores,
+            unfamiliar_paths=self.unfamiliar_paths,
             problems=problems,
         ).write(folder / "report.html")
 
@@ -67,27 +53,46 @@ def free_folder(wanted: Path) -> Path:
 
 
 def score(run: Run, entries: Sequence[Entry], problems: Problems) -> Evaluated:
-    known = run.digests()
-    teacher = load_teacher(run)
-    paths = [entry.path for entry in entries]
-    found = predict.classify(teacher, run.frame(teacher.input_shape[1:]), paths, problems)
-    names = np.array(paths, object)[found.readable]
-    labels = files.label_ids(entries, run.classes())[found.readable]
-
-    trained = np.concatenate([known["labeled"], known["unlabeled"]])
-    if "signatures" in known:
-        groups = duplicates.groups(
-            np.concatenate([found.signatures, known["signatures"]]),
-            np.concatenate([found.digests, trained]),
-            np.concatenate([labels, known["labels"], np.full(len(known["unlabeled"]), UNLABELED)]),
+    model = predict.Model(run)
+    task = model.task
+    legend = task.legend_of(entries, model.frame.shape[0])
+    numbers = legend.numbers(entries, task.classes)
+    # The files are scored in the order that they are listed in, without those that are unreadable.
+    waiting = zip((entry.path for entry in entries), numbers, strict=True)
+    batches = []
+    for batch in model.answers_with_progress([entry.path for entry in entries], problems):
+        own = np.array([next(n for path, n in waiting if path == each) for each in batch.paths])
+        predictions = task.predictions([batch.probabilities], own, legend)
+        known_by = digests_of(batch.pixels), signatures.of(batch.pixels)
+        batches.append(
+            (np.array(batch.paths, object), own, predictions, batch.unfamiliar, *known_by)
         )
-        groups, trained_groups = np.split(groups, [len(labels)])
-        leaked = np.isin(groups, trained_groups)
-    else:
-        messages.say("Copies", "this run kept no signatures, so only exact ones are left out")
-        groups = duplicates.groups(found.signatures, found.digests, labels)
-        leaked = np.isin(groups, groups[np.isin(found.digests, trained)])
+    names, labels, predictions, unfamiliar, *identities = map(
+        np.concatenate, zip(*batches, strict=True)
+    )
+
+    groups, leaked = _groups(run, legend.strata(labels), *identities)
     reason = "not scored: the model was trained on this picture, or one nearly the same"
     problems += [(name, reason) for name in names[leaked]]
-    scores = Scores(found.probabilities[~leaked], labels[~leaked], groups[~leaked])
-    return Evaluated(names[~leaked], scores, found.unfamiliar[~leaked], predict.limits_of(teacher))
+    truth = Truth(list(names[~leaked]), labels[~leaked], legend, groups[~leaked])
+    scores = task.scores(predictions[~leaked], truth, is_test=True)
+    return Evaluated(task, scores, list(names[unfamiliar & ~leaked]), model.limits())
+
+
+def _groups(
+    run: Run, strata: np.ndarray, digests: np.ndarray, found_signatures: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's group of near-duplicates, and whether the run was trained on one of that."""
+    known = run.digests()
+    trained = np.concatenate([known["labeled"], known["unlabeled"]])
+    if "signatures" not in known:
+        messages.say("Copies", "this run kept no signatures, so only exact ones are left out")
+        groups = duplicates.groups(found_signatures, digests, strata)
+        return groups, np.isin(groups, groups[np.isin(digests, trained)])
+    groups = duplicates.groups(
+        np.concatenate([found_signatures, known["signatures"]]),
+        np.concatenate([digests, trained]),
+        np.concatenate([strata, known["labels"], np.full(len(known["unlabeled"]), UNLABELED)]),
+    )
+    groups, trained_groups = np.split(groups, [len(digests)])
+    return groups, np.isin(groups, trained_groups)

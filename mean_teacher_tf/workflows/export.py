@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import keras
 import numpy as np
 from PIL import Image
 
@@ -19,7 +18,6 @@ from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
 from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.workflows import predict
 
 MOST_IMAGES = 100
@@ -31,15 +29,15 @@ FLAG_AGREEMENT = 0.75
 @dataclass(frozen=True)
 class Check:
     images: int
-    agreement: float  # the share of the images that got the teacher's class
+    agreement: float  # the share of the images, tags or pixels that got the teacher's answer
     unfamiliar_agreement: float  # the lower of that on those images and that on made-up ones
-    mean_gap: float  # of each image's largest difference in a probability
+    mean_gap: float  # of each image's or pixel's largest difference in a probability
     largest_gap: float
     seconds_per_image: float  # one at a time
 
     @classmethod
-    def of(cls, runner: portable.Runner, teacher: keras.Sequential, images: np.ndarray) -> "Check":
-        forward = predict.traced(teacher)
+    def of(cls, runner: portable.Runner, model: predict.Model, images: np.ndarray) -> "Check":
+        forward, decisions = model.forward, model.task.decisions
         size = rows_per_pass(images.shape[1:])
         batches = [forward(images[start : start + size]) for start in range(0, len(images), size)]
         expected, expected_flags = map(np.concatenate, zip(*batches, strict=True))
@@ -53,10 +51,10 @@ class Check:
             answers.append(runner(image[None]))
             seconds.append(time.perf_counter() - started)
         found, flags = map(np.concatenate, zip(*answers, strict=True))
-        gaps = np.abs(np.vstack([found, together]) - np.vstack([expected, expected[:2]])).max(1)
+        gaps = np.abs(np.vstack([found, together]) - np.vstack([expected, expected[:2]])).max(-1)
         return cls(
             len(images),
-            float(np.mean(found.argmax(1) == expected.argmax(1))),
+            float(np.mean(decisions(found) == decisions(expected))),
             float(min(np.mean(flags == expected_flags), made_up_agreement)),
             float(gaps.mean()),
             float(gaps.max()),
@@ -90,12 +88,12 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
             f"--export_dir={folder} would mix SavedModels with another format, and TF Serving "
             "would fail on that. Name another folder."
         )
-    teacher = load_teacher(run)
-    frame = run.frame(teacher.input_shape[1:])
-    images = _read(source, frame) if source else _own_images(run, frame, quantize)
+    model = predict.Model(run)
+    teacher, task, frame = model.teacher, model.task, model.frame
+    images = _read(source, frame, run.task_name()) if source else _own_images(run, frame, quantize)
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
-        check = Check.of(runner, teacher, images)
+        check = Check.of(runner, model, images)
         if fault := check.fault(quantize):
             advice = " Try it without --quantize." * quantize
             raise UserError(f"Nothing is published, since the export disagrees: {fault}.{advice}")
@@ -107,15 +105,17 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         return check
 
     def write_saved_model(partial: Path) -> None:
-        saved_model.write(teacher, run.classes(), frame, partial)
+        saved_model.write(teacher, task, frame, partial)
         checked(saved_model.runner(partial), partial)
 
     def write_portable(partial: Path) -> None:
         form = portable.FORMATS[kind]
-        form.write(teacher, partial / form.file_name, quantize)
+        form.write(teacher, task, partial / form.file_name, quantize)
         check = checked(form.runner(partial / form.file_name), partial)
-        content = manifest.describe(run.classes(), frame)
-        content |= {
+        content = manifest.describe(
+            run.task_name(), task.classes, frame, portable.named_outputs(teacher, task, images[:1])
+        )
+        content |= task.calibration | {
             "file": form.file_name,
             "quantized": quantize,
             "check": dataclasses.asdict(check),
@@ -129,8 +129,8 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
     return versions.publish(folder, write)
 
 
-def _read(source: Path, frame: pictures.Frame) -> np.ndarray:
-    entries = Listing().unlabeled(source, "images")
+def _read(source: Path, frame: pictures.Frame, task: str) -> np.ndarray:
+    entries = Listing(task=task).unlabeled(source, "images")
     paths = [entries[i].path for i in spread(len(entries), MOST_IMAGES)]
     images = [each for each in pictures.read_all(paths, frame) if isinstance(each, np.ndarray)]
     if not images:

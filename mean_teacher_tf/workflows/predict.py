@@ -1,8 +1,8 @@
 """Using a finished run's teacher on image files."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -10,39 +10,20 @@ import tensorflow as tf
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import depth, pictures, signatures
-from mean_teacher_tf.data.examples import Problems, digests_of, rows_per_pass
+from mean_teacher_tf.data import depth, pictures
+from mean_teacher_tf.data.examples import Problems, rows_per_pass
 from mean_teacher_tf.networks import answer
-
-UNCALIBRATED = (
-    "The model is uncalibrated, so its confidence may be far too high. Calibrating takes held-out "
-    "predictions on your own files: more labels, or --validation."
-)
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.teacher import load_teacher
 
 
-@dataclass(frozen=True)
-class Classified:
-    """`readable` has a value for each file, and the others for each file that was read."""
+class Answers(NamedTuple):
+    """For a batch of the files that could be read."""
 
-    readable: np.ndarray
+    paths: list[str]
+    pixels: np.ndarray
     probabilities: np.ndarray
     unfamiliar: np.ndarray
-    digests: np.ndarray
-    signatures: np.ndarray
-
-
-def limits_of(teacher: keras.Model) -> list[str]:
-    """Sentences about what this teacher's answers cannot say."""
-    last, limits = answer.answer_layer(teacher), []
-    if last is None or last.temperature is None:
-        limits.append(UNCALIBRATED)
-    if last is None:
-        limits.append("This run keeps no reference images, so it flags none as unfamiliar.")
-    elif not answer.has_backbone(teacher):
-        limits.append(
-            "A network from scratch misses most unfamiliar images. Do not rely on that flag."
-        )
-    return limits
 
 
 def traced(teacher: keras.Model) -> Callable[[np.ndarray], tuple[tf.Tensor, tf.Tensor]]:
@@ -53,30 +34,52 @@ def traced(teacher: keras.Model) -> Callable[[np.ndarray], tuple[tf.Tensor, tf.T
     )
 
 
-def classify(
-    teacher: keras.Model, frame: pictures.Frame, paths: Sequence[str], problems: Problems
-) -> Classified:
-    forward = traced(teacher)
-    progress = messages.Progress("Predicting", len(paths), "images")
-    results = zip(paths, pictures.read_all(paths, frame), strict=True)
-    readable, batches = [], []
-    while chunk := list(itertools.islice(results, rows_per_pass(frame.shape))):
-        images = []
-        for path, result in chunk:
-            readable.append(not isinstance(result, pictures.Unreadable))
+class Model:
+    """A finished run's teacher, with its task and its way of reading files."""
+
+    def __init__(self, run: Run) -> None:
+        self.teacher = load_teacher(run)
+        self.task, self.frame = run.task(), run.frame(self.teacher.input_shape[1:])
+        self.forward = traced(self.teacher)
+
+    def limits(self) -> list[str]:
+        """Sentences about what its answers cannot say."""
+        limits = self.task.limits()
+        if answer.answer_layer(self.teacher) is None:
+            limits.append("This run keeps no reference images, so it flags none as unfamiliar.")
+        elif not answer.has_backbone(self.teacher):
+            limits.append(
+                "A network from scratch misses most unfamiliar images. Do not rely on that flag."
+            )
+        return limits
+
+    def answers(self, paths: Sequence[str], problems: Problems) -> Iterator[Answers]:
+        """A file that cannot be read is left out and added to `problems`."""
+        read = self._read(paths, problems)
+        while chunk := list(itertools.islice(read, rows_per_pass(self.frame.shape))):
+            pixels = np.stack([image for _, image in chunk])
+            probabilities, unfamiliar = map(np.asarray, self.forward(pixels))
+            yield Answers([path for path, _ in chunk], pixels, probabilities, unfamiliar)
+
+    def answers_with_progress(self, paths: Sequence[str], problems: Problems) -> Iterator[Answers]:
+        """`answers` for a command, which fails if no file can be read."""
+        progress, count = messages.Progress("Predicting", len(paths), "images"), 0
+        for batch in self.answers(paths, problems):
+            yield batch
+            count += len(batch.paths)
+            progress.advance(len(batch.paths))
+        progress.close()
+        if not count:
+            path, problem = problems[-1]
+            raise UserError(f"No image could be read. The last, {path}, was {problem}.")
+
+    def _read(self, paths: Sequence[str], problems: Problems) -> Iterator[tuple[str, np.ndarray]]:
+        frame = self.frame
+        for path, result in zip(paths, pictures.read_all(paths, frame), strict=True):
             if isinstance(result, pictures.Unreadable):
                 problems.append((path, f"skipped: {result}"))
                 continue
-            images.append(result)
             bits = pictures.bits_used(path) if frame.bits not in (None, depth.FULL) else 0
             remarks = pictures.remarks(bits, pictures.has_more_pages(path), frame)
             problems += [(path, remark) for remark in remarks]
-        if images:
-            pixels = np.stack(images)
-            batches.append((*forward(pixels), digests_of(pixels), signatures.of(pixels)))
-        progress.advance(len(chunk))
-    progress.close()
-    if not batches:
-        path, problem = problems[-1]
-        raise UserError(f"No image could be read. The last, {path}, was {problem}.")
-    return Classified(np.array(readable), *map(np.concatenate, zip(*batches, strict=True)))
+            yield path, result

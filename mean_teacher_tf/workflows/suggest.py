@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import files, leaks, sheets, tables
 from mean_teacher_tf.data.examples import Examples, Problems, spread
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.display import pages
 from mean_teacher_tf.pipelines import for_recipe
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
@@ -17,8 +17,7 @@ from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.training import calibration
-from mean_teacher_tf.workflows import choosing, pages
+from mean_teacher_tf.workflows import choosing
 
 MOST_CONSIDERED = 5000  # of a larger pool, a sample goes through the network
 Columns = dict[str, list]
@@ -39,7 +38,12 @@ def first_round(config: Config, images: Path, count: int, problems: Problems) ->
 
 def next_round(run: Run, images: Path | None, count: int, problems: Problems) -> Columns:
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
-    config, teacher, used = run.config(), load_teacher(run), run.digests()
+    config, used = run.config(), run.digests()
+    if config.per_pixel:
+        raise UserError(
+            "suggest cannot use a run that segments. For a varied set, give --images alone."
+        )
+    task, teacher = run.task(), load_teacher(run)
     if images:
         entries = Listing(problems).unlabeled(images, "images")
         found = _read(config, entries, run.frame(teacher.input_shape[1:]), problems)
@@ -56,16 +60,15 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
 
     seen = for_recipe(config).embed(pool + known, teacher)
     vectors, known_vectors = np.split(seen.vectors, [len(pool)])
-    probabilities = softmax(seen.logits[: len(pool)], axis=1)
+    probabilities = task.probabilities(seen.logits[: len(pool)]).numpy()
     picks, is_random = choosing.pick(
-        vectors, choosing.doubt_of(probabilities), pool.group_ids, known_vectors, count, config.seed
+        vectors, task.doubt(probabilities), pool.group_ids, known_vectors, count, config.seed
     )
-    classes = run.classes()
-    calibrated = calibration.applied(probabilities[picks], run.result().get("temperature"))
+    answers = map(task.answer, task.calibrated(probabilities[picks]))
     # A guess beside a random pick would sway the labels by which the model is then judged.
     guesses = [
-        ("", "") if hidden else (classes[row.argmax()], round(float(row.max()), 4))
-        for row, hidden in zip(calibrated, is_random, strict=True)
+        ("", "") if hidden else (task.text(names), round(confidence, 4))
+        for (names, confidence), hidden in zip(answers, is_random, strict=True)
     ]
     return {
         "path": list(pool.names[picks]),
@@ -100,12 +103,12 @@ def check_new(table: Path) -> None:
         raise UserError(f"--output={table} exists, and may hold your labels. Name a new file.")
 
 
-def write(table: Path, columns: Columns) -> Path:
+def write(table: Path, columns: Columns, label_column: str) -> Path:
     """Write the table to fill in, and beside it a contact sheet, whose path is returned."""
     check_new(table)
     paths, numbers = columns["path"], range(1, len(columns["path"]) + 1)
     cells = [sheets.path_cell(path, table) for path in paths]
-    filled = {"path": cells, "label": [""] * len(paths), "number": list(numbers)}
+    filled = {"path": cells, label_column: [""] * len(paths), "number": list(numbers)}
     filled |= {name: values for name, values in columns.items() if name != "path"}
     sheets.write(table, list(filled), zip(*filled.values(), strict=True), for_excel=True)
 

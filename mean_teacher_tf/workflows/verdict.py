@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mean_teacher_tf import tasks
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
@@ -18,11 +19,11 @@ from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training import cross_validation, loop, suspects
 from mean_teacher_tf.training.cross_validation import Predicted
-from mean_teacher_tf.workflows import predict, report
-from mean_teacher_tf.workflows.comparison import Comparison
-from mean_teacher_tf.workflows.estimate import Estimate, never_predicted, weak_spots
+from mean_teacher_tf.workflows import report
+from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
 
 
 def twin_of(config: Config, data: Data, run: Run) -> Config | None:
@@ -57,25 +58,24 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     config, hardware = loop.find_devices(config)
     models = [(config, run)]
     if twin := twin_of(config, data, run):
-        shared = config.pipeline == "frozen_features" and run.twin.path.parent == run.path
+        shared = not config.keeps_pixels and run.twin.path.parent == run.path
         trained = loop.train(twin, data, serve=False, without_backbone=shared, topic="Labels only")
         models.append((twin, trained))
     estimates = [_estimate(*model, data, hardware) for model in models]
     if not hardware.is_chief:
         return run
 
-    lines, record, twin_ships = _compare(config, data, *estimates)
+    lines, record, twin_ships = _compare(config, data, tasks.for_data(data), *estimates)
     shipped, estimate = (run.twin, estimates[1]) if twin_ships else (run, estimates[0])
-    export, scores = shipped.export / "1", estimate.scores
+    export, scores, task = shipped.export / "1", estimate.scores, shipped.task()
     if twin_ships and not saved_model.is_whole(export):  # the twin is exported only when it ships
-        saved_model.export_in_run(shipped, load_teacher(shipped))
+        saved_model.export_in_run(shipped, load_teacher(shipped), task)
     if scores:
-        lines += weak_spots(scores, data.classes)
+        lines += scores.weak_spots(data.classes)
     if sample := shipped.sample():
         is_unlabeled = ~np.isin(sample["digests"], data.train.digests[data.train.labeled])
-        lines += never_predicted(sample["probabilities"][is_unlabeled], data.classes)
-    if shipped.result().get("temperature") is None:
-        lines.append(predict.UNCALIBRATED)
+        lines += never_predicted(task, sample["predictions"][is_unlabeled])
+    lines += task.limits()
     lines.append(f"Ship the {'labels-only model' if twin_ships else 'teacher'}: {export}")
 
     ship = os.path.relpath(export, run.path).replace(os.sep, "/")
@@ -83,7 +83,7 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     for i, line in enumerate(lines):
         messages.say("" if i else "Verdict", line)
     if scores:
-        report.say(scores, data.classes)
+        task.presenter.say(scores)
     _report(lines, data, shipped, estimate, sample).write(run.path / "report.html")
     messages.say("Report", str(run.path / "report.html"))
     return shipped
@@ -93,10 +93,10 @@ def _estimate(config: Config, run: Run, data: Data, hardware: Devices) -> Estima
     if not data.held_out:
         out_of_fold = cross_validation.of_run(config, data, run, hardware, loop.train)
         if hardware.is_chief:
-            out_of_fold = out_of_fold.calibrated(run.result().get("temperature"))
+            out_of_fold = out_of_fold.calibrated(run.task())
         return Estimate.from_folds(cross_validation.basis(config), data, out_of_fold)
-    name, examples = next(iter(data.held_out.items()))
-    predicted = Predicted(examples, run.probabilities(name)) if hardware.is_chief else None
+    name = next(iter(data.held_out))
+    predicted = Predicted.held_out(run, data, name) if hardware.is_chief else None
     return Estimate(f"the {name} set", predicted)
 
 
@@ -106,11 +106,10 @@ def _report(
     page = report.Report(
         "Did the unlabelled images help?",
         lines,
-        data.classes,
+        run.task().presenter,
         data.bits,
         estimate.scores,
-        list(estimate.predicted.examples.names) if estimate.predicted else (),
-        suspects.ranked(cross_validation.stored(data, run) or Predicted.none(data), data.classes),
+        suspects.ranked(cross_validation.stored(data, run) or Predicted.none(data)),
         problems=data.problems,
     )
     if not sample:
@@ -120,35 +119,38 @@ def _report(
     return dataclasses.replace(
         page,
         unlabeled_paths=list(images.names[~images.labeled]),
-        unlabeled_probabilities=sample["probabilities"][~images.labeled],
+        unlabeled_predictions=sample["predictions"][~images.labeled],
         unfamiliar_paths=list(images.names[answer.least_familiar(sample["familiarity"])]),
     )
 
 
 def _compare(
-    config: Config, data: Data, estimate: Estimate, twin: Estimate | None = None
+    config: Config, data: Data, task: Task, estimate: Estimate, twin: Estimate | None = None
 ) -> tuple[list[str], dict[str, Any], bool]:
     """The verdict in sentences and in figures, and whether the twin is the one to ship."""
     scores = estimate.scores
     if scores is None:
-        figures = dict.fromkeys(["basis", "error", "error_low", "error_high", "balanced_error"])
+        figures = dict.fromkeys(["basis", *task.recorded])
         needed = {"images": 0, "labels_needed": estimate.labels_needed}
         return [estimate.why_none()], figures | needed, False
 
     lines = [
-        f"Teacher's error: {scores.in_words()}.",
-        f"That is by {estimate.basis} ({scores.counted()}). {estimate.meaning()}",
+        f"Teacher's {task.title}: {scores.in_words()}.",
+        f"That is by {estimate.basis} ({scores.counted()}). {scores.meaning(estimate.is_random)}",
     ]
     if not data.held_out:
         lines.append("That estimate held labels out; the exported model was trained on them all.")
-    record: dict[str, Any] = {"basis": estimate.basis, "stands_for": estimate.stands_for}
-    record |= {"images": len(scores.labels), "groups": scores.group_count} | scores.as_record()
+    record: dict[str, Any] = {
+        "basis": estimate.basis,
+        "stands_for": scores.stands_for(estimate.is_random),
+    }
+    record |= {"images": len(scores), "groups": scores.group_count} | scores.as_record()
     if twin is None or twin.scores is None:
         if config.method != "supervised":
             lines.append("There are no unlabelled images, so there is nothing to compare.")
         return lines, record, False
 
-    comparison = Comparison.of(scores, twin.scores)
+    comparison = scores.compared_with(twin.scores)
     lines += [f"With labels only: {twin.scores.in_words()}.", str(comparison)]
     record |= twin.scores.as_record("labels_only_") | {"verdict": comparison.word}
     return lines, record | dataclasses.asdict(comparison), comparison.favours_twin

@@ -163,11 +163,3 @@ def test_numbered_classes_are_numbers():
     assert names == ("-1", "1", "1.5", "2", "10", "Grade2", "grade10")
     assert classes.Numbering(names).get("02.00") == 3
     assert classes.Numbering(("1", "1.0")).get("1.0") == 1  # as a stored run may have them
-
-
-def test_several_labels_in_a_cell_are_not_taken_for_classes():
-    classes.refuse_tags(["tench, Tinca tinca", "shirt", "t shirt", "red car", "red bus"])
-    classes.refuse_tags(["apple", "rotten apple", "pear", "rotten pear"])
-    for tags in (["cat", "cat;sea"], ["a", "b", "a b", "b c", "a c", "a b c"]):
-        with pytest.raises(UserError, match="--task=classification"):
-            classes.refuse_tags(tags)

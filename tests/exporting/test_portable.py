@@ -18,6 +18,7 @@ from mean_teacher_tf.exporting import manifest, portable
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.standardize import STANDARDIZERS
 from mean_teacher_tf.recipes.registry import NETWORKS
+from mean_teacher_tf.tasks.classification import Classification
 from mean_teacher_tf.workflows import predict
 from tests.exporting.test_saved_model import FORMS
 from tests.helpers import ROOT, class_folders, read_csv, read_json
@@ -113,7 +114,7 @@ def test_a_finished_run_needs_no_backbone_and_its_twin_stores_none(finished, cli
 @pytest.mark.parametrize("frame", [((16, 16, 3), "stretch", 16), ((16, 16, 1), "crop", 12)])
 def test_the_examples_see_the_pixels_that_training_saw(frame):
     frame = pictures.Frame(*frame)
-    settings = manifest.describe([], frame)["preprocessing"]
+    settings = manifest.describe("classification", [], frame, {})["preprocessing"]
     for name, (image, options, _) in FORMS.items():
         if name.lower().endswith((".jpg", ".jpeg", ".png", ".webp")):
             image.save(name, **options)
@@ -123,7 +124,7 @@ def test_the_examples_see_the_pixels_that_training_saw(frame):
 def test_every_network_and_standardiser_converts(three_blocks, backbone, transformer):
     """They stand side by side in one model, since converting has a large fixed cost."""
     random, shape = np.random.default_rng(0), (16, 16, 3)
-    blueprints = [(name, "") for name, entry in NETWORKS.items() if not entry.pretrained]
+    blueprints = [(name, "") for name, entry in NETWORKS.items() if entry.per_pixel == (False,)]
     blueprints += [("pretrained", str(backbone)), ("pretrained", str(transformer))]
     pixels, branches = keras.Input(shape, dtype="uint8"), []
     for i, (name, source) in enumerate(blueprints):
@@ -144,6 +145,6 @@ def test_every_network_and_standardiser_converts(three_blocks, backbone, transfo
     assert np.ptp(expected, axis=0).min() > 0
     assert_an_old_server_can_run(forward.get_concrete_function().graph.as_graph_def())
     for form in portable.FORMATS.values():
-        form.write(teacher, Path(form.file_name), quantize=False)
+        form.write(teacher, Classification([]), Path(form.file_name), quantize=False)
         found, _ = form.runner(Path(form.file_name))(images)
         assert_allclose(found, expected, rtol=1e-3, atol=1e-4, err_msg=form.name)

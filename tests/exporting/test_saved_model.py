@@ -23,6 +23,7 @@ from export import client
 from mean_teacher_tf.data import files, pictures
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.exporting import decode, saved_model, versions
+from mean_teacher_tf.tasks.classification import Classification
 from mean_teacher_tf.workflows import predict
 from tests.helpers import ROOT, photo
 from tests.serving import Server
@@ -104,7 +105,9 @@ def mirror():
 
 
 def publish(mirror, folder):
-    return versions.publish(folder, lambda path: saved_model.write(mirror, CLASSES, FRAME, path))
+    return versions.publish(
+        folder, lambda path: saved_model.write(mirror, Classification(CLASSES), FRAME, path)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +126,7 @@ def test_training_predict_and_serving_see_the_same_picture(name, mirror, server)
     image.save(name, **options)
     path = str(Path(name).absolute())
     trained = files.read([Entry(path)], (), FRAME, []).images[:].ravel().astype(float)
-    predicted = predict.classify(mirror, FRAME, [path], []).probabilities[0]
+    predicted = predict.traced(mirror)(pictures.read(path, FRAME)[None])[0].numpy()[0]
     served = server.run(image_bytes=[client.servable(Path(name))])["probabilities"][0]
     truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR)
     assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little

@@ -62,7 +62,7 @@ def test_the_twin_is_the_same_with_any_pool(hard):
     data = sources.load(config)
     no_pool = dataclasses.replace(data, train=data.train.take(data.train.labeled))
     runs = [train(config, each, save=False) for each in (data, no_pool)]
-    assert_allclose(*(run.probabilities("test") for run in runs), atol=1e-4)
+    assert_allclose(*(run.predictions("test") for run in runs), atol=1e-4)
 
 
 @pytest.mark.parametrize("features", ["mixed", "final"])
@@ -76,7 +76,7 @@ def test_training_predict_and_serving_agree_on_the_whole_picture(features, recip
     config = recipe(dataset="set", test="test", features=features, learning_rate=0.03)
     run = train(config)
     assert run.result()["test_error"] == 0
-    paths, expected = sources.load(config).test.names, run.probabilities("test")
+    paths, expected = sources.load(config).test.names, run.predictions("test")
     served = Server(run.export / "1").run(image_bytes=[Path(path).read_bytes() for path in paths])
     assert_allclose(served["probabilities"], expected, atol=0.02)
     cli("predict", f"--run_dir={run.path}", "--images=test", "--output=predicted.csv")
@@ -116,7 +116,7 @@ def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     in_last = predicted.take(np.isin(predicted.examples.digests, last.validation.digests))
     run = train(config, last, save=False)
     calibrated = in_last.calibrated(run.result()["temperature"])
-    assert_allclose(calibrated.probabilities, run.probabilities("validation"), atol=1e-4)
+    assert_allclose(calibrated.probabilities, run.predictions("validation"), atol=1e-4)
 
 
 def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
@@ -143,7 +143,7 @@ def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(
     frozen = train(hard(steps=1, learning_rate=1e-9), save=False)
     flags = {"finetune": True, "finetune_share": 0.5, "shift": 2, "logit_distance": 0.01}
     still = train(hard(**flags, steps=1, learning_rate=1e-9), save=False)
-    assert_allclose(still.probabilities("test"), frozen.probabilities("test"), atol=1e-3)
+    assert_allclose(still.predictions("test"), frozen.predictions("test"), atol=1e-3)
 
     config = hard(**flags, steps=10, learning_rate=0.001)
     tuned = train(config, serve=False)
@@ -154,6 +154,6 @@ def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(
         > 1e-3
     )
     saved = load_teacher(tuned)(sources.load(config).test.images[:])
-    assert_allclose(saved, tuned.probabilities("test"), atol=1e-4)
+    assert_allclose(saved, tuned.predictions("test"), atol=1e-4)
     cli("suggest", f"--run_dir={tuned.path}", "--count=3", "--output=next.csv")
     assert len(read_csv("next.csv")) == 3

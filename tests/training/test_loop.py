@@ -17,8 +17,7 @@ from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published, split
 from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.training.scores import Scores
-from mean_teacher_tf.workflows.comparison import Comparison
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 from tests import helpers
 from tests.helpers import TINY, assert_same_state, events, read_csv, start_training
 
@@ -82,8 +81,8 @@ def test_the_default_run_as_a_user_sees_it(cli):
     # In a third of the steps, the twin sees more labelled rows than the run did.
     twin = train(labels_only(read_config(["--steps=500"])), save=False)
     labels = published.digits(None).test.labels
-    scores = [Scores(each.probabilities("test"), labels) for each in (Run(run), twin)]
-    assert Comparison.of(*scores).word == "helped"
+    scores = [ClassScores(each.predictions("test"), labels) for each in (Run(run), twin)]
+    assert scores[0].compared_with(scores[1]).word == "helped"
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def test_the_export_is_the_float32_teacher_whose_error_was_reported(flags):
         assert (answer["probabilities"].dtype, answer["class_id"].dtype) == (np.float32, np.int64)
         assert np.mean(answer["class_id"] != test.labels) == result["test_error"]
         assert list(answer["class_name"]) == [str(i) for i in answer["class_id"]]
-        assert_allclose(answer["probabilities"], run.probabilities("test"), atol=1e-5)
+        assert_allclose(answer["probabilities"], run.predictions("test"), atol=1e-5)
 
     reader = tf.train.load_checkpoint(str(run.export / "1/variables/variables"))
     saved = [reader.get_tensor(name) for name in reader.get_variable_to_shape_map()]

@@ -57,7 +57,7 @@ def test_both_losses_are_at_work(flags, configured, three_blocks):
     assert logged["loss/consistency"][-1][1] > 0
     if saved:
         answer = load_teacher(run)(sources.load(config).test.images[:])
-        assert_allclose(answer, run.probabilities("test"), atol=1e-5)
+        assert_allclose(answer, run.predictions("test"), atol=1e-5)
 
 
 @pytest.mark.parametrize("shared", [True, False])

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.training.scores import Scores
-from mean_teacher_tf.training.suspects import Suspect
+from mean_teacher_tf.tasks.classification import Classification
+from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.interface import Suspect
 from mean_teacher_tf.workflows.report import Report
 
 
@@ -18,10 +19,9 @@ def test_a_thousand_classes_stay_one_small_file_of_text_and_pictures():
     Report(
         "Title",
         ["<b>"],
-        classes,
+        Classification(classes).presenter,
         16,
-        Scores(probabilities, np.arange(2000) % 200),
-        [path] * 2000,
+        ClassScores(probabilities, np.arange(2000) % 200, names=[path] * 2000),
         [Suspect(path, classes[0], classes[1], 0.9)] * 500,
         [path] * 2000,
         probabilities,

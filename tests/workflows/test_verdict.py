@@ -8,16 +8,18 @@ import pytest
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import sources
 from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.tasks.classification import Classification
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 from mean_teacher_tf.workflows import estimate, verdict
-from mean_teacher_tf.workflows.comparison import Comparison
 from tests.helpers import class_folders, read_json
 from tests.serving import Server
 
 
 def compare(wrong, twin_wrong, groups=None):
-    scores = (Scores(np.eye(2)[each * 1], 0 * each, groups) for each in (wrong, twin_wrong))
-    return Comparison.of(*scores)
+    teacher, twin = (
+        ClassScores(np.eye(2)[each * 1], 0 * each, groups=groups) for each in (wrong, twin_wrong)
+    )
+    return teacher.compared_with(twin)
 
 
 @pytest.mark.parametrize(
@@ -48,12 +50,11 @@ def test_shots_of_one_scene_are_not_taken_for_evidence():
 
 def test_a_lost_class_and_one_that_was_never_scored_are_named():
     labels, predicted = np.repeat([0, 1], [41, 9]), np.ones(50, int)
-    lost, unscored = estimate.weak_spots(
-        Scores(np.eye(3)[predicted], labels), ["Industry", "Parking", "Lake"]
-    )
+    task = Classification(["Industry", "Parking", "Lake"])
+    lost, unscored = ClassScores(np.eye(3)[predicted], labels).weak_spots(task.classes)
     assert "lost the class Industry: it found none of its 41 images, and 41 went to Parking" in lost
     assert unscored == "No image was scored of Lake."
-    (unused,) = estimate.never_predicted(np.eye(3)[predicted], ["Industry", "Parking", "Lake"])
+    (unused,) = estimate.never_predicted(task, np.eye(3)[predicted])
     assert "none of 50 unlabelled images in Industry, Lake." in unused
 
 

@@ -1,19 +1,14 @@
 """Writing to TensorBoard, always against the global step."""
 
-import io
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 from tensorboard.plugins.hparams import api as hparams
 
 from mean_teacher_tf.base import atomic
-
-MOST_NAMED = 30  # classes whose names fit on an axis
 
 
 class Board:
@@ -62,24 +57,9 @@ class Board:
         zoom = max(1, 96 // tiles.shape[2])
         self._image(step, "views/image_student_teacher", grid.repeat(zoom, 0).repeat(zoom, 1))
 
-    def confusion(self, step: int, tag: str, counts: np.ndarray, classes: Sequence[str]) -> None:
-        from matplotlib.figure import Figure
-
-        shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-        figure = Figure(figsize=(5.5, 5), layout="constrained")
-        axes = figure.subplots(subplot_kw={"xlabel": "predicted", "ylabel": "true"})
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        if len(classes) <= MOST_NAMED:
-            names, ticks = [name[:20] for name in classes], range(len(classes))
-            axes.set_xticks(ticks, names, rotation=45, ha="right", parse_math=False)
-            axes.set_yticks(ticks, names, parse_math=False)
-            for y, x in np.argwhere(counts):
-                colour = "white" if shares[y, x] > 0.5 else "black"
-                axes.text(x, y, counts[y, x], ha="center", va="center", color=colour, size=7)
-        picture = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):  # about scripts that the font lacks
-            figure.savefig(picture, format="png")
-        self._image(step, tag, np.asarray(Image.open(picture)))
+    def pictures(self, step: int, set_name: str, pictures: Mapping[str, np.ndarray]) -> None:
+        for kind, picture in pictures.items():
+            self._image(step, f"{kind}/{set_name}", picture)
 
     def _image(self, step: int, tag: str, image: np.ndarray) -> None:
         with self.writers["train"].as_default(step):

@@ -25,8 +25,10 @@ class Health:
             )
 
     def check_predictions(self, step: int, predicted: np.ndarray) -> None:
-        share = np.bincount(predicted).max() / len(predicted)
-        if share >= 0.95 and len(predicted) >= 20:
+        if (
+            len(predicted) >= 20
+            and (share := np.bincount(predicted).max() / len(predicted)) >= 0.95
+        ):
             text = (
                 f"the teacher puts {share:.0%} of the unlabelled images in one class. Unless that "
                 "is right, lower --consistency_weight or raise --labeled_per_batch."
@@ -44,7 +46,7 @@ class Health:
     def check_errors(self, step: int, teacher: float, student: float) -> None:
         if teacher > student + 0.15:
             text = (
-                f"the teacher (error {teacher:.0%}) is far behind its student ({student:.0%}). "
+                f"the teacher is {100 * (teacher - student):.0f} points behind its student. "
                 "Lower --ema_decay or --bn_momentum, or train for more --steps."
             )
             self._warn("behind", step, 0.5, text)

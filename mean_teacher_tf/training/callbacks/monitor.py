@@ -7,13 +7,14 @@ import keras
 import tensorflow as tf
 
 from mean_teacher_tf.data.examples import Data, Examples, spread
+from mean_teacher_tf.tasks.interface import Truth
+from mean_teacher_tf.tasks.scores import Scores
 from mean_teacher_tf.training.build import Setup
 from mean_teacher_tf.training.callbacks.board import Board
 from mean_teacher_tf.training.callbacks.health import Health
 from mean_teacher_tf.training.callbacks.progress import Clock, ProgressBar
-from mean_teacher_tf.training.scores import Scores
 
-CONFUSION_PLOTS = 4  # per run: drawing one costs as much as many small steps
+PLOTS = 4  # per run: drawing one costs as much as many small steps
 ROWS_TRAINED_PER_ROW_SCORED = 40  # so evaluating costs a few percent of the steps in between
 FEWEST_SCORED = 500
 PICTURES_SHOWN = 8
@@ -71,40 +72,42 @@ class Evaluation(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.setup, self.clock, self.board, self.bar, self.every = setup, clock, board, bar, every
-        self.classes = data.classes
         self.health = Health(clock.total)
 
         sets = data.held_out or {"train": data.train.take(data.train.labeled)}
         self.set_name = next(iter(sets))
         size = max(FEWEST_SCORED, every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED)
+        size = int(min(size, setup.task.most_monitored))
         scored = _sample(sets[self.set_name], size)
         unlabeled = _sample(data.train.take(~data.train.labeled), size // 4)
         self.scored, self.scored_rows = scored, setup.pipeline.plain(scored)
-        self.unlabeled_rows = setup.pipeline.plain(unlabeled)
+        self.unlabeled, self.unlabeled_rows = unlabeled, setup.pipeline.plain(unlabeled)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not self.clock.due(self.every):
             return
-        step, predict = self.clock.step, self.setup.predictor
-        teacher = Scores.on(self.scored, predict(self.model.teacher, self.scored_rows))
-        student = Scores.on(self.scored, predict(self.model.student, self.scored_rows))
-        self.board.scalars(step, {f"error/{self.set_name}": teacher.error}, "teacher")
-        self.board.scalars(step, {f"error/{self.set_name}": student.error}, "student")
-        self.bar.note = f", {self.set_name} error {teacher.error:.1%}"
-        self.health.check_errors(step, teacher.error, student.error)
+        step, task, predict = self.clock.step, self.setup.task, self.setup.predictor
+        teacher, student = (
+            task.scores(predict(network, self.scored_rows, self.scored), Truth.of(self.scored))
+            for network in (self.model.teacher, self.model.student)
+        )
+        self.board.scalars(step, {f"{task.metric}/{self.set_name}": teacher.value}, "teacher")
+        self.board.scalars(step, {f"{task.metric}/{self.set_name}": student.value}, "student")
+        self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
+        self.health.check_errors(step, teacher.shortfall, student.shortfall)
 
-        if len(self.unlabeled_rows):
-            predicted = predict(self.model.teacher, self.unlabeled_rows).argmax(1)
-            self.board.predicted_classes(step, predicted, len(self.classes))
+        if len(self.unlabeled):
+            predictions = predict(self.model.teacher, self.unlabeled_rows, self.unlabeled)
+            predicted = task.predicted_classes(predictions)
+            self.board.predicted_classes(step, predicted, len(task.classes))
             self.health.check_predictions(step, predicted)
         self._draw(step, teacher)
 
     def _draw(self, step: int, teacher: Scores) -> None:
         is_first, is_last = step <= self.every, step == self.clock.total
-        period = max(1, self.clock.total // CONFUSION_PLOTS)
+        period = max(1, self.clock.total // PLOTS)
         if step % period < self.every and not is_last:  # the last one covers the whole set
-            tag = f"confusion/{self.set_name}"
-            self.board.confusion(step, tag, teacher.confusion(), self.classes)
+            self.board.pictures(step, self.set_name, self.setup.task.presenter.pictures(teacher))
         if is_first or is_last:
             rows = self.setup.batches.at(step).inputs[:PICTURES_SHOWN]
             if pictures := self.setup.pipeline.pictures(self.setup.inputs, rows, step):

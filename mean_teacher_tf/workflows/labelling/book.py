@@ -19,16 +19,21 @@ _Stamp = tuple[int, ...] | None  # it changes whenever the file does; None if th
 
 
 class Book:
-    def __init__(self, file: Path, images: Images) -> None:
+    def __init__(self, file: Path, images: Images, task: str = "classification") -> None:
+        self.task = task
         self.file, self._images = Path(os.path.realpath(file)), images
         self.restored = 0  # how many labels have been put back after a spreadsheet's save
-        self._grid, self._journal, self._revision = Grid(self.file), Journal(self.file), 0
+        self._grid, self._journal, self._revision = (
+            Grid.empty(self.file, task),
+            Journal(self.file),
+            0,
+        )
         self.file.parent.mkdir(parents=True, exist_ok=True)
         self._threads = threading.RLock()
         self._processes = filelock.FileLock(self.file.with_name(f".{self.file.name}.lock"))
         with self._processes:
             self._seen = self._stamp()
-            grid = Grid.read(self.file, images) if self._seen else self._grid
+            grid = Grid.read(self.file, images, task) if self._seen else self._grid
             if not any(grid.revisions().values()):  # a new table has taken the old one's name
                 self._journal.forget()
             self._take(grid)
@@ -73,7 +78,7 @@ class Book:
             earlier, stamp = stamp, self._stamp()
         if stamp is None:  # we still have its content
             self._write(self._grid, {})
-        elif not self._take(Grid.read(self.file, self._images)):
+        elif not self._take(Grid.read(self.file, self._images, self.task)):
             self._seen = stamp
 
     def _take(self, grid: Grid) -> bool:

@@ -12,13 +12,7 @@ from mean_teacher_tf.data.tables import RANDOM, RANDOM_SHARE, SUGGESTED
 from mean_teacher_tf.workflows.labelling.advice import Advice
 from mean_teacher_tf.workflows.labelling.book import Book
 from mean_teacher_tf.workflows.labelling.images import Images
-from mean_teacher_tf.workflows.labelling.marks import (
-    UNTOUCHED,
-    Mark,
-    Marks,
-    checked_name,
-    class_counts,
-)
+from mean_teacher_tf.workflows.labelling.marks import UNTOUCHED, Mark, Marks, Spelling
 
 BATCH_SIZE = 15
 BATCH_WITHOUT_ADVICE = 5  # all random, and few, since advice is on its way
@@ -46,6 +40,7 @@ class Change(NamedTuple):
 class Desk:
     def __init__(self, book: Book, images: Images) -> None:
         self.book, self.images = book, images
+        self.spelling = Spelling(has_tags=book.task == "multilabel")
         self.advice, self.status = Advice(), Status("starting")
         self.bits: int | None = None
         self.history: dict[int, Json] = {}  # the estimates so far, by how many labels they had
@@ -81,6 +76,7 @@ class Desk:
         marks, advice, path_of = self.book.marks, self.advice, self.images.path_of
         return self._counts(marks) | {
             "table": self.book.file.name,
+            "has_tags": self.spelling.has_tags,
             "fault": fault,
             "restored": self.book.restored,
             "status": self.status._asdict(),
@@ -97,11 +93,15 @@ class Desk:
     def _counts(self, marks: Marks) -> Json:
         if self._counted is None or self._counted[0] is not marks:
             self.images.allow(marks)
-            counts = class_counts(marks)
-            folders = () if counts else classes.names(self.images.by_folder.values())
+            counts = self.spelling.counts(marks)
+            folders = (
+                ()
+                if counts or self.spelling.has_tags
+                else classes.names(self.images.by_folder.values())
+            )
             figures = {
                 "classes": list(counts.items()),
-                "labeled": sum(counts.values()),
+                "labeled": sum(bool(mark.label) for mark in marks.values()),
                 "skipped": sum(mark.skipped and not mark.label for mark in marks.values()),
                 "total": len(self.images.path_of),
                 "folders": folders,
@@ -112,6 +112,11 @@ class Desk:
     def _spellings(self) -> dict[str, str]:
         """The table's classes by their keys."""
         return {classes.key(name): name for name, _ in self._counts(self.book.marks)["classes"]}
+
+    def _as_spelt(self, guess: str, known: dict[str, str]) -> str:
+        """A model's guess in the table's present spelling. It is empty if a class has gone."""
+        names = [known.get(classes.key(name), "") for name in self.spelling.names(guess)]
+        return self.spelling.label(names) if guess and all(names) else ""
 
     def _mark(self, path: str) -> Json:
         mark = self.book.marks.get(path, UNTOUCHED)
@@ -134,7 +139,7 @@ class Desk:
             # A guess beside a random pick would sway the labels by which the model is judged.
             is_random = marks[path].picked == RANDOM
             name, confidence = self.advice.guesses.get(path, ("", 0.0))
-            guess = "" if is_random else known.get(classes.key(name), "")
+            guess = "" if is_random else self._as_spelt(name, known)
             more = {"guess": guess, "confidence": confidence if guess else None}
             cards.append(self._card(path, random=is_random, **more))
         return cards
@@ -165,9 +170,9 @@ class Desk:
         """Paths and the model's own classes, for the labels that have not been changed since."""
         marks, known = self.book.marks, self._spellings()
         return [
-            (path, known.get(classes.key(guess), ""))
+            (path, self._as_spelt(guess, known))
             for path, label, guess in self.advice.doubtful
-            if classes.key(marks.get(path, UNTOUCHED).label) == classes.key(label)
+            if self.spelling.key(marks.get(path, UNTOUCHED).label) == self.spelling.key(label)
         ]
 
     def review(self) -> Json:
@@ -180,18 +185,19 @@ class Desk:
         """It answers with the changes that would undo these, and the ids that were left alone."""
         with self.book.held():
             marks, wanted, conflicts = self.book.marks, {}, []
-            spelling = self._spellings()
+            known, key = self._spellings(), self.spelling.key
             for image_id, label, skipped, was in changes:
                 if image_id not in self.images.path_of:
                     raise UserError("That image is not among those listed. Reload the page.")
                 path = self.images.path_of[image_id]
                 mark = marks.get(path, UNTOUCHED)
-                if classes.key(mark.label) not in (classes.key(was), classes.key(label)):
+                if key(mark.label) not in (key(was), key(label)):
                     conflicts.append(image_id)
                     continue
-                label = label and checked_name(label)
+                names = list(map(self.spelling.checked, self.spelling.names(label)))
                 if not mark.label:
-                    label = spelling.get(classes.key(label), label)
+                    names = [known.get(classes.key(name), name) for name in names]
+                label = label and self.spelling.label(names)
                 # An image that is new to the table was found by the model's review.
                 is_new = mark == UNTOUCHED and path not in self._emptied
                 picked = SUGGESTED if is_new and label else mark.picked
@@ -202,13 +208,18 @@ class Desk:
 
     def rename(self, old: str, new: str) -> Json:
         """A name that another class has joins the two."""
-        new, keys = checked_name(new), {classes.key(old), classes.key(new)}
+        new, keys = self.spelling.checked(new), {classes.key(old), classes.key(new)}
+
+        def renamed(label: str) -> str:
+            names = self.spelling.names(label)
+            return self.spelling.label(new if classes.key(name) in keys else name for name in names)
+
         with self.book.held():
             marks = self.book.marks
-            labels = {mark.label for mark in marks.values()}
-            renamed = {label for label in labels if label and classes.key(label) in keys}
-            paths = [path for path, mark in marks.items() if mark.label in renamed]
-            return self._apply({path: marks[path]._replace(label=new) for path in paths})
+            labels = {label: renamed(label) for label in {m.label for m in marks.values()} if label}
+            return self._apply(
+                {path: m._replace(label=labels[m.label]) for path, m in marks.items() if m.label}
+            )
 
     def adopt(self, found: Marks) -> Json:
         """Take over labels from elsewhere, for the images that the page has had no answer for."""

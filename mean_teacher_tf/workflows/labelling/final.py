@@ -1,5 +1,6 @@
 """Training the final model from the page, by the very command that the page shows."""
 
+import re
 import shlex
 import subprocess
 import threading
@@ -8,25 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import classes
 from mean_teacher_tf.workflows import child
 
 
 class FinalRun:
-    def __init__(self, flags: Sequence[str]) -> None:
-        self._flags = list(flags)
+    def __init__(self, flags: Sequence[str], task: str = "classification") -> None:
+        self._flags, self._task = list(flags), task
         self._process: subprocess.Popen | None = None
         self._starting = threading.Lock()
         self.report: Path | None = None
         self._state: dict[str, Any] = {"kind": "idle", "lines": []}
 
     def flags(self, class_names: Sequence[str]) -> list[str]:
-        """On the page each name is one class, whatever it looks like."""
-        try:
-            classes.refuse_tags(class_names)
-        except UserError:
-            return [*self._flags, "--task=classification"]
-        return self._flags
+        """The task is stated wherever the table alone might leave it in doubt."""
+        is_plain = not any(re.search(r"[\s,;|\[]", name) for name in class_names)
+        if self._task == "classification" and is_plain:
+            return self._flags
+        return [*self._flags, f"--task={self._task}"]
 
     def state(self, class_names: Sequence[str]) -> dict[str, Any]:
         command = shlex.join(["mean-teacher", "train", *self.flags(class_names)])

@@ -26,7 +26,11 @@ class Grid:
     marks: Marks = field(default_factory=dict)
 
     @classmethod
-    def read(cls, file: Path, images: Images) -> "Grid":
+    def empty(cls, file: Path, task: str) -> "Grid":
+        return cls(file, header=[_heading(name, task) for name in COLUMNS])
+
+    @classmethod
+    def read(cls, file: Path, images: Images, task: str) -> "Grid":
         """The page's columns are added to a table that lacks them."""
         table = Table.read(file)
         label_columns = table.label_columns()
@@ -41,7 +45,7 @@ class Grid:
         for name in COLUMNS[1:]:
             place = next(iter(label_columns), None) if name == "label" else table.column([name])
             places[name] = len(header) if place is None else place
-            header += [name] * (place is None)
+            header += [_heading(name, task)] * (place is None)
 
         def widened(cells: list[str]) -> list[str]:
             own = cells[: len(table.header)]
@@ -49,7 +53,7 @@ class Grid:
 
         rows = [widened(cells) for _, cells in table.rows]
         row_at = {line: i for i, (line, _) in enumerate(table.rows)}
-        numbered = table.entries(labels=bool(label_columns))
+        numbered = table.entries(task if label_columns else None)
         entries = finding.located(file, numbered, images.folders)
         marks: dict[str, Mark] = {}
         rows_of: dict[str, list[int]] = {}
@@ -93,3 +97,8 @@ class Grid:
     def write(self) -> None:
         whole = [*self.above, self.header, *self.rows]
         sheets.write_cells(self.file, whole, self.separator, for_excel=True)
+
+
+def _heading(column: str, task: str) -> str:
+    """A column that is called tags tells every command the task."""
+    return "tags" if (column, task) == ("label", "multilabel") else column

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import tables
+from mean_teacher_tf.data import label_cells
 
 _real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
 
@@ -59,6 +59,6 @@ class Images:
         labels = {
             path: folder
             for path, (folder, _, rest) in parts.items()
-            if rest and folder.strip() and folder.casefold() not in tables.NO_LABEL
+            if rest and folder.strip() and folder.casefold() not in label_cells.NO_LABEL
         }
         return labels if self.source.is_dir() and len(set(labels.values())) > 1 else {}

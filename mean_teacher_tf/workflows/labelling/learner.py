@@ -2,22 +2,25 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from mean_teacher_tf.data import classes, files, leaks, tables
+from mean_teacher_tf.data import classes, files, leaks, tables, tags
 from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.data.legend import CLASSES, Legend
 from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.training import calibration, cross_validation, loop, refitting, suspects
+from mean_teacher_tf.tasks.scores import Scores
+from mean_teacher_tf.training import cross_validation, loop, refitting, suspects
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.workflows import choosing
-from mean_teacher_tf.workflows.estimate import Estimate, weak_spots
+from mean_teacher_tf.workflows.estimate import Estimate
 from mean_teacher_tf.workflows.labelling.advice import Advice
 from mean_teacher_tf.workflows.labelling.marks import UNTOUCHED, Marks
 
@@ -49,9 +52,8 @@ class Learner:
         data, copies = self._data(paths, marks)
         train = data.train
         advice, doubt = Advice(unfamiliar=self._unfamiliar(train)), np.ones(len(train))
-        if len(np.unique(train.labels[train.labeled])) > 1:
-            probabilities, advice = self._train(data, advice, estimates)
-            doubt = choosing.doubt_of(probabilities)
+        if len(data.classes) > 1 and len(np.unique(train.labels[train.labeled])) > 1:
+            doubt, advice = self._train(data, advice, estimates)
 
         is_skipped = np.array([marks.get(name, UNTOUCHED).skipped for name in train.names])
         taken, groups = train.labeled | is_skipped, train.group_ids
@@ -67,7 +69,14 @@ class Learner:
         """The data as `train` would have it, and the paths that are exact copies of others."""
         entries = [Entry(path, *marks.get(path, UNTOUCHED)[:2]) for path in paths]
         names = classes.names(entry.label for entry in entries)
-        found = files.read(entries, names, self.frame, [], keep_pixels=False)
+        legend: Legend = CLASSES
+        if self.config.task == "multilabel":
+            entries = [
+                e._replace(tags=tags.Tags(tags.split(e.label))) if e.label else e for e in entries
+            ]
+            names = tags.names_in(entries)
+            legend = tags.TagLegend.of(entries, names)
+        found = files.read(entries, names, self.frame, [], False, legend)
         picked = np.array([marks.get(name, UNTOUCHED).picked for name in found.names])
         # Of several copies, the first is kept, which should be the one that has a label.
         train = leaks.merge_copies(found.take(np.argsort(~found.labeled, stable=True)), names, [])
@@ -84,6 +93,7 @@ class Learner:
         return data, set(found.names) - set(train.names)
 
     def _train(self, data: Data, advice: Advice, estimates: bool) -> tuple[np.ndarray, Advice]:
+        """How doubtful each image is, and the advice with all that the model adds to it."""
         images, class_count = self.built_for
         if self.setup is None or len(data.train) > images or len(data.classes) != class_count:
             self.setup = build(self.config, data, self.strategy)
@@ -94,18 +104,21 @@ class Learner:
         refitting.fit_again(self.config, self.setup, data)
         probabilities = refitting.predict(self.setup, data.train)
 
-        shown = calibration.applied(probabilities, calibration.temperature([held_out.scores]))
+        task = self.setup.task.calibrated_on([held_out.scores])
         estimate = Estimate.from_folds("cross-validation", data, held_out)
-        scores, ranked = estimate.scores, suspects.ranked(held_out, data.classes)
-        return probabilities, dataclasses.replace(
+        scores, ranked = estimate.scores, suspects.ranked(held_out)
+        answers = map(task.answer, task.calibrated(probabilities))
+        return task.doubt(probabilities), dataclasses.replace(
             advice,
             labels=int(data.train.labeled.sum()),
             guesses={
-                name: (data.classes[row.argmax()], float(row.max()))
-                for name, row in zip(data.train.names, shown, strict=True)
+                path: (task.text(names), confidence)
+                for path, (names, confidence) in zip(data.train.names, answers, strict=True)
             },
-            figures=scores.as_record() | {"images": len(scores.labels)} if scores else None,
-            notes=[estimate.meaning(), *weak_spots(scores, data.classes)] if scores else [],
+            figures=_figures(scores) if scores else None,
+            notes=[scores.meaning(estimate.is_random), *scores.weak_spots(data.classes)]
+            if scores
+            else [],
             labels_needed=estimate.labels_needed,
             neediest=_neediest(data, held_out),
             doubtful=[each[:3] for each in ranked if each.suggested != each.label][:MOST_TO_REVIEW],
@@ -118,9 +131,22 @@ class Learner:
         return list(train.names[answer.least_familiar(familiarity)[:MOST_TO_REVIEW]])
 
 
+def _figures(scores: Scores) -> dict[str, Any]:
+    """The headline figure, and under "others" the rest."""
+    first, *others = (
+        {"title": title, "value": value, "low": interval.low, "high": interval.high}
+        for _, title, value, interval in scores.figures()
+    )
+    return first | {"others": others, "images": len(scores)}
+
+
 def _neediest(data: Data, held_out: Predicted) -> str:
     """The class whose held-out images are found least, with a handicap for one that has few."""
-    labels, count = held_out.examples.labels, len(data.classes)
-    found = np.bincount(labels, ~held_out.scores.wrong, count)
-    sizes = np.bincount(data.train.labels[data.train.labeled], minlength=count)
+    count, legend, task = len(data.classes), data.legend, held_out.task
+    found = np.zeros(count)
+    for row, has in zip(
+        held_out.predictions, legend.presence(held_out.examples.labels, count), strict=True
+    ):
+        found += has & np.isin(range(count), task.predicted_classes(row[None]))
+    sizes = legend.counts(data.train.labels, count)
     return data.classes[np.lexsort((sizes, found / (sizes + 1)))[0]]

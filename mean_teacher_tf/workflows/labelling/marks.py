@@ -2,17 +2,18 @@
 
 import collections
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import classes, tables
+from mean_teacher_tf.data import classes, label_cells, tags
 
 LONGEST_CLASS_NAME = 100
 
 
 class Mark(NamedTuple):
-    label: str = ""
+    label: str = ""  # a class, or tags as a cell lists them
     picked: str = ""
     skipped: bool = False
 
@@ -34,16 +35,47 @@ def checked_name(name: str) -> str:
     name = name.strip()
     if not name or len(name) > LONGEST_CLASS_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
         raise UserError(f"A class needs a name of 1 to {LONGEST_CLASS_NAME} ordinary characters.")
-    if name.casefold() in tables.NO_LABEL:
+    if name.casefold() in label_cells.NO_LABEL:
         raise UserError(f"{name} means that there is no label, so no class can have that name.")
     return name
 
 
-def class_counts(marks: Marks) -> dict[str, int]:
-    """How many labels each class has, in the order that a model gives the classes."""
-    by_spelling = collections.Counter(mark.label for mark in marks.values() if mark.label)
-    counts = dict.fromkeys(classes.names(by_spelling), 0)
-    name_of = {classes.key(name): name for name in counts}
-    for spelling, count in by_spelling.items():
-        counts[name_of[classes.key(spelling)]] += count
-    return counts
+@dataclass(frozen=True)
+class Spelling:
+    """How a label names classes: it is the name of one, or it lists tags."""
+
+    has_tags: bool
+
+    @property
+    def task(self) -> str:
+        return "multilabel" if self.has_tags else "classification"
+
+    def names(self, label: str) -> Sequence[str]:
+        return tags.split(label) if self.has_tags else [label] * bool(label)
+
+    def label(self, names: Iterable[str]) -> str:
+        return tags.text(names) if self.has_tags else next(iter(names))
+
+    def key(self, label: str) -> frozenset[str] | None:
+        """What all spellings of a label have in common."""
+        return frozenset(map(classes.key, self.names(label))) if label else None
+
+    def checked(self, name: str) -> str:
+        name = checked_name(name)
+        if self.has_tags and tags.split(name) != (name,):
+            raise UserError(
+                f"A tag cannot be called {tags.NONE}, or hold a comma, semicolon or bar."
+            )
+        return name
+
+    def counts(self, marks: Marks) -> dict[str, int]:
+        """How many labels each class has, in the order that a model gives the classes."""
+        labels = collections.Counter(mark.label for mark in marks.values())
+        by_spelling: collections.Counter[str] = collections.Counter()
+        for label, count in labels.items():
+            by_spelling.update(dict.fromkeys(self.names(label), count))
+        counts = dict.fromkeys(classes.names(by_spelling), 0)
+        name_of = {classes.key(name): name for name in counts}
+        for spelling, count in by_spelling.items():
+            counts[name_of[classes.key(spelling)]] += count
+        return counts

@@ -12,7 +12,8 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import pictures, thumbnails
+from mean_teacher_tf.data import pictures
+from mean_teacher_tf.display import thumbnails
 from mean_teacher_tf.workflows.labelling.desk import Change, Desk, Json
 from mean_teacher_tf.workflows.labelling.final import FinalRun
 from mean_teacher_tf.workflows.labelling.marks import Mark
@@ -108,11 +109,11 @@ def _files(desk: Desk, final: FinalRun) -> flask.Blueprint:
     @routes.get("/image/<size>/<image_id>")
     def image(size: str, image_id: str) -> flask.Response:
         try:
-            contents = thumbnails.jpeg(desk.images.path_of[image_id], SIDES[size], desk.bits)
+            shown = thumbnails.picture(desk.images.path_of[image_id], SIDES[size], desk.bits)
         except (KeyError, pictures.Unreadable):
             flask.abort(404)
         headers = {"Cache-Control": "private, max-age=600"}
-        return flask.Response(contents, mimetype="image/jpeg", headers=headers)
+        return flask.Response(thumbnails.jpeg(shown), mimetype="image/jpeg", headers=headers)
 
     @routes.get("/report")
     def report() -> flask.Response:

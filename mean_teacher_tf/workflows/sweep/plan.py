@@ -16,6 +16,7 @@ from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.recipes.config import FIELDS, Config
 from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.recipes.registry import TASKS
 from mean_teacher_tf.recipes.resolution import resolve
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.identity import identity
@@ -41,6 +42,8 @@ class Trial:
 
     config: Config
     held_out: tuple[str, ...]  # the names of the sets that it is scored on
+    metric: str  # the key of its task's headline figure
+    title: str  # and that figure's name for people
 
     @property
     def run(self) -> Run:
@@ -59,7 +62,16 @@ class Setting:
 @dataclass(frozen=True)
 class Plan:
     settings: list[Setting]
-    held_out: str  # "validation" or "test": the set whose error is reported
+    held_out: str  # "validation" or "test": the set whose figure is reported
+
+    @property
+    def key(self) -> str:
+        """That figure's name in result.json, such as test_error."""
+        return f"{self.held_out}_{self.settings[0].trials[0].metric}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.held_out} {self.settings[0].trials[0].title}"
 
 
 def _name(levels: Sequence[Level]) -> str:
@@ -122,7 +134,9 @@ def make(
             raise UserError("A sweep scores every run: give --validation or --test.")
         name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)
         path = paths.setdefault(tag, folder / f"{name.strip('-.')}-seed{seed}-{tag}")
-        return Trial(dataclasses.replace(config, run_dir=str(path)), tuple(data.held_out))
+        task = TASKS[data.legend.task].load()
+        config = dataclasses.replace(config, run_dir=str(path))
+        return Trial(config, tuple(data.held_out), task.metric, task.title)
 
     settings = []
     for levels in combinations:
@@ -130,6 +144,8 @@ def make(
             settings.append(Setting(levels, tuple(trial(levels, seed) for seed in seeds)))
         except UserError as error:
             raise UserError(f"With {_name(levels)}: {error}" if levels else str(error)) from None
+    if len({each.metric for setting in settings for each in setting.trials}) > 1:
+        raise UserError("The runs have different tasks, whose figures cannot share a table.")
     for name in ("validation", "test"):
         if all(name in each.held_out for setting in settings for each in setting.trials):
             return Plan(settings, name)

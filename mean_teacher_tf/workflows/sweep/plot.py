@@ -18,12 +18,12 @@ _BARS: dict[str, Any] = {"linestyle": "none", "marker": "o", "capsize": 3}
 _SEEDS: dict[str, Any] = {"linestyle": "none", "marker": ".", "alpha": 0.35}
 
 
-def write(path: Path, rows: Sequence[Row], held_out: str) -> None:
+def write(path: Path, rows: Sequence[Row], title: str) -> None:
     """Curves if the first flag of each setting is a number, and otherwise a row per setting."""
     rows = [row for row in rows if row.errors]
     extra = [row for row in rows if not (row.setting.levels and row.setting.levels[0].axis)]
     panels = _grouped((r for r in rows if r not in extra), lambda r: r.setting.levels[0].axis)
-    label = f"{held_out} error, %"
+    label = f"{title}, %"
     with (
         matplotlib.rc_context({"text.parse_math": False}),
         warnings.catch_warnings(action="ignore"),  # about scripts that the font lacks

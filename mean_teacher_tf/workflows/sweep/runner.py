@@ -26,8 +26,7 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
             failures[trial.run.path] = reason
             messages.say("Failed", f"{reason} See {log}")
         else:
-            error = trial.run.result()[f"{plan.held_out}_error"]
-            messages.say("Result", f"{plan.held_out} error {error:.2%}")
+            messages.say("Result", f"{plan.title} {trial.run.result()[plan.key]:.2%}")
 
 
 def _train(trial: Trial, log: Path) -> str | None:

@@ -20,10 +20,10 @@ class Row:
     seconds: float | None  # of training, without start-up and export
 
     @classmethod
-    def of(cls, setting: Setting, held_out: str) -> "Row":
+    def of(cls, setting: Setting, key: str) -> "Row":
         results = [trial.run.result() if trial.run.finished else {} for trial in setting.trials]
         times = [r["step"] * r["seconds_per_step"] for r in results if r.get("seconds_per_step")]
-        errors = [result.get(f"{held_out}_error") for result in results]
+        errors = [result.get(key) for result in results]
         return cls(setting, errors, statistics.mean(times) if times else None)
 
     @property
@@ -40,12 +40,12 @@ class Row:
 
 
 def rows_of(plan: Plan) -> list[Row]:
-    return [Row.of(setting, plan.held_out) for setting in plan.settings]
+    return [Row.of(setting, plan.key) for setting in plan.settings]
 
 
 def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> str:
     """Write results.csv, runs.csv and results.md. Return the Markdown."""
-    error = f"{plan.held_out}_error"
+    error = plan.key
     levels = [level for row in rows for level in row.setting.levels]
     varied = list(dict.fromkeys(name for level in levels for name in level.flags))
     sheets.write(
@@ -88,7 +88,12 @@ def _markdown(plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> 
         return [name, " ± ".join(spread), ", ".join(each), time]
 
     seeds = ", ".join(str(trial.config.seed) for trial in rows[0].setting.trials)
-    header = ["Setting", f"{plan.held_out.capitalize()} error, %", f"Seeds {seeds}", "Training"]
+    header = [
+        "Setting",
+        f"{plan.title[0].upper()}{plan.title[1:]}, %",
+        f"Seeds {seeds}",
+        "Training",
+    ]
     lines = [header, *map(cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

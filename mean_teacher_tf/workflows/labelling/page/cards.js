@@ -1,7 +1,8 @@
 // Drawing the images in their groups, and moving the cursor among them.
 
 import { byId, element, fill, percent } from "./dom.js";
-import { cards, isOpen, session } from "./session.js";
+import { cards, isOpen, session, wordsFor } from "./session.js";
+import { labelOf } from "./tags.js";
 
 const figures = new WeakMap(); // each card's element is made once, so that its image loads once
 
@@ -10,7 +11,7 @@ function figureOf(card, actions) {
     const image = element("img", { src: `image/small/${card.id}`, alt: card.name });
     image.onerror = () => image.replaceWith(element("span.unreadable.muted", {}, "Cannot be shown"));
     const properties = { title: card.name, onclick: () => actions.select(card), ondblclick: actions.enlarge };
-    const guess = card.confidence ? percent(card.confidence) : card.guess && `${card.guess}?`;
+    const guess = card.confidence ? percent(card.confidence) : card.guess && `${wordsFor(card.guess)}?`;
     const caption = element(
       "figcaption", {}, element("span", {}, card.name.split(/[/\\]/).at(-1)), guess && element("b", {}, guess));
     figures.set(card, element("figure.card", properties, image, element("span.badge"), caption));
@@ -19,8 +20,9 @@ function figureOf(card, actions) {
 }
 
 export function markInWords(card) {
+  if (card.draft) return `${wordsFor(labelOf(card.draft))} ↵`;
   if (card.saving) return "Saving…";
-  return card.label ? `✓ ${card.label}` : card.skipped ? "Skipped" : "";
+  return card.label ? `✓ ${wordsFor(card.label)}` : card.skipped ? "Skipped" : "";
 }
 
 function section(group, actions) {
@@ -59,7 +61,7 @@ export function drawCards(actions) {
     const figure = figures.get(card);
     const badge = figure.querySelector(".badge");
     Object.assign(badge, { textContent: markInWords(card), hidden: !markInWords(card) });
-    badge.classList.toggle("quiet", Boolean(card.saving) || !card.label);
+    badge.classList.toggle("quiet", Boolean(card.saving || card.draft) || !card.label);
     figure.ariaCurrent = card === current;
   }
   if (current && current !== drawn.current) figures.get(current).scrollIntoView({ block: "nearest" });

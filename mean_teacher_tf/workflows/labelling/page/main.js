@@ -4,9 +4,12 @@ import { cardTowards, drawCards, nextCard } from "./cards.js";
 import { byId, element, fill } from "./dom.js";
 import { drawClasses, drawFinal, drawHeader, drawModel } from "./panels.js";
 import * as server from "./session.js";
+import { NONE, draftOf, labelOf, toggle } from "./tags.js";
 
 const { session } = server;
 const GLANCE_MILLISECONDS = 200; // a key that comes sooner was not meant for the new images
+const FIRST_CLASS = "Start by naming the class of the outlined image. After that, one key labels an image.";
+const FIRST_TAG = "Start by naming a tag of the outlined image. Keys switch tags on and off, and Enter saves them.";
 
 function select(card) {
   session.current = card ?? session.current;
@@ -20,6 +23,21 @@ function answer(label, skipped = false) {
   if (label || skipped) moveOn();
 }
 
+/** A class's key or button. A tag is switched on or off, and the cursor stays. */
+function give(name) {
+  if (!session.state.has_tags) return answer(name);
+  if (session.current) toggle(session.current, name);
+  draw();
+}
+
+/** With tags, Enter saves the one image: its draft, or else the model's guess. */
+function enter() {
+  const card = session.current;
+  if (!session.state?.has_tags || !card) return accept();
+  const names = card.draft ?? (session.view === "review" && card.guess ? null : draftOf(card));
+  return names ? answer(labelOf(names)) : session.view === "review" && accept();
+}
+
 function moveOn() {
   session.current = nextCard();
   draw();
@@ -29,7 +47,7 @@ function moveOn() {
 function accept(group = session.groups?.find((each) => each.cards.includes(session.current))) {
   const isSingle = session.view === "review" || byId("large").open;
   if (isSingle) return session.current?.guess && answer(session.current.guess);
-  const open = group?.guess ? group.cards.filter(server.isOpen) : [];
+  const open = group?.guess ? group.cards.filter((card) => server.isOpen(card) && !card.draft) : [];
   if (!open.length) return;
   server.mark(open, group.guess);
   session.current = group.cards.at(-1);
@@ -44,9 +62,12 @@ function enlarge() {
 
 function askName(renaming) {
   const card = session.current;
+  const hasTags = session.state?.has_tags;
   if (renaming ? !session.classes.length : !card) return;
   const options = () => session.classes.map((name) => new Option(name, name));
-  byId("naming-title").textContent = renaming ? "Rename a class" : "Give this image a class";
+  byId("naming-title").textContent = renaming ? "Rename a class" : `Give this image a ${hasTags ? "tag" : "class"}`;
+  byId("name").pattern = hasTags ? "(?!\\s*[Nn][Oo][Nn][Ee]\\s*$)[^,;\\|]*[^,;\\|\\s][^,;\\|]*" : ".*\\S.*";
+  byId("name").title = hasTags ? "A name without commas, semicolons or bars, and other than none" : "";
   byId("naming-hint").textContent = renaming
     ? "With the name of another class, the two become one."
     : "Type a new name, or one that you have used.";
@@ -59,8 +80,9 @@ function askName(renaming) {
   byId("naming").firstElementChild.onsubmit = () => {
     const name = byId("name").value.trim();
     if (renaming) server.rename(byId("old-name").value, name);
+    else if (hasTags) card.draft = [...new Set([...(draftOf(card) ?? []), server.withKey(name)])];
     else server.markByName(card, name);
-    if (!renaming && card === session.current) moveOn();
+    if (!renaming && !hasTags && card === session.current) moveOn();
     draw();
   };
 }
@@ -76,8 +98,8 @@ function notices() {
     state?.fault && line("bad", `The table cannot be read, so nothing is saved until it is mended. ${state.fault}`),
     !state?.fault && line("bad", failure),
     line("", notice),
-    isNew && line("", "Start by naming the class of the outlined image. After that, one key labels an image.",
-      element("button", { onclick: () => askName(false) }, "Name a class ", element("kbd", {}, "N"))),
+    isNew && line("", state.has_tags ? FIRST_TAG : FIRST_CLASS,
+      element("button", { onclick: () => askName(false) }, state.has_tags ? "Name a tag " : "Name a class ", element("kbd", {}, "N"))),
     isNew && folders.length > 0 && line("", `The images lie in ${folders.length} folders: ${named}. Are those their classes?`,
       element("button", { onclick: server.useFolders }, "Use them as labels ", element("kbd", {}, "F"))),
   ]);
@@ -87,7 +109,7 @@ function draw() {
   notices();
   if (!session.state) return;
   drawHeader();
-  drawClasses(answer);
+  drawClasses(give);
   drawModel(() => server.tell("retry"));
   drawFinal();
   drawCards({ select, accept, enlarge });
@@ -96,7 +118,8 @@ function draw() {
 const switchView = () => server.show(session.view === "label" ? "review" : "label");
 const openFinal = () => session.state && byId("final").showModal();
 const KEYS = {
-  Enter: () => accept(),
+  Enter: enter,
+  "-": () => session.state?.has_tags && answer(NONE),
   " ": enlarge,
   Backspace: () => answer(""),
   Delete: () => answer(""),
@@ -116,7 +139,7 @@ function actionFor(event) {
   if (hasModifier) return key === "z" && !event.altKey && !event.shiftKey ? server.undo : null;
   if (["Enter", " "].includes(key) && event.target.closest("button, a")) return null;
   if (key === "f" && !session.classes.length && session.state?.folders.length) return server.useFolders;
-  return KEYS[key] ?? (server.classOf(key) && (() => answer(server.classOf(key))));
+  return KEYS[key] ?? (server.classOf(key) && (() => give(server.classOf(key))));
 }
 
 document.addEventListener("keydown", (event) => {
@@ -134,7 +157,7 @@ for (const dialog of document.querySelectorAll("dialog")) {
   dialog.onclose = () => byId("cards").focus({ preventScroll: true });
   dialog.querySelector("[data-close]")?.addEventListener("click", () => dialog.close());
 }
-window.addEventListener("beforeunload", (event) => session.unsaved && event.preventDefault());
+window.addEventListener("beforeunload", (event) => (session.unsaved || server.cards().some((card) => card.draft)) && event.preventDefault());
 
 const BUTTONS = {
   "show-label": () => server.show("label"),
@@ -143,6 +166,7 @@ const BUTTONS = {
   "new-class": KEYS.n,
   rename: KEYS.r,
   accept: KEYS.Enter,
+  none: KEYS["-"],
   enlarge,
   large: enlarge,
   skip: KEYS.s,

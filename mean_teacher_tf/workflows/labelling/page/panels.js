@@ -2,9 +2,11 @@
 
 import { byId, counted, drawing, element, fill, percent } from "./dom.js";
 import { keyOf, session } from "./session.js";
+import { draftOf } from "./tags.js";
 
 export function drawHeader() {
   const { state, unsaved, offline, view } = session;
+  document.body.classList.toggle("tags", state.has_tags);
   byId("show-label").ariaPressed = view === "label";
   byId("show-review").ariaPressed = view === "review";
   Object.assign(byId("to-review"), { textContent: state.to_review, hidden: !state.to_review });
@@ -21,20 +23,21 @@ export function drawClasses(give) {
   const { classes, state } = session;
   const counts = new Map(state.classes);
   const most = Math.max(1, ...counts.values());
+  const switchedOn = state.has_tags ? ((session.current && draftOf(session.current)) ?? []) : null;
   const row = (name) => {
     const bar = element("span.bar");
     bar.style.width = percent((counts.get(name) ?? 0) / most);
     const need = name === state.neediest && element("span.need", {}, "needs labels most");
     return element("li", {}, element(
       "button",
-      { onclick: () => give(name) },
+      { onclick: () => give(name), ariaPressed: switchedOn?.includes(name) ?? null },
       keyOf(name) ? element("kbd", {}, keyOf(name).toUpperCase()) : element("span"),
       element("span.name", {}, name, need),
       element("span.count", {}, (counts.get(name) ?? 0).toLocaleString("en")),
       bar,
     ));
   };
-  fill(byId("classes"), [classes, state.classes, state.neediest], () =>
+  fill(byId("classes"), [classes, state.classes, state.neediest, switchedOn], () =>
     classes.length ? classes.map(row) : [element("li.muted", {}, "None yet. Each gets a key here.")]);
   byId("rename").disabled = !classes.length;
 }
@@ -52,20 +55,20 @@ function statusInWords({ status, trained_on: trainedOn }) {
 function chart(history) {
   const [left, right, top, bottom] = [30, 244, 8, 92];
   const [first, last] = [history[0].labels, history.at(-1).labels];
-  const ceiling = Math.ceil(5 * Math.max(...history.map((each) => each.error_high))) / 5;
+  const ceiling = Math.ceil(5 * Math.max(...history.map((each) => each.high))) / 5;
   const x = (point) => left + ((right - left) * (point.labels - first)) / (last - first);
   const y = (share) => bottom - ((bottom - top) * share) / ceiling;
   const line = (name) => history.map((point) => `${x(point)},${y(point[name])}`);
   const text = (words, x, y, anchor) => drawing("text", { x, y, "text-anchor": anchor }, words);
   return drawing(
     "svg",
-    { viewBox: "0 0 250 110", role: "img", "aria-label": "The error as labels were added" },
+    { viewBox: "0 0 250 110", role: "img", "aria-label": `The ${history[0].title} as labels were added` },
     ...[0, ceiling / 2, ceiling].flatMap((share) => [
       drawing("line", { class: "grid", x1: left, x2: right, y1: y(share), y2: y(share) }),
       text(percent(share), left - 4, y(share) + 3, "end"),
     ]),
-    drawing("polygon", { class: "band", points: [...line("error_high"), ...line("error_low").reverse()].join(" ") }),
-    drawing("polyline", { class: "curve", points: line("error").join(" ") }),
+    drawing("polygon", { class: "band", points: [...line("high"), ...line("low").reverse()].join(" ") }),
+    drawing("polyline", { class: "curve", points: line("value").join(" ") }),
     text(first, left, 106, "start"),
     text(`${last} labels`, right, 106, "end"),
   );
@@ -74,14 +77,15 @@ function chart(history) {
 function estimate({ figures, history, notes, labels_needed: needed, trained_on: trainedOn }) {
   if (!figures) {
     const advice = needed ? `${counted(needed, "more random pick")}` : "more labels of each class";
-    return [trainedOn > 0 && element("p.muted", {}, `The error appears after ${advice}.`)];
+    return [trainedOn > 0 && element("p.muted", {}, `A score appears after ${advice}.`)];
   }
-  const range = (name) => `${Math.round(100 * figures[`${name}_low`])} to ${percent(figures[`${name}_high`])}`;
+  const range = ({ low, high }) => `${Math.round(100 * low)} to ${percent(high)}`;
+  const other = (figure) => `The ${figure.title} is ${percent(figure.value)} (${range(figure)}).`;
   return [
-    element("p.error", {}, element("b", {}, percent(figures.error)), " error"),
-    element("p.muted", {}, `95% interval ${range("error")}, on ${counted(figures.images, "image")}`),
+    element("p.error", {}, element("b", {}, percent(figures.value)), ` ${figures.title}`),
+    element("p.muted", {}, `95% interval ${range(figures)}, on ${counted(figures.images, "image")}`),
     history.length > 1 && chart(history),
-    element("p.muted.small", {}, `Balanced error ${percent(figures.balanced_error)} (${range("balanced_error")}).`),
+    ...figures.others.map((figure) => element("p.muted.small", {}, other(figure))),
     ...notes.map((note) => element("p.muted.small", {}, note)),
   ];
 }

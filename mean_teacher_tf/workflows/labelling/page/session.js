@@ -1,5 +1,7 @@
 // What this tab knows, and every request to the server. Nothing here draws.
 
+import { inWords } from "./tags.js";
+
 const CLASS_KEYS = "1234567890abcdefghijklmopqwxyz"; // n, r, s, t, u and v do other things
 const POLL_MILLISECONDS = 1000;
 
@@ -24,6 +26,7 @@ export const session = {
 export const cards = () => (session.groups ?? []).flatMap((group) => group.cards);
 export const keyOf = (name) => CLASS_KEYS[session.slots.indexOf(name)];
 export const classOf = (key) => session.slots[CLASS_KEYS.indexOf(key)];
+export const wordsFor = (label) => (session.state?.has_tags ? inWords(label) : label);
 export const isOpen = (card) => !card.label && !card.skipped && !card.saving;
 
 async function request(path, body) {
@@ -69,12 +72,13 @@ async function readState() {
 }
 
 function groupsOfBatch(batch) {
-  const guessed = session.classes.map((name) => ({
-    title: name,
-    guess: name,
-    cards: batch.filter((card) => card.guess === name).sort((a, b) => b.confidence - a.confidence),
+  const guesses = [...new Set(batch.map((card) => card.guess).filter(Boolean))].sort();
+  const guessed = guesses.map((guess) => ({
+    title: wordsFor(guess),
+    guess,
+    cards: batch.filter((card) => card.guess === guess).sort((a, b) => b.confidence - a.confidence),
   }));
-  const others = batch.filter((card) => !session.classes.includes(card.guess));
+  const others = batch.filter((card) => !card.guess);
   return [
     ...guessed.sort((a, b) => b.cards.length - a.cards.length),
     {
@@ -119,7 +123,7 @@ async function readCards(wantedId) {
 /** Read the state again, and the next images once these are done. */
 async function catchUp(wantedId, isOutdated = false) {
   await readState();
-  const isDone = session.view === "label" ? !cards().some(isOpen) : !cards().length;
+  const isDone = session.view === "label" ? !cards().some((card) => isOpen(card) || card.draft) : !cards().length;
   const isElsewhere = wantedId && !cards().some((card) => card.id === wantedId);
   if (!session.unsaved && (isDone || isElsewhere || isOutdated)) await readCards(wantedId ?? session.current?.id);
   else session.current = cards().find((card) => card.id === wantedId) ?? session.current ?? cards().find(isOpen);
@@ -151,7 +155,7 @@ function save(send, after = () => {}) {
 export function mark(chosen, label, skipped = false) {
   const seen = chosen.map((card) => (card.saving ? card.saving.label : card.label));
   const pending = { label, skipped };
-  for (const card of chosen) card.saving = pending;
+  for (const card of chosen) Object.assign(card, { saving: pending, draft: null });
   const changes = chosen.map((card, i) => ({ id: card.id, label, skipped, was: seen[i] }));
   return save(() => request("change", { changes }), (answer) => {
     for (const card of chosen) {
@@ -185,6 +189,13 @@ export function rename(old, name) {
 }
 
 const isSame = (one, other) => one?.toLowerCase() === other.toLowerCase();
+
+/** The class's name as it is spelt here. A new one gets a key. */
+export function withKey(name) {
+  const known = session.slots.find((each) => isSame(each, name));
+  if (!known) setSlots([...session.slots, name]);
+  return known ?? name;
+}
 
 /** A new class gets its key at once, and loses it again if the server refuses its name. */
 export function markByName(card, name) {

@@ -1,4 +1,4 @@
-"""Pictures for people to look at: upright, in their own proportions, as JPEG."""
+"""Pictures for people to look at: upright, in their own proportions."""
 
 import io
 
@@ -7,7 +7,7 @@ from PIL import Image
 from mean_teacher_tf.data import depth, pictures
 
 
-def jpeg(path: str, side: int, bits: int | None = None, quality: int = 80) -> bytes:
+def picture(path: str, side: int, bits: int | None = None) -> Image.Image:
     """The picture with a longer side of at most `side`. It may raise `pictures.Unreadable`.
 
     Without a set's `bits`, a 16-bit file is shown in its own range.
@@ -18,6 +18,10 @@ def jpeg(path: str, side: int, bits: int | None = None, quality: int = 80) -> by
     bits = bits or pictures.bits_used(path) or depth.FULL
     square = pictures.read(path, pictures.Frame((square_side, square_side, 3), "stretch", bits))
     size = max(1, round(scale * width)), max(1, round(scale * height))
+    return Image.fromarray(square).resize(size)
+
+
+def jpeg(image: Image.Image, quality: int = 80) -> bytes:
     contents = io.BytesIO()
-    Image.fromarray(square).resize(size).save(contents, "JPEG", quality=quality)
+    image.save(contents, "JPEG", quality=quality)
     return contents.getvalue()

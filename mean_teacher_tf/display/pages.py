@@ -7,8 +7,11 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mean_teacher_tf.base import atomic
-from mean_teacher_tf.data import parallel, pictures, thumbnails
+from mean_teacher_tf.data import parallel, pictures
+from mean_teacher_tf.display import overlays, thumbnails
 
 _STYLE = """
 :root { color-scheme: light dark; --faint: #8883; --muted: light-dark(#5b6472, #a3acba) }
@@ -24,6 +27,8 @@ th:first-child, .words td, .words th { text-align: left; overflow-wrap: anywhere
 tbody th { font-weight: normal }
 .gallery { display: flex; flex-wrap: wrap; gap: 10px; margin: .5em 0 }
 .columns { display: flex; flex-wrap: wrap; column-gap: 40px }
+.key span { display: inline-block; margin-right: 1.2em }
+.key i { display: inline-block; width: .9em; height: .9em; margin-right: .35em; border-radius: 3px }
 figure { margin: 0; width: var(--side) }
 img { display: block; width: var(--side); height: var(--side); object-fit: contain;
       background: var(--faint); border-radius: 6px }
@@ -31,11 +36,15 @@ figcaption { font-size: 12px; line-height: 1.3; margin-top: 3px; overflow-wrap: 
 figcaption small { display: block; font-size: 11px }
 """
 LONGEST_NAME = 200  # characters of a class or a path, which bounds a page's size
+# These keep a report to some 500 pictures, however many classes and images there are.
+MOST_CLASSES_SHOWN = 40
+FEW, MANY = 4, 32  # pictures for one class, and in a section that has no parts
 
 
 class Picture(NamedTuple):
     path: str
     caption: str
+    mask: np.ndarray | None = None  # class numbers to draw over it
 
 
 def _text(text: str) -> str:
@@ -97,18 +106,40 @@ def table(
 def gallery(shown: Iterable[Picture], bits: int | None = None, side: int = 112) -> str:
     """A file that can no longer be read keeps its caption. Published images have no files."""
 
-    def source(path: str) -> str:
+    def source(picture: Picture) -> str:
         try:
-            contents = thumbnails.jpeg(path, side, bits, quality=75)
+            image = thumbnails.picture(picture.path, side, bits)
         except pictures.Unreadable:
             return ""
+        image = image if picture.mask is None else overlays.over(image, picture.mask)
+        contents = thumbnails.jpeg(image, quality=75)
         return f' src="data:image/jpeg;base64,{base64.b64encode(contents).decode()}"'
 
     shown = [picture for picture in shown if isinstance(picture.path, str)]
-    sources = parallel.in_order(source, [picture.path for picture in shown])
+    sources = parallel.in_order(source, shown)
     figures = [
         f'<figure title="{_text(path)}"><img{src} alt=""><figcaption>{_text(caption)}'
         f"<small>{_text(os.path.basename(path))}</small></figcaption></figure>"
-        for (path, caption), src in zip(shown, sources, strict=True)
+        for (path, caption, _), src in zip(shown, sources, strict=True)
     ]
     return f'<div class="gallery" style="--side:{side}px">{"".join(figures)}</div>' if shown else ""
+
+
+def typical_and_borderline(
+    title: str, typical: Iterable[Picture], borderline: Iterable[Picture], bits: int | None
+) -> str:
+    return columns(
+        [
+            titled(f"{title}: typical", gallery(typical, bits)),
+            titled("borderline", gallery(borderline, bits)),
+        ]
+    )
+
+
+def key(classes: Sequence[str]) -> str:
+    """Which colour each class has in an overlay."""
+    entries = (
+        f'<span><i style="background:rgb{overlays.colour(label)}"></i>{_text(name)}</span>'
+        for label, name in enumerate(classes)
+    )
+    return f'<p class="key">{"".join(entries)}</p>'

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from mean_teacher_tf.training import calibration
-from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.tasks.classification import calibration
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 from tests.helpers import softmax
 
 
@@ -12,10 +12,10 @@ def test_the_temperature_undoes_overconfidence():
     random = np.random.default_rng(0)
     logits = random.normal(0, 1.5, (4000, 5))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    boastful = Scores(softmax(3 * logits), labels)
+    boastful = ClassScores(softmax(3 * logits), labels)
     temperature = calibration.temperature([boastful])
     assert temperature == pytest.approx(3, rel=0.05)
-    calibrated = Scores(calibration.applied(boastful.probabilities, temperature), labels)
+    calibrated = ClassScores(calibration.applied(boastful.probabilities, temperature), labels)
     assert (
         calibration.expected_error(calibrated) < 0.03 < 0.2 < calibration.expected_error(boastful)
     )
@@ -23,7 +23,7 @@ def test_the_temperature_undoes_overconfidence():
 
 def test_a_few_right_answers_do_not_bring_certainty():
     def all_right(count):
-        return [Scores(np.tile([0.8, 0.2], (count, 1)), np.zeros(count, int))]
+        return [ClassScores(np.tile([0.8, 0.2], (count, 1)), np.zeros(count, int))]
 
     assert calibration.temperature(all_right(3)) is None and calibration.temperature([]) is None
     assert 0.4 < calibration.temperature(all_right(10)) < 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 
 FEWEST_IMAGES = 8
 BINS = 10
@@ -16,7 +16,7 @@ def _logits(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities, 1e-38))
 
 
-def temperature(held_out: Sequence[Scores]) -> float | None:
+def temperature(held_out: Sequence[ClassScores]) -> float | None:
     """What to divide the logits by, or None if there are too few predictions to say.
 
     A few predictions that are all right would ask for certainty, so it is drawn towards 1.
@@ -40,7 +40,7 @@ def applied(probabilities: np.ndarray, temperature: float | None) -> np.ndarray:
     return softmax(_logits(probabilities) / temperature, axis=1)
 
 
-def expected_error(scores: Scores) -> float:
+def expected_error(scores: ClassScores) -> float:
     """The mean gap between confidence and accuracy, over equal bins of confidence."""
     confidence = scores.probabilities.max(1)
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)

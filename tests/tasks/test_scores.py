@@ -4,11 +4,13 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
-from mean_teacher_tf.training.scores import Scores
+from mean_teacher_tf.tasks.classification.scores import ClassScores
 
 
 def test_recall_confusion_and_confidence():
-    scores = Scores(np.array([[0.96, 0.04, 0], [0.4, 0.6, 0], [0.2, 0.8, 0]]), np.array([0, 0, 1]))
+    scores = ClassScores(
+        np.array([[0.96, 0.04, 0], [0.4, 0.6, 0], [0.2, 0.8, 0]]), np.array([0, 0, 1])
+    )
     assert scores.confusion().tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 0]]
     assert_allclose(scores.recall(), [0.5, 1, np.nan])
     assert scores.by_confidence()[1:3] == [(0.5, 1, 1 / 3), (0.7, 2 / 3, 0)]
@@ -17,7 +19,7 @@ def test_recall_confusion_and_confidence():
 
 def test_near_duplicates_count_once_and_intervals_are_wilsons():
     labels, predicted = np.array([0] * 30 + [0, 0, 1]), np.array([1] * 30 + [0, 0, 1])
-    scores = Scores(np.eye(2)[predicted], labels, np.array([7] * 30 + [1, 2, 3]))
+    scores = ClassScores(np.eye(2)[predicted], labels, groups=np.array([7] * 30 + [1, 2, 3]))
     assert_allclose([scores.error, scores.balanced_error], [1 / 4, 1 / 6])
     assert_allclose(scores.error_interval, binomtest(1, 4).proportion_ci(method="wilson"), 1e-3)
     assert_allclose(scores.precision(), [1, 1 / 2])
@@ -28,6 +30,6 @@ def test_the_balanced_interval_holds_where_a_small_class_decides_the_figure():
     held = []
     for _ in range(500):
         wrong = random.random(208) < np.array([0.05, 0.45])[labels]
-        low, high = Scores(np.eye(2)[labels ^ wrong], labels).balanced_interval
+        low, high = ClassScores(np.eye(2)[labels ^ wrong], labels).balanced_interval
         held.append(low <= 0.25 <= high)
     assert np.mean(held) > 0.92

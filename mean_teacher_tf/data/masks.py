@@ -1,0 +1,154 @@
+"""The legend of segmentation: each label number stands for a mask."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest
+from mean_teacher_tf.data import cache, files, mask_encoding, mask_files, parallel, pictures
+from mean_teacher_tf.data.examples import UNLABELED, Rows
+from mean_teacher_tf.data.legend import UNKNOWN, Legend
+from mean_teacher_tf.data.mask_encoding import IGNORED, Encoding
+from mean_teacher_tf.data.mask_files import Survey
+from mean_teacher_tf.data.tables import Entry
+
+
+class MaskFile(NamedTuple):
+    path: str
+    orientation: int  # the EXIF orientation that makes it upright
+    class_table: np.ndarray
+
+    def read(self) -> Image.Image:
+        """Upright class numbers, at the mask's own size."""
+        indices = mask_files.read(self.path)
+        return pictures.upright(Image.fromarray(self.class_table[indices]), self.orientation)
+
+
+@dataclass(frozen=True, eq=False)
+class MaskLegend(Legend):
+    encoding: Encoding
+    masks: Rows  # uint8 class numbers or IGNORED, stretched as the images are
+    digests: np.ndarray
+    files: Sequence[MaskFile]
+    number_of: Mapping[str, int]  # by path. Equal masks share one, so that copies can agree.
+
+    task = "segmentation"
+    is_one_class = False
+
+    def numbers(self, entries: Sequence[Entry], classes: Sequence[str]) -> np.ndarray:
+        return np.array([self.number_of.get(entry.label, UNLABELED) for entry in entries], np.int32)
+
+    def values(self, numbers: np.ndarray) -> np.ndarray:
+        values = np.full((len(numbers), *self.masks.shape[1:]), UNKNOWN, np.int32)
+        masks = self.masks[numbers[numbers != UNLABELED]].astype(np.int32)
+        values[numbers != UNLABELED] = np.where(masks == IGNORED, UNKNOWN, masks)
+        return values
+
+    def strata(self, numbers: np.ndarray) -> np.ndarray:
+        return np.minimum(numbers, 0)
+
+    def presence(self, numbers: np.ndarray, classes: int) -> np.ndarray:
+        tables = np.array([self.files[number].class_table for number in numbers]).reshape(-1, 256)
+        present = np.zeros((len(numbers), 256), bool)
+        np.put_along_axis(present, tables.astype(int), True, axis=1)
+        return present[:, :classes]
+
+    def counts(self, numbers: np.ndarray, classes: int) -> np.ndarray:
+        return self.presence(numbers[numbers != UNLABELED], classes).sum(0)
+
+    def name(self, number: int, classes: Sequence[str]) -> str:
+        return self.files[number].path
+
+    def content(self, numbers: np.ndarray) -> bytes:
+        return np.append(self.digests, np.uint64(0))[numbers].tobytes()
+
+    def as_record(self) -> dict[str, Any]:
+        return super().as_record() | {"masks": dataclasses.asdict(self.encoding)}
+
+
+def read(
+    entries: Sequence[Entry], side: int, names_file: Path | None, ignore: str
+) -> tuple[MaskLegend, tuple[str, ...]]:
+    """The legend of these entries' masks, and the class names."""
+    surveys = _surveys(entries)
+    encoding, names = mask_encoding.decide(surveys, names_file, ignore)
+    messages.say("Masks", f"{encoding}{'; --ignore overrules that' * (ignore == 'auto')}")
+    return _legend(entries, surveys, encoding, side), names
+
+
+def read_as(entries: Sequence[Entry], side: int, encoding: Encoding) -> MaskLegend:
+    """The legend of masks whose encoding a run has decided."""
+    return _legend(entries, _surveys(entries), encoding, side)
+
+
+def _surveys(entries: Sequence[Entry]) -> dict[str, Survey]:
+    paths = np.array(sorted({entry.label for entry in entries} - {""}), object)
+
+    def look(todo: np.ndarray) -> Iterator[np.ndarray]:
+        return parallel.in_order(lambda path: mask_files.survey(path).as_row(), paths[todo])
+
+    store = cache.Store("mask-surveys", Survey.ROW_SHAPE, np.int64)
+    keys = np.array([files.key_of(path) for path in paths], np.uint64)
+    rows, _ = store.read(store.fill(keys, look, "Masks"))
+    return dict(zip(paths, map(Survey.from_row, rows[:]), strict=True))
+
+
+def _legend(
+    entries: Sequence[Entry], surveys: Mapping[str, Survey], encoding: Encoding, side: int
+) -> MaskLegend:
+    file_of = {
+        path: MaskFile(path, orientation, encoding.class_table(path, surveys[path]))
+        for path, orientation in _orientations(entries, surveys).items()
+    }
+    paths = np.array(list(file_of), object)
+
+    def stretched(path: str) -> np.ndarray:
+        return np.asarray(file_of[path].read().resize((side, side), Image.Resampling.NEAREST))
+
+    keys = [
+        digest(repr((surveys[path].content, orientation)).encode(), table.tobytes())
+        for path, orientation, table in file_of.values()
+    ]
+    digests, store = np.array(keys, np.uint64), cache.Store("masks", (side, side), np.uint8)
+    positions = store.fill(digests, lambda todo: parallel.in_order(stretched, paths[todo]), "Masks")
+    first_with: dict[int, int] = {}
+    number_of = {path: first_with.setdefault(keys[i], i) for i, path in enumerate(paths)}
+    return MaskLegend(encoding, store.read(positions)[0], digests, [*file_of.values()], number_of)
+
+
+def _orientations(entries: Sequence[Entry], surveys: Mapping[str, Survey]) -> dict[str, int]:
+    """How to turn each mask. One that states no orientation of its own turns with its image.
+
+    Some tools save the mask of a sideways photo upright instead, which its size gives away. If all
+    the masks that can tell were saved like that, so were the others.
+    """
+    orientations, unsure, were_upright = {}, {}, []
+    for entry in (each for each in entries if each.label):
+        survey = surveys[entry.label]
+        try:
+            with pictures.opened(entry.path) as image:
+                stored, turn = image.size, pictures.orientation(image)
+        except pictures.Unreadable:
+            continue  # the image is skipped, and that is reported
+        seen = pictures.turned_size(stored, turn)
+        if survey.orientation:
+            turn = survey.orientation
+        elif seen != stored:
+            were_upright.append(survey.size == seen)
+            turn = 1 if survey.size == seen else turn
+        else:
+            unsure[entry.label] = 1
+        if (size := pictures.turned_size(survey.size, turn)) != seen:
+            raise UserError(
+                f"The mask {entry.label} is {size[0]} x {size[1]}, and its image {entry.path} is "
+                f"{seen[0]} x {seen[1]}. They must be the same size."
+            )
+        orientations[entry.label] = turn
+    return orientations | unsure if were_upright and all(were_upright) else orientations

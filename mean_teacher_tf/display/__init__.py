@@ -1,0 +1,1 @@
+"""Things for people to look at: thumbnails, overlays, charts and HTML pages."""

@@ -1,0 +1,23 @@
+"""Masks drawn over their images, each class in a colour of its own."""
+
+import colorsys
+
+import numpy as np
+from PIL import Image
+
+OPACITY = 0.55
+GOLDEN_TURN = 0.381966  # hues this far apart stay distinct however many there are
+
+
+def colour(label: int) -> tuple[int, int, int]:
+    hue, brightness = (0.6 + GOLDEN_TURN * label) % 1, (1.0, 0.95, 0.65)[label % 3]
+    red, green, blue = (round(255 * each) for each in colorsys.hsv_to_rgb(hue, 0.85, brightness))
+    return red, green, blue
+
+
+def over(picture: Image.Image, mask: np.ndarray) -> Image.Image:
+    """The mask is stretched to the picture. Where it is negative, the picture stays as it is."""
+    colours = [(*colour(label), round(255 * OPACITY)) for label in range(int(mask.max()) + 1)]
+    layer = Image.fromarray(np.array([*colours, (0, 0, 0, 0)], np.uint8)[mask])
+    layer = layer.resize(picture.size, Image.Resampling.NEAREST)
+    return Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB")

@@ -1,0 +1,71 @@
+"""Classification: each image has one class."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.data.legend import CLASSES, Legend
+from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.tasks.classification import calibration
+from mean_teacher_tf.tasks.classification.presenter import ClassPresenter
+from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
+from mean_teacher_tf.tasks.objective import Objective
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    temperature: float | None = None
+
+    metric = title = "error"
+    recorded = ("error", "error_low", "error_high", "balanced_error")
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        return cls(record["classes"], record.get("temperature"))
+
+    @property
+    def presenter(self) -> ClassPresenter:
+        return ClassPresenter(self.classes)
+
+    def legend_of(self, entries: Sequence[Entry], side: int) -> Legend:
+        return CLASSES
+
+    def objective(self, cutmix: float) -> Objective:
+        return Objective()
+
+    def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> ClassScores:
+        return ClassScores(predictions, truth.labels, names=truth.names, groups=truth.groups)
+
+    def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions.argmax(1)
+
+    def calibrated_on(self, held_out: Sequence[ClassScores]) -> Self:
+        return dataclasses.replace(self, temperature=calibration.temperature(held_out))
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        return {"temperature": self.temperature}
+
+    def calibrated(self, predictions: np.ndarray) -> np.ndarray:
+        return calibration.applied(predictions, self.temperature)
+
+    def limits(self) -> list[str]:
+        if self.temperature is not None:
+            return []
+        return [
+            "The model is uncalibrated, so its confidence may be far too high. Calibrating takes "
+            "held-out predictions on your own files: more labels, or --validation."
+        ]
+
+    def answer(self, probabilities: np.ndarray) -> tuple[list[str], float]:
+        return [self.classes[int(probabilities.argmax())]], float(probabilities.max())
+
+    def with_names(self, outputs: Tensors) -> Tensors:
+        class_id = tf.argmax(outputs["probabilities"], axis=1)
+        class_name = tf.gather(tf.constant(list(self.classes)), class_id)
+        return outputs | {"class_id": class_id, "class_name": class_name}

@@ -1,0 +1,98 @@
+"""Multi-label classification: each image has any number of tags."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.data import tags
+from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
+from mean_teacher_tf.tasks.multilabel import thresholds
+from mean_teacher_tf.tasks.multilabel.presenter import TagPresenter
+from mean_teacher_tf.tasks.multilabel.scores import TagScores
+from mean_teacher_tf.tasks.objective import Objective
+
+
+class TagObjective(Objective):
+    def choices(self, outputs: tf.Tensor) -> tf.Tensor:
+        """Each tag is absent or present. The softmax of (0, z) gives the sigmoid of z."""
+        return tf.stack([tf.zeros_like(outputs), outputs], axis=-1)
+
+
+@dataclass(frozen=True)
+class MultiLabel(Task):
+    fitted_thresholds: Sequence[float] | None = None
+
+    metric, title = "map", "mAP"
+    recorded = ("map", "map_low", "map_high", "f1")
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        return cls(record["classes"], record.get("thresholds"))
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """A tag is present if its probability is at least this."""
+        return np.array(self.fitted_thresholds or [thresholds.USUAL] * len(self.classes), "f4")
+
+    @property
+    def presenter(self) -> TagPresenter:
+        return TagPresenter(self.classes, self.thresholds)
+
+    def legend_of(self, entries: Sequence[Entry], side: int) -> tags.TagLegend:
+        return tags.TagLegend.of(entries, self.classes)
+
+    def objective(self, cutmix: float) -> Objective:
+        return TagObjective()
+
+    def probabilities(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(logits)
+
+    def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> TagScores:
+        fitted = self.thresholds if is_test else None
+        values = truth.legend.values(truth.labels)
+        return TagScores(predictions, values, fitted, names=truth.names, groups=truth.groups)
+
+    def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
+        return np.nonzero(self.decisions(predictions))[1]
+
+    def calibrated_on(self, held_out: Sequence[TagScores]) -> Self:
+        nothing = np.zeros((0, len(self.classes)))
+        probabilities = np.vstack([nothing, *(each.probabilities for each in held_out)])
+        truth = np.vstack([nothing, *(each.truth for each in held_out)])
+        return dataclasses.replace(
+            self, fitted_thresholds=thresholds.fit(probabilities, truth).tolist()
+        )
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        return {"thresholds": [round(each, 4) for each in self.thresholds.tolist()]}
+
+    def decisions(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities >= self.thresholds
+
+    def answer(self, probabilities: np.ndarray) -> tuple[list[str], float]:
+        """It is as sure as its least sure tag."""
+        present = self.decisions(probabilities)
+        names = [self.classes[i] for i in np.flatnonzero(present).tolist()]
+        return names, float(np.where(present, probabilities, 1 - probabilities).min())
+
+    def text(self, names: Sequence[str]) -> str:
+        return tags.text(names)
+
+    def doubt(self, probabilities: np.ndarray) -> np.ndarray:
+        """That of each image's most doubtful tag."""
+        return 1 - np.abs(2 * probabilities - 1).min(1)
+
+    def outputs(self, probabilities: tf.Tensor, side: int) -> Tensors:
+        return {"present": probabilities >= self.thresholds}
+
+    def with_names(self, outputs: Tensors) -> Tensors:
+        names = tf.where(outputs["present"], [f";{name}" for name in self.classes], "")
+        listed = tf.strings.reduce_join(names, axis=1)
+        listed = tf.where(listed == "", f";{tags.NONE}", listed)
+        return outputs | {"class_name": tf.strings.substr(listed, 1, 2**31 - 1)}
