@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
-from preprocessing import pixels
+from preprocessing import described, pixels
 
 if len(sys.argv) < 3:
     sys.exit(__doc__)
@@ -21,6 +21,4 @@ classify = interpreter.get_signature_runner("serving_default")
 
 for path in sys.argv[2:]:
     outputs = classify(images=pixels(path, manifest["preprocessing"])[None])
-    (row,), (unfamiliar,) = outputs["probabilities"], outputs["unfamiliar"]
-    label = manifest["classes"][row.argmax()]
-    print(path, label, f"{row.max():.4f}", "unfamiliar" if unfamiliar else "", sep="\t")
+    print(path, described(outputs, manifest["classes"]), sep="\t")

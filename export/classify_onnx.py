@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import onnxruntime
-from preprocessing import pixels
+from preprocessing import described, pixels
 
 if len(sys.argv) < 3:
     sys.exit(__doc__)
@@ -19,6 +19,6 @@ session = onnxruntime.InferenceSession(folder / "model.onnx")
 
 for path in sys.argv[2:]:
     images = pixels(path, manifest["preprocessing"])[None]
-    (row,), (unfamiliar,) = session.run(["probabilities", "unfamiliar"], {"images": images})
-    label = manifest["classes"][row.argmax()]
-    print(path, label, f"{row.max():.4f}", "unfamiliar" if unfamiliar else "", sep="\t")
+    names = list(manifest["outputs"])
+    outputs = dict(zip(names, session.run(names, {"images": images}), strict=True))
+    print(path, described(outputs, manifest["classes"]), sep="\t")

@@ -2,6 +2,8 @@
 
     python export/client.py photo.jpg scan.tiff
 
+A model that segments answers with a mask, which is saved in the current folder as NAME.mask.png.
+
 It needs Pillow, and pillow-heif for HEIC, but not TensorFlow. Copy it into your own code.
 """
 
@@ -65,12 +67,24 @@ def _deep_grey(image: Image.Image, tags: dict[int, Any], stretched: bool) -> Ima
 
 
 def classify(files: list[bytes], url: str = URL) -> list[dict[str, Any]]:
-    """For each file: its class_name, class_id, probabilities, and whether it is unfamiliar."""
+    """For each file, the model's outputs: see README.md."""
     instances = [{"b64": base64.b64encode(contents).decode()} for contents in files]
     body = json.dumps({"instances": instances}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
     with urllib.request.urlopen(request, timeout=60) as response:
         return json.load(response)["predictions"]
+
+
+def described(answer: dict[str, Any], image: Path) -> str:
+    """The class and its probability, the tags, or the file that the mask was saved as."""
+    if "mask_bytes" in answer:
+        mask = Path(f"{image.stem}.mask.png")
+        with open(mask, "xb") as file:
+            file.write(base64.b64decode(answer["mask_bytes"]["b64"]))
+        return str(mask)
+    if "present" in answer:
+        return answer["class_name"]
+    return f"{answer['class_name']}\t{max(answer['probabilities']):.3f}"
 
 
 def main() -> int:
@@ -83,7 +97,7 @@ def main() -> int:
         try:
             (answer,) = classify([servable(path)], arguments.url)
             remark = "\tunfamiliar" if answer.get("unfamiliar") else ""
-            print(f"{path}\t{answer['class_name']}\t{max(answer['probabilities']):.3f}{remark}")
+            print(f"{path}\t{described(answer, path)}{remark}")
         except urllib.error.HTTPError as error:
             status = 1
             print(f"{path}: {error.read().decode(errors='replace').strip()}", file=sys.stderr)

@@ -37,3 +37,16 @@ def pixels(path: str | Path, settings: dict[str, Any]) -> np.ndarray:
     if (orientation := exif.get(0x0112)) in UPRIGHT:
         image = image.transpose(Image.Transpose(UPRIGHT[orientation]))
     return np.atleast_3d(np.asarray(image.convert("RGB" if settings["channels"] == 3 else "L")))
+
+
+def described(outputs: dict[str, np.ndarray], classes: list[str]) -> str:
+    """The first image's class, its tags, or how much of it each class covers."""
+    if "mask" in outputs:
+        shares = np.bincount(outputs["mask"][0].ravel()) / outputs["mask"][0].size
+        answer = ", ".join(f"{classes[i]} {share:.0%}" for i, share in enumerate(shares) if share)
+    elif "present" in outputs:
+        answer = ";".join(classes[i] for i in np.flatnonzero(outputs["present"][0])) or "none"
+    else:
+        row = outputs["probabilities"][0]
+        answer = f"{classes[row.argmax()]}\t{row.max():.4f}"
+    return f"{answer}\t{'unfamiliar' if outputs['unfamiliar'][0] else ''}"

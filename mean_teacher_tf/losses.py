@@ -5,7 +5,6 @@ from collections.abc import Callable
 import tensorflow as tf
 
 Consistency = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
-GIVEN_BACK = 0.7  # by `sharpened`, where 1 would keep every class's share about as it was
 
 
 def classification(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -58,8 +57,8 @@ def confident(threshold: float) -> Consistency:
 def sharpened(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """KL(q' || p), where q' is q squared and normalised: q at half the temperature.
 
-    Sharpening takes from small and thin classes, of which the target is seldom sure. So each class
-    is given back most of the share of the batch that it would lose.
+    Sharpening takes from small and thin classes, of which the target is seldom sure. So the
+    classes are then rescaled, twice over, towards the shares of the batch that they had in q.
     """
     q = tf.stop_gradient(tf.reshape(tf.nn.softmax(target), [-1, target.shape[-1]]))
 
@@ -67,8 +66,10 @@ def sharpened(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         return weights / tf.reduce_sum(weights, axis=1, keepdims=True)
 
     sharp = normalized(tf.square(q))
-    lost = (tf.reduce_mean(q, axis=0) + 1e-8) / (tf.reduce_mean(sharp, axis=0) + 1e-8)
-    sharp = tf.reshape(normalized(sharp * lost**GIVEN_BACK), tf.shape(target))
+    for _ in range(2):
+        lost = (tf.reduce_mean(q, axis=0) + 1e-8) / (tf.reduce_mean(sharp, axis=0) + 1e-8)
+        sharp = normalized(sharp * lost)
+    sharp = tf.reshape(sharp, tf.shape(target))
     log_ratio = tf.math.log(sharp + 1e-30) - tf.nn.log_softmax(logits)
     return tf.reduce_sum(sharp * log_ratio, axis=-1)
 

@@ -40,6 +40,45 @@ def class_folders(root, each, start=0, colours=tuple(COLOURS)):
     return Path(root)
 
 
+def tagged_table(table, count, labeled, start=0):
+    """Pictures whose left half may be red and whose right half may be blue, with a 0/1 table."""
+    rows = ["path,red,blue"]
+    for i in range(start, start + count):
+        red, blue = i % 2, i // 2 % 2
+        pixels = np.random.default_rng(i).normal(80, 25, (6, 8, 3))
+        pixels[:, :4, 0] += 150 * red
+        pixels[:, 4:, 2] += 150 * blue
+        Path("tagged").mkdir(exist_ok=True)
+        image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).resize((40, 30))
+        image.save(f"tagged/{i}.png")
+        rows.append(f"tagged/{i}.png," + (f"{red},{blue}" if i - start < labeled else ","))
+    Path(table).write_text("\n".join(rows))
+    return Path(table)
+
+
+def scene(seed, size=(48, 36)):
+    """A blotchy picture with a red box and a blue one, and its classes 0, 1 and 2."""
+    random, (width, height) = np.random.default_rng(seed), size
+    mask = np.zeros((height, width), np.uint8)
+    for label in (1, 2):
+        top, left = random.integers(0, height // 2), random.integers(0, width // 2)
+        mask[top : top + height // (label + 1), left : left + width // 2] = label
+    blotches = Image.fromarray(random.integers(0, 70, (6, 8, 3), np.uint8)).resize(size)
+    colours = np.array([(60, 140, 60), (180, 20, 20), (20, 20, 180)], np.uint8)
+    return Image.fromarray(colours[mask] + np.asarray(blotches)), mask
+
+
+def mask_folders(root, count, masks, start=0, values=(0, 128, 255)):
+    for name in ("images", "masks"):
+        Path(root, name).mkdir(parents=True, exist_ok=True)
+    for i in range(start, start + count):
+        image, mask = scene(i)
+        image.save(Path(root, f"images/{i}.png"))
+        if i - start < masks:
+            Image.fromarray(np.array(values, np.uint8)[mask]).save(Path(root, f"masks/{i}.png"))
+    return Path(root)
+
+
 def read_csv(path):
     with open(path, newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))

@@ -60,14 +60,15 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
             for each in request["instances"]
         ]
         outputs = self.run(name, **{key: values})
-        assert not any(name.endswith("_bytes") for name in outputs)  # those come back in base64
-        assert all(
-            value.dtype in (np.float32, np.int64, bool, object) for value in outputs.values()
-        )
-        columns = {
-            name: [text.decode() for text in value] if value.dtype == object else value.tolist()
-            for name, value in outputs.items()
-        }
+        allowed = np.float32, np.int32, np.int64, bool, object
+        assert all(value.dtype in allowed for value in outputs.values())
+
+        def as_json(name, value):
+            if name.endswith("_bytes"):
+                return [{"b64": base64.b64encode(each).decode()} for each in value]
+            return [text.decode() for text in value] if value.dtype == object else value.tolist()
+
+        columns = {name: as_json(name, value) for name, value in outputs.items()}
         rows = zip(*columns.values(), strict=True)
         return {"predictions": [dict(zip(columns, row, strict=True)) for row in rows]}
 

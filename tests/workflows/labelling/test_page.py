@@ -10,7 +10,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from tests.browser import Browser
-from tests.helpers import class_folders, importing_the_checkout, read_csv
+from tests.helpers import class_folders, importing_the_checkout, read_csv, tagged_table
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium's driver")
 NAMES = {"red": "<i>red", "green": "green", "blue": "blue"}
@@ -123,3 +123,32 @@ def test_from_no_labels_to_a_trained_model(backbone):
         process.terminate()
         assert process.wait(60) == 0
         page.sees("The server has stopped")
+
+
+def test_tags_are_switched_on_and_off_and_saved_with_enter(backbone):
+    tagged_table("truth.csv", 40, 40)
+    flags = "--images=tagged", f"--backbone={backbone}", "--image_size=16", "--task=multilabel"
+    with labelling(*flags) as (page, _):
+
+        def saved():
+            return {Path(row["path"]).name: row["tags"] for row in read_csv("labels.csv")}
+
+        first = page.current()
+        page.press("n", "red", Keys.ENTER, "n", "deep blue", Keys.ENTER)
+        page.sees("red + deep blue", ".badge")
+        assert saved()[first] == ""
+        page.press("1", Keys.ENTER)
+        second = page.current()
+        page.press("-")
+        third = page.current()
+        page.press("2", "1", Keys.ENTER)
+        page.sees("Trained on 3 labels")
+        assert [saved()[name] for name in (first, second, third)] == [
+            "deep blue;",
+            "none",
+            "deep blue;red",
+        ]
+        page.press("r", "d", Keys.TAB, "blue", Keys.ENTER)
+        page.until(lambda: saved()[third] == "blue;red")
+        assert "--task=multilabel" in page.values("#command", "textContent")[0]
+        assert not page.driver.get_log("browser")

@@ -1,0 +1,157 @@
+"""Masks as tools save them, and their pairing with images."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageFilter
+
+from mean_teacher_tf import UserError, resolve
+from mean_teacher_tf.data import mask_files, sources
+from tests.helpers import mask_folders, scene
+
+COLOURS = np.array([(0, 0, 0), (0, 128, 0), (128, 0, 0)], np.uint8)
+
+
+def load(dataset="set", **flags):
+    return sources.load(resolve(dataset=dataset, network="unet", image_size=16, **flags))
+
+
+def whole(data, name="0.png"):
+    """An image's mask at its own size, as class numbers."""
+    (number,) = (n for p, n in zip(data.train.names, data.train.labels, strict=True) if name in p)
+    return np.asarray(data.legend.files[number].read())
+
+
+def with_palette(mask, colours=COLOURS):
+    image = Image.fromarray(mask)
+    image.putpalette(colours.ravel().tolist())
+    return image
+
+
+def on_clear(mask):
+    return Image.fromarray(np.dstack([COLOURS[mask], 255 * np.uint8(mask > 0)]))
+
+
+FORMS = {
+    "indices": Image.fromarray,
+    "from one": lambda mask: Image.fromarray(mask + 1),
+    "greys": lambda mask: Image.fromarray(np.uint8([0, 128, 255])[mask]),
+    "greys as RGB": lambda mask: Image.fromarray(np.uint8([0, 128, 255])[mask]).convert("RGB"),
+    "16 bits": lambda mask: Image.fromarray(mask.astype(np.uint16)),
+    "palette": with_palette,
+    "colours": lambda mask: Image.fromarray(COLOURS[mask]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_classes_and_is_written_back_as_it_came(form):
+    mask_folders("set", 4, 0)
+    for i in range(2):
+        FORMS[form](scene(i)[1]).save(f"set/masks/{i}.png")
+    data = load()
+    assert data.counts() | {"classes": 3, "labeled": 2, "unlabeled": 2} == data.counts()
+    assert_array_equal(whole(data), scene(0)[1])
+    data.legend.encoding.save(scene(0)[1], Path("back.png"))
+    back, original = Image.open("back.png"), Image.open("set/masks/0.png")
+    assert_array_equal(back.convert("RGB"), original.convert("RGB"))
+    assert (back.mode == "P") == (form == "palette")
+
+
+def test_palettes_that_disagree_are_read_by_colour_and_clear_pixels_are_a_class():
+    mask_folders("set", 2, 0)
+    with_palette(scene(0)[1]).save("set/masks/0.png")
+    with_palette(2 - scene(1)[1], COLOURS[::-1]).save("set/masks/1.png")
+    assert_array_equal(whole(load(), "1.png"), scene(1)[1])
+    for i in range(2):
+        on_clear(scene(i)[1]).save(f"set/masks/{i}.png")
+    assert load().classes == ("#008000", "#800000", "transparent")
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "names", "classes"),
+    [
+        ((0, 1, 255), {}, None, ("0", "1")),
+        ((0, 255, 255), {}, None, ("0", "255")),
+        ((0, 128, 255), {}, None, ("0", "128", "255")),
+        ((0, 1, 255), {"ignore": "none"}, None, ("0", "1", "255")),
+        ((0, 128, 255), {"ignore": "128"}, None, ("0", "255")),
+        ((0, 2, 255), {}, "sky\r\nroad\n\ncar\n", ("sky", "road", "car")),
+        ((1, 2, 3), {}, "sky\nroad\ncar", ("sky", "road", "car")),
+        ((0, 255, 255), {}, "\ufeffback\ncell", ("back", "cell")),
+        ((0, 128, 255), {}, "255 core\n0 back\n128 cell", ("core", "back", "cell")),
+    ],
+)
+def test_255_is_ignored_only_beside_class_indices(values, flags, names, classes):
+    mask_folders("set", 2, 2, values=values)
+    if names:
+        Path("set/classes.txt").write_text(names, encoding="utf-8")
+    data = load(**flags)
+    assert data.classes == classes
+    assert (data.train.values == -1).any() == (data.legend.encoding.ignored is not None)
+    assert data.train.labeled.all()
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+@pytest.mark.parametrize("saved", ["as stored", "with the same tag", "upright, and says so"])
+def test_a_mask_turns_with_its_image(orientation, saved):
+    mask_folders("set", 2, 2, values=(0, 1, 2))
+    image, mask = scene(0)
+    exif, upright = Image.Exif(), Image.Exif()
+    exif[0x0112], upright[0x0112] = orientation, 1
+    undo = Image.Transpose.ROTATE_180 if orientation == 3 else Image.Transpose.ROTATE_90
+    image.transpose(undo).save("set/images/0.png", exif=exif)
+    if saved == "upright, and says so":
+        Image.fromarray(mask).save("set/masks/0.png", exif=upright)
+    else:
+        options = {} if saved == "as stored" else {"exif": exif}
+        Image.fromarray(mask).transpose(undo).save("set/masks/0.png", **options)
+    train = load().train
+    assert_array_equal(whole(load()), mask)
+    is_red = train.images[:][..., 0] > 150
+    assert np.mean(is_red == (train.values == 1)) > 0.95
+
+
+def blurred(mask):
+    return Image.fromarray(np.uint8(mask > 0) * 255).filter(ImageFilter.GaussianBlur(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "words"),
+    [
+        ("1.png", lambda mask: Image.fromarray(mask[:30]), r"1\.png is 48 x 30, .* is 48 x 36"),
+        ("9.png", Image.fromarray, r"9\.png has no image"),
+        ("2.jpg", Image.fromarray, r"2\.jpg is a JPEG"),
+        ("1.png", blurred, r"1\.png has \d+\. It was probably blurred"),
+        ("1.png", lambda mask: scene(1)[0], r"1\.png has [\d,]+ colours"),
+        ("1_mask.png", Image.fromarray, "has two masks"),
+    ],
+)
+def test_a_faulty_mask_is_named(name, make, words):
+    mask_folders("set", 3, 2)
+    make(scene(1)[1]).save(f"set/masks/{name}")
+    with pytest.raises(UserError, match=words):
+        load()
+
+
+def test_a_mask_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(mask_files, "MAX_PIXELS", 1000)
+    with pytest.raises(UserError, match=r"0\.png is larger than the limit"):
+        load(mask_folders("set", 1, 1))
+
+
+def test_both_layouts_of_splits_and_the_flags_that_name_sets():
+    mask_folders("set/Train", 8, 6)
+    mask_folders("set/test", 3, 3, start=10)
+    mask_folders("pool", 2, 2, start=20)
+    expected = {"classes": 3, "labeled": 2, "unlabeled": 6, "validation": 2, "test": 3}
+    flags = {"labels": 2, "validation": 2, "unlabeled": "pool"}
+    data = load(**flags)
+    assert data.counts() == expected
+    for split in ("Train", "test"):
+        for kind in ("images", "masks"):
+            shutil.copytree(f"set/{split}/{kind}", f"other/{kind}/{split}")
+    assert load("other", **flags).fingerprints() == data.fingerprints()
+    assert load("set/Train", test="set/test", **flags).fingerprints() == data.fingerprints()

@@ -1,0 +1,110 @@
+"""Multi-label classification: its losses, its scores, and a run from a table to served tags."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.metrics import average_precision_score, f1_score
+
+from mean_teacher_tf import load, losses
+from mean_teacher_tf.data.examples import Rows
+from mean_teacher_tf.pipelines import closed_form_tags
+from mean_teacher_tf.tasks.multilabel import TagObjective, thresholds
+from mean_teacher_tf.tasks.multilabel.scores import TagScores
+from tests.helpers import events, read_csv, read_json, tagged_table
+from tests.serving import Server
+
+
+def test_each_tag_has_a_sigmoid_of_its_own_and_an_unknown_one_costs_nothing():
+    z, target = np.array([[2.0, -1, 0.5]], "f4"), np.array([[0.0, 3, -2]], "f4")
+    objective, p = TagObjective(), expit(z)[0]
+    logits = objective.choices(z)
+    loss = objective.loss(logits, tf.constant([[1, 0, -1]]))
+    assert_allclose(loss, [[-np.log(p[0]), -np.log(1 - p[1]), 0]], rtol=1e-5)
+    assert_allclose(losses.mse(logits, objective.choices(target)), (p - expit(target)) ** 2, 1e-5)
+
+
+@given(st.integers(0, 1000))
+def test_the_figures_equal_scikit_learns_on_the_known_cells(seed):
+    random = np.random.default_rng(seed)
+    truth = np.vstack([[[0] * 3, [1] * 3], random.integers(-1, 2, (20, 3))])
+    probabilities = random.random(truth.shape).round(1)  # so that some are equal
+    pairs = [(t[t >= 0], p[t >= 0]) for t, p in zip(truth.T, probabilities.T, strict=True)]
+    record = TagScores(probabilities, truth, np.full(3, 0.45)).as_record()
+    assert record["map"] == pytest.approx(np.mean([average_precision_score(*e) for e in pairs]))
+    assert record["f1"] == pytest.approx(np.mean([f1_score(t, p >= 0.45) for t, p in pairs]))
+
+
+def test_a_few_perfect_images_do_not_claim_certainty():
+    truth = np.array([[0, 1], [1, 0]] * 3)
+    assert TagScores(truth * 0.8 + 0.1, truth).as_record()["map_low"] < 0.7
+
+
+def test_thresholds_follow_the_evidence_but_never_an_images_own_label():
+    random = np.random.default_rng(0)
+    truth = random.integers(0, 2, (200, 1))
+    timid = expit(3 * truth - 4 + random.normal(0, 0.3, truth.shape))
+    assert 0.04 < thresholds.fit(timid, truth)[0] < 0.15
+    assert thresholds.fit(timid[:0], truth[:0])[0] == 0.5
+    changed, groups = truth.copy(), np.arange(200)
+    changed[::5] = 1
+    vague = expit(truth + random.normal(0, 1, truth.shape))
+    before, after = (thresholds.from_the_others(vague, each, groups) for each in (truth, changed))
+    assert (before[::5] == after[::5]).all() and (before != after).any()
+
+
+def test_the_closed_form_gains_from_unlabelled_images_and_leaves_unknown_cells_out():
+    random = np.random.default_rng(0)
+    truth = np.int32(random.random((700, 4)) < [0.5, 0.3, 0.3, 0.1])
+    features = np.float32(truth @ random.normal(size=(4, 200)) + random.normal(0, 3, (700, 200)))
+    labels = np.where(np.arange(500)[:, None] < 30, truth[:500], -1)
+
+    def head(labels):
+        return closed_form_tags.fit(Rows.of(features[: len(labels)]), labels, 4, (200,), 0)
+
+    alone, helped = (
+        average_precision_score(truth[500:], head(each).logits(features[500:]))
+        for each in (labels[:30], labels)
+    )
+    assert helped > alone + 0.03
+    labels[:10, 0] = -1
+    assert_allclose(head(labels[:30]).kernel[:, 1], head(truth[:30]).kernel[:, 1], atol=1e-4)
+    assert np.isfinite(head(labels).kernel).all()
+
+
+def test_from_a_table_to_served_tags(backbone, cli):
+    tagged_table("train.csv", 40, 16)
+    tagged_table("test.csv", 12, 12, start=100)
+    flags = f"--backbone={backbone}", "--image_size=16", "--steps=5", "--run_dir=run"
+    assert "multilabel" in cli("train", "--dataset=train.csv", "--test=test.csv", *flags)
+    result, verdict = read_json("run/result.json"), read_json("run/verdict.json")
+    assert result["test_map"] > 0.9 and len(result["thresholds"]) == 2
+    assert {"map_low", "f1", "labels_only_map", "verdict"} <= verdict.keys()
+    assert "map/test" in events("run/tensorboard/teacher")
+    assert "mean F1" in Path("run/report.html").read_text()
+    assert len(read_csv("run/suspects.csv")) == 16
+
+    teacher = "--run_dir=run", "--model=teacher"
+    cli("predict", *teacher, "--images=test.csv", "--output=out.csv", "--probabilities")
+    rows = read_csv("out.csv")
+    found = np.array([[float(row[name]) for name in ("blue", "red")] for row in rows])
+    truth = [[int(row[name]) for name in ("blue", "red")] for row in read_csv("test.csv")]
+    assert average_precision_score(truth, found) == pytest.approx(result["test_map"])
+    assert f1_score(truth, found >= result["thresholds"], average="macro") == result["test_f1"]
+    assert {"none", "blue;red"} <= {row["label"] for row in rows}
+    assert f"{result['test_map']:.2%}" in cli("evaluate", *teacher, "--test=test.csv")
+
+    paths = [row["path"] for row in rows]
+    served = Server(Path("run/export/1")).run(image_bytes=[Path(p).read_bytes() for p in paths])
+    assert [name.decode() for name in served["class_name"]] == [row["label"] for row in rows]
+    assert_allclose(served["probabilities"], found, atol=0.02)
+    loaded = load("run", "teacher").predict(paths)
+    assert [each.label for each in loaded] == [row["label"] for row in rows]
+
+    cli("suggest", *teacher, "--count=6", "--output=next.csv")
+    assert [row["tags"] for row in read_csv("next.csv")] == [""] * 6

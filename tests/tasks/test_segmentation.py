@@ -1,0 +1,220 @@
+"""Segmentation: its part of the step, its scores, and a run from folders to served masks."""
+
+import base64
+import io
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from PIL import Image
+from sklearn.metrics import jaccard_score
+
+from mean_teacher_tf import Augment, MeanTeacher, load, losses, resolve, train
+from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.batches import Batch
+from mean_teacher_tf.pipelines import mask_views
+from mean_teacher_tf.tasks.segmentation.objective import PixelObjective
+from mean_teacher_tf.tasks.segmentation.scores import MaskScores
+from mean_teacher_tf.views import cutmix
+from tests.helpers import (
+    assert_same_state,
+    events,
+    mask_folders,
+    read_csv,
+    read_json,
+    scene,
+    softmax,
+)
+from tests.serving import Server
+
+RANDOM = np.random.default_rng(0)
+SEED = tf.constant([1, 2])
+
+
+@settings(max_examples=12)
+@given(
+    st.booleans(),
+    st.integers(0, 5),
+    st.sampled_from([0, 40]),
+    st.sampled_from([0, 0.4]),
+    st.integers(0, 99),
+)
+def test_a_mask_follows_its_image_through_every_geometry(flip, shift, rotate, zoom, seed):
+    """Each pixel holds its own place, so the image says where every label must have come from."""
+    view, seed = Augment(flip, shift, rotate, zoom), tf.constant([seed, 0])
+    places = np.tile(np.indices((12, 12)).transpose(1, 2, 0), (4, 1, 1, 1))
+    moved = view(places, seed, "student").numpy()
+    masks = PixelObjective().follow(tf.constant(places @ [12, 1], tf.int32), view, seed).numpy()
+    assert np.abs(np.stack(np.divmod(masks, 12), -1) - moved).max() <= 0.501
+
+
+def test_a_mask_follows_its_image_into_the_views_that_a_backbone_encodes():
+    train = sources.load(resolve(dataset=mask_folders("set", 2, 2), image_size=64)).train
+    views = mask_views.with_views(train, 5, 64, flip=True)
+    assert len(set(views.digests)) == 12
+    for image, mask in zip(views.images[:], views.values, strict=True):
+        means = np.array([image[mask == label].mean(0) for label in np.unique(mask)])
+        nearest = np.square(image[..., None, :] - means).sum(-1).argmin(-1)
+        assert np.mean(np.unique(mask)[nearest] == mask) > 0.93
+
+
+def test_ignored_pixels_give_no_gradient_and_small_classes_weigh_more():
+    labels = np.zeros((1, 10, 10), np.int32)
+    labels[0, :2], labels[0, 2, :5] = -1, 1
+    logits = tf.zeros((1, 10, 10, 2))
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        loss = tf.reduce_sum(PixelObjective().loss(logits, labels))
+    pull = np.abs(tape.gradient(loss, logits)).sum(-1)
+    assert not pull[labels < 0].any()
+    assert pull[0, 2, 0] / pull[0, 9, 9] == pytest.approx(15**0.5, rel=0.01)
+    assert pull[labels >= 0].mean() == pytest.approx(1)
+    assert not np.any(PixelObjective().loss(logits, np.full_like(labels, -1)))
+
+
+def test_cutmix_against_numpy():
+    view, target = RANDOM.random((5, 6, 6, 3), "f4"), RANDOM.random((5, 24, 24, 2), "f4")
+    labeled = np.array([False, True, False, False, False])
+    mixed_view, mixed_target = PixelObjective(1.0).mix(view, target, labeled, SEED)
+    boxes = cutmix.boxes(tf.constant(1.0 - labeled, tf.float32), 6, SEED).numpy()
+    assert_array_equal(boxes.any((1, 2)), ~labeled)
+    for row, box in enumerate(boxes):
+        for rows, mixed, scale in ((view, mixed_view, 1), (target, mixed_target, 4)):
+            expected, large = rows[row].copy(), np.kron(box, np.ones((scale, scale))) > 0
+            expected[large] = rows[row - 1][large]
+            assert_array_equal(mixed[row], expected)
+
+
+def step_gradients(labeled, weight, view=lambda x, seed, role: x, **options):
+    """Of a network that looks at one pixel at a time, whose teacher is the same."""
+    keras.utils.set_random_seed(0)
+    network = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(3, 1)])
+    model = MeanTeacher(network, view, weight, objective=PixelObjective(1.0), **options)
+    masks = np.where(labeled, 0, -1)[:, None, None] * np.ones((8, 8), np.int32)
+    images = tf.constant(RANDOM.normal(size=(len(labeled), 8, 8, 3)), tf.float32)
+    batch = Batch(images, tf.constant(masks, tf.int32), None, tf.constant(labeled))
+    gradients, terms, *_ = model._gradients(batch, tf.constant(1), SEED)
+    return np.abs(gradients[0]).max(), float(terms["consistency_loss"])
+
+
+def test_the_step_mixes_the_targets_as_it_mixes_the_view():
+    assert step_gradients([False] * 4, 1.0)[1] < 1e-12
+
+
+def test_unlabelled_images_alone_give_a_gradient():
+    options = {"view": Augment(jitter=0.01), "consistency": losses.sharpened}
+    assert step_gradients([False] * 4, 1.0, **options)[0] > 1e-3
+    assert step_gradients([False] * 4, 0.0, **options)[0] == 0
+
+
+def test_sharpening_keeps_a_small_class_its_share():
+    target = np.log(np.array([[0.9, 0.1]] * 8 + [[0.6, 0.4]] * 2, "f4"))
+    logits = tf.zeros((10, 2))
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        loss = tf.reduce_sum(losses.sharpened(logits, target))
+    sharp = 0.5 - tape.gradient(loss, logits).numpy()  # the gradient is p minus the target
+    assert sharp[:, 1].mean() == pytest.approx(softmax(target)[:, 1].mean(), abs=0.02)
+    assert sharp[0, 1] < 0.1 and sharp[9, 1] > 0.4
+
+
+def test_the_interval_is_taken_over_images_and_holds_the_truth():
+    def scores(count, seed):
+        random = np.random.default_rng(seed)
+        rows = np.zeros(count, [(name, float, (2,)) for name in ("right", "predicted", "true")])
+        rows["true"] = rows["predicted"] = random.uniform(1e4, 5e4, (count, 2))
+        rows["right"] = rows["true"] * random.beta(6, 2, (count, 1))
+        return MaskScores(rows, np.arange(count), None)
+
+    truth = scores(100_000, 0).value
+    intervals = [scores(8, seed).figures()[0].interval for seed in range(300)]
+    assert 0.9 < np.mean([low <= truth <= high for low, high in intervals]) < 0.99
+
+
+def test_from_folders_to_served_masks(transformer, cli, refused):
+    mask_folders("set/train", 12, 3)
+    mask_folders("set/test", 4, 4, start=50)
+    Path("set/classes.txt").write_text("grass\n<red>\nblue\n")
+    flags = f"--backbone={transformer}", "--image_size=96", "--steps=60", "--feature_views=2"
+    said = cli("train", "--dataset=set", *flags, "--run_dir=run")
+    assert "segmentation: each pixel" in said and "0, 128, 255 are classes" in said
+    result, verdict = read_json("run/result.json"), read_json("run/verdict.json")
+    assert (
+        result["test_miou"] > 0.7 and verdict["miou_low"] < verdict["miou"] < verdict["miou_high"]
+    )
+    assert verdict["difference"] == pytest.approx(verdict["miou"] - verdict["labels_only_miou"])
+    assert "image_truth_prediction/test" in events("run/tensorboard/train")
+    page = Path("run/report.html").read_text()
+    assert "&lt;red&gt;" in page and "<red>" not in page and "predicted: mIoU" in page
+
+    teacher = "--run_dir=run", "--model=teacher"
+    cli("predict", *teacher, "--images=set/test", "--output=out")
+    found, truth = (
+        np.stack([Image.open(f"{folder}/{i}.png") for i in range(50, 54)])
+        for folder in ("out", "set/test/masks")
+    )
+    miou = jaccard_score(truth.ravel(), found.ravel(), average="macro")
+    assert miou == pytest.approx(result["test_miou"], abs=2e-3)
+    assert len(read_csv("out/predictions.csv")) == 4
+    assert "new or empty" in refused("predict", *teacher, "--images=set/test", "--output=out")
+    assert f"mIoU on 4 images: {100 * miou:.0f}"[:-1] in cli(
+        "evaluate", *teacher, "--test=set/test"
+    )
+
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    scene(50)[0].transpose(Image.Transpose.ROTATE_90).save("turned.png", exif=exif)
+    request = [{"b64": base64.b64encode(Path("turned.png").read_bytes()).decode()}]
+    (answer,) = Server(Path("run/export/1")).rest({"instances": request})["predictions"]
+    served = np.asarray(Image.open(io.BytesIO(base64.b64decode(answer["mask_bytes"]["b64"]))))
+    assert np.mean(served == found[0]) > 0.995
+    (loaded,) = load("run", "teacher").predict("turned.png")
+    assert np.mean(np.uint8([0, 128, 255])[loaded.mask] == found[0]) > 0.995
+
+    for kind in ("onnx", "litert"):
+        cli("export", *teacher, f"--export_dir={kind}", f"--format={kind}")
+        assert read_json(f"{kind}/1/manifest.json")["outputs"]["mask"]["shape"] == [None, 96, 96]
+
+
+def test_from_scratch_it_resumes_exactly():
+    class Stop(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            self.model.stop_training = batch == 2
+
+    def config(name):
+        flags = {"network": "unet", "width": 2, "image_size": 16, "steps": 6}
+        return resolve(dataset="set", validation=1, optimizer="adam", run_dir=name, **flags)
+
+    mask_folders("set", 8, 4)
+    assert not train(config("stopped"), callbacks=[Stop()], save=False).finished
+    for name in ("stopped", "whole"):
+        train(config(name), save=False)
+    assert_same_state("stopped", "whole")
+
+
+def test_fine_tuning_starts_from_the_frozen_decoder_and_moves_the_backbone(transformer):
+    flags = {"backbone": str(transformer), "image_size": 96, "steps": 6, "finetune": True}
+    config = resolve(dataset=mask_folders("set", 8, 6), validation=2, **flags)
+    run = train(config, save=False)
+    assert run.result()["validation_miou"] > 0.6
+    with np.load(max(run.checkpoints.glob("*.npz"))) as state:
+        assert any(state[name].any() for name in state if "optimizer" in name and "block2" in name)
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--network=convnet13", "cannot segment"),
+        ("--framing=crop", "not for segmentation"),
+        ("--method=temporal_ensembling", "only for classification"),
+        ("--ignore=77", "no mask has that value"),
+    ],
+)
+def test_flags_that_do_not_fit_are_refused(flag, words, refused):
+    assert words in refused("train", f"--dataset={mask_folders('set', 2, 2)}", flag)
+    assert not Path("runs").exists()
