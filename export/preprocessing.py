@@ -1,4 +1,4 @@
-"""An image file to the pixels that an ONNX or LiteRT export takes. It needs Pillow and NumPy."""
+"""What goes into an ONNX or LiteRT export, and what comes out. It needs Pillow and NumPy."""
 
 from pathlib import Path
 from typing import Any
