@@ -65,6 +65,10 @@ class Method:
         """How much each row's consistency counts, given its target's probabilities."""
         return tf.ones_like(labels, tf.float32)
 
+    def batch_term(self, logits: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """What is added to the consistency loss for the rows as a whole, given their weights."""
+        return tf.constant(0.0)
+
     def remember(self, outcome: Outcome) -> None:
         """Update `state`. It runs on each replica after the step, outside XLA."""
 

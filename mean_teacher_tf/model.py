@@ -119,6 +119,7 @@ class MeanTeacher(FitAdapter):
                 per_row = self.consistency(second_head, target.logits)
                 covered = _along_rows(~labeled | self.consistency_on_labeled, per_row)
                 consistency = tf.reduce_mean(tf.cast(covered, tf.float32) * row_weights * per_row)
+                consistency += self.method.batch_term(second_head, row_weights, labels)
             loss = classification + self.consistency_weight(step) * consistency
             loss += sum(tf.cast(penalty, tf.float32) for penalty in self.student.losses)
             if self.logit_distance:

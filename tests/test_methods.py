@@ -124,7 +124,7 @@ def test_every_row_of_the_ensemble_moves_once_an_epoch(labeled, streamed, seed):
     batches = Batches(Rows.of(X), Y, labeled + streamed, labeled, seed)
     method = ensemble_over(batches)
     for step in range(2 * 8 // streamed):
-        _, labels, ids = map(tf.constant, batches.at(step))
+        _, labels, ids, _ = map(tf.constant, batches.at(step))
         method.remember(Outcome(ids, labels, step, tf.zeros((len(ids), 3)), None))
     assert_allclose(method.table.numpy().sum(1), 1 - 0.6**2, 1e-5)
 
@@ -140,7 +140,7 @@ def test_temporal_ensembling_for_three_epochs(replicas):
     for epoch in range(3):
         target, recorded = table / (1 - 0.6**epoch or 1), np.zeros((8, 3))
         for step in (2 * epoch, 2 * epoch + 1):
-            x, y, ids = Batches(Rows.of(X), Y, 4).at(step)
+            x, y, ids, _ = Batches(Rows.of(X), Y, 4).at(step)
             recorded[ids] = p = softmax(x @ w + b)
             dp = bool(epoch) * 7 * 2 * (p - target[ids]) / 3
             dz = ((y >= 0)[:, None] * (p - np.eye(3)[y]) + through_softmax(p, dp)) / 4

@@ -54,7 +54,7 @@ def _events_as_json() -> Iterator[None]:
 
 def _run(name: str, arguments: Sequence[str]) -> int:
     try:
-        if name not in COMMANDS:
+        if name not in (*COMMANDS, "sweep_worker"):
             raise UserError(f"{name} is not a command. The commands are {', '.join(COMMANDS)}.")
         with startup.tensorflow_failures_explained():
             importlib.import_module(f"{__name__}.{name}").main(arguments)

@@ -20,6 +20,7 @@ from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data import summary, table_task, tags
 from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.tables import Table
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.resolution import resolve
 from mean_teacher_tf.workflows.labelling import server
@@ -93,8 +94,11 @@ def _task(given: Mapping[str, Any]) -> str:
         raise UserError(f"--task={task} must be auto, classification or multilabel.")
     if task != "auto":
         return task
-    files = (Path(given[name]).expanduser() for name in ("output", "start_from") if name in given)
-    return table_task.of(file for file in files if file.is_file() and file.stat().st_size)
+    named = (Path(given[name]).expanduser() for name in ("output", "start_from") if name in given)
+    files = [file for file in named if file.is_file() and file.stat().st_size]
+    if files and (table := Table.read(files[0])).column(["revision"]) is not None:  # the page's own
+        return "classification" if table.column(["tags"]) is None else "multilabel"
+    return table_task.of(files)
 
 
 def _open_desk(given: Mapping[str, Any], source: Path, task: str) -> Desk:

@@ -27,11 +27,14 @@ def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run, output = finished.chosen_model(given), Path(given["output"]).expanduser()
     listing = Listing(task=run.task_name())
-    paths = [each.path for each in listing.unlabeled(existing("images", given["images"]), "images")]
+    source = existing("images", given["images"])
+    paths = [each.path for each in listing.unlabeled(source, "images")]
     with_probabilities, per_pixel = given.get("probabilities", False), TASKS[listing.task].per_pixel
     if per_pixel and with_probabilities:
         raise UserError("--probabilities is not for segmentation. mean_teacher_tf.load gives them.")
-    writer = MaskFolder(output, paths) if per_pixel else LabelTable(output, with_probabilities)
+    writer = (
+        MaskFolder(output, source, paths) if per_pixel else LabelTable(output, with_probabilities)
+    )
     startup.load_tensorflow()
     from mean_teacher_tf.workflows import predict
 

@@ -21,6 +21,7 @@ from mean_teacher_tf.recipes.resolution import resolve
 FLAGS = {
     "run_dir": Flag("A finished run, whose model says what it is unsure of."),
     "model": finished.FLAGS["model"],
+    "module": finished.FLAGS["module"],
     "images": Flag("The images to choose from. Default: the run's unlabelled ones."),
     "count": Flag("How many images to choose.", required=True),
     "output": Flag("The CSV file to write.", required=True),
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str]) -> None:
     elif images:
         columns = suggest.first_round(resolve(dataset=images, **own), images, count, problems)
     summary.warn_of(problems)
-    column, job = "label", "fill in the label column"
+    column, job = "label", "fill in the label column (several tags as sea;sunset)"
     if run and run.task_name() == "multilabel":
         column, job = "tags", "fill in the tags column, as in sea;sunset or none"
     sheet = suggest.write(output, columns, column)

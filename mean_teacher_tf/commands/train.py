@@ -11,12 +11,13 @@ beat both. --flagfile=FILE reads flags from a file. The same command again carri
 
 import re
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.commands import parsing, startup
-from mean_teacher_tf.recipes import presets
+from mean_teacher_tf.recipes import own_code, presets
 from mean_teacher_tf.recipes.config import FIELDS, Config
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.kinds import PATHS, SWITCH
@@ -47,15 +48,18 @@ def read_values(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_config(arguments: Sequence[str]) -> Config:
-    return resolve(**read_values(parsing.parse(arguments, __doc__, FLAGS)))
+    values = read_values(parsing.parse(arguments, __doc__, FLAGS))
+    own_code.check_typed(values, arguments)
+    return resolve(**values)
 
 
-def main(arguments: Sequence[str]) -> None:
-    config = read_config(arguments)
+def main(arguments: Sequence[str], serve: bool = True) -> None:
+    """Without `serve`, the SavedModel is left out."""
+    started, config = time.monotonic(), read_config(arguments)
     startup.load_tensorflow()
     from mean_teacher_tf.runs import claiming, migration
     from mean_teacher_tf.runs.directory import Run
-    from mean_teacher_tf.training import loop
+    from mean_teacher_tf.training import budget, loop
     from mean_teacher_tf.workflows import verdict
 
     config, hardware = loop.find_devices(config)
@@ -64,14 +68,15 @@ def main(arguments: Sequence[str]) -> None:
     run = Run.for_recipe(config, data)
     _describe_data(config, data, run)
     judged = config.from_files and config.verdict
+    config = budget.fitted(config, data, hardware, started, judged)
     if judged and (twin := verdict.twin_of(config, data, run)):
         claiming.check_same(run, config, data)  # the twin's too, and before any training
         claiming.check_same(run.twin, twin, data)
-    run = loop.train(config, data)
+    run = loop.train(config, data, serve=serve)
     if hardware.is_chief:
         _describe_scores(run, data)
     shipped = verdict.judge(config, data, run) if judged else run
-    if hardware.is_chief:
+    if hardware.is_chief and serve:
         _describe_next_steps(shipped)
 
 
@@ -80,10 +85,10 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
     if 0 < config.labeled_per_batch < config.batch_size:
         batch = f"{config.labeled_per_batch} + {config.batch_size - config.labeled_per_batch}"
     network = config.backbone if config.pretrained else config.network
+    length = f"{config.minutes:g} minutes" if config.minutes else f"{config.steps:,} steps"
     messages.say(
         "Recipe",
-        f"{config.preset}: {config.method}, {network}, {config.steps:,} steps, batch {batch}, "
-        f"seed {config.seed}",
+        f"{config.preset}: {config.method}, {network}, {length}, batch {batch}, seed {config.seed}",
     )
     count = hardware.strategy.num_replicas_in_sync
     workers = f" on {hardware.workers} workers" if hardware.workers > 1 else ""
@@ -91,7 +96,7 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
     messages.say("Devices", f"{hardware.name}; {replicas}; {config.precision}")
     seconds = config.steps * config.batch_size * NETWORKS[config.network].cpu_seconds_per_row
     seconds *= config.width_scale**2
-    if hardware.kind == "CPU" and seconds > LONGEST_WITHOUT_WARNING:
+    if hardware.kind == "CPU" and not config.minutes and seconds > LONGEST_WITHOUT_WARNING:
         quick = "cifar10_fast" if config.dataset == "cifar10" else "small"
         length = formatting.duration(seconds)
         messages.warn(

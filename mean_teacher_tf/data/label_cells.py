@@ -10,7 +10,7 @@ from mean_teacher_tf.data.tags import Tags
 NO_LABEL = ("unlabeled", "unlabelled")
 # What a cell may hold in a table that has a column for each class.
 MARKS: dict[str, bool | None] = {"": None}
-MARKS |= dict.fromkeys(["1", "1.0", "1,0", "true", "yes"], True)
+MARKS |= dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "x"], True)
 MARKS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no"], False)
 NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 SAVE_AS_UTF8 = "is not UTF-8 text. Save it as CSV UTF-8"
@@ -35,9 +35,17 @@ def several(header: Sequence[str], cells: Sequence[str], at_spaces: bool) -> Tag
     """The tags that these cells give, or None if they say nothing."""
     if len(cells) > 1:
         found = marked(header, cells)
-        return found if found.present or found.absent else None
+        if not (found.present or found.absent):
+            return None
+        return Tags(_tag_names(found.present), _tag_names(found.absent or ()))
     cell = _filled(cells[0])
-    return Tags(tuple(map(_checked, tags.split(cell, at_spaces)))) if cell else None
+    return Tags(_tag_names(tags.split(cell, at_spaces))) if cell else None
+
+
+def _tag_names(names: Sequence[str]) -> tuple[str, ...]:
+    for name in filter(tags.SEPARATOR.search, names):
+        raise ValueError(f"the tag {name!r} cannot hold a comma, a semicolon or a bar")
+    return tuple(_checked(name) for name in names if name.casefold() != tags.NONE)
 
 
 def marked(header: Sequence[str], cells: Sequence[str]) -> Tags:

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import classes, finding, folders, formats, label_cells, pairs, tables
+from mean_teacher_tf.data import (
+    classes,
+    finding,
+    folders,
+    formats,
+    label_cells,
+    pairs,
+    tables,
+    tags,
+)
 from mean_teacher_tf.data.examples import Problems
 from mean_teacher_tf.data.tables import Entry, Table
 from mean_teacher_tf.recipes.paths import images_and_masks
@@ -42,17 +51,22 @@ class Listing:
     pools: Sequence[Path] = ()  # where else to look for the images that a table names
     known_classes: Sequence[str] = ()  # of a run that exists, which may have one named test
     task: str = "classification"
+    _tags_seen: list[str] = field(default_factory=list, init=False)
 
     def unlabeled(self, source: Path, flag: str) -> list[Entry]:
         """The images in a tree, in a table, or one image, without labels."""
         if source.is_dir():
-            paths = folders.walk(source, self.problems)
-            entries = list(map(Entry, _without_masks(source, paths, self.task)))
+            entries = self._tree(source)
         elif source.suffix.lower() in formats.UNREAD_SUFFIXES or _is_one_image(source):
             entries = [Entry(str(source))]
         else:
             entries = finding.located(source, Table.read(source).entries(None), self.pools)
         return _not_empty(entries, flag, source)
+
+    def _tree(self, root: Path) -> list[Entry]:
+        paths = folders.walk(root, self.problems)
+        paths = pairs.without_masks(root, paths) if self.task == "segmentation" else paths
+        return list(map(Entry, paths))
 
     def with_labels(self, source: Path, flag: str) -> list[Entry]:
         """The entries of class folders or a table, of which at least one must have a label."""
@@ -81,6 +95,9 @@ class Listing:
         paired = images_and_masks(source) if self.task == "segmentation" else None
         if paired and _split_folders(paired[0]):
             return self._splits_inside(*paired)
+        if paired:
+            beside = filter(_split_of, _subfolders(source))
+            split_folders = {source: "train", **{folder: _split_of(folder) for folder in beside}}
         if not split_folders:
             return {"train": self.entries(source, "dataset")}
         _, loose = folders.children(source, self.problems)
@@ -94,8 +111,9 @@ class Listing:
                         f"{folder} holds images but is no split. Move it out of {source}."
                     )
             elif split == "unlabeled":
-                paths = _without_masks(folder, folders.walk(folder, self.problems), self.task)
-                splits.setdefault("train", []).extend(map(Entry, paths))
+                splits.setdefault("train", []).extend(self._tree(folder))
+            elif self.task == "segmentation" and not images_and_masks(folder):
+                self.problems.append((str(folder), "passed over: it has no masks/ beside images/"))
             else:
                 entries = self.entries(folder, "dataset" if split == "train" else split)
                 splits.setdefault(split, []).extend(entries)
@@ -117,7 +135,8 @@ class Listing:
             return _not_empty(self._pairs(source, flag), flag, source)
         if not source.is_dir():
             table = Table.read(source)
-            rows = table.entries(self.task)
+            rows = table.entries(self.task, [*self.known_classes, *self._tags_seen])
+            self._tags_seen += tags.names_in(entry for _, entry in rows)
             table.say_what_was_guessed()
             return _not_empty(finding.located(source, rows, self.pools), flag, source)
         if self.task == "multilabel":
@@ -139,6 +158,9 @@ class Listing:
         if paired := images_and_masks(source):
             _refuse_splits(paired[0], flag)
             return pairs.entries(*paired, self.problems)
+        around = images_and_masks(source.parent.parent)  # it may be images/test, beside masks/test
+        if around and around[0] == source.parent and (around[1] / source.name).is_dir():
+            return pairs.entries(source, around[1] / source.name, self.problems)
         if source.is_dir():
             _refuse_splits(source, flag)
         raise UserError(f"--{flag}={source} must be a folder with images/ and masks/ in it.")
@@ -166,15 +188,6 @@ class Listing:
 def _refuse_splits(folder: Path, flag: str) -> None:
     if _split_folders(folder):
         raise UserError(f"--{flag}={folder} holds splits. Name the one to use, such as test/.")
-
-
-def _without_masks(root: Path, paths: list[str], task: str) -> list[str]:
-    """A masks/ that stands beside an images/ holds no images to segment."""
-    if task != "segmentation":
-        return paths
-    found = filter(None, map(images_and_masks, [root, *_subfolders(root)]))
-    mask_folders = tuple(f"{masks}{os.sep}" for _, masks in found)
-    return [path for path in paths if not path.startswith(mask_folders)]
 
 
 def _is_one_image(source: Path) -> bool:

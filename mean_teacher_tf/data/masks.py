@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest
-from mean_teacher_tf.data import cache, files, mask_encoding, mask_files, parallel, pictures
+from mean_teacher_tf.data import cache, files, mask_files, mask_values, parallel, pictures
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.data.legend import UNKNOWN, Legend
 from mean_teacher_tf.data.mask_encoding import IGNORED, Encoding
@@ -78,8 +77,7 @@ def read(
 ) -> tuple[MaskLegend, tuple[str, ...]]:
     """The legend of these entries' masks, and the class names."""
     surveys = _surveys(entries)
-    encoding, names = mask_encoding.decide(surveys, names_file, ignore)
-    messages.say("Masks", f"{encoding}{'; --ignore overrules that' * (ignore == 'auto')}")
+    encoding, names = mask_values.decide(surveys, names_file, ignore)
     return _legend(entries, surveys, encoding, side), names
 
 

@@ -9,13 +9,15 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import classes, folders, formats
 from mean_teacher_tf.data.examples import Problems
 from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.recipes.paths import images_and_masks
 
 _MASK_ENDING = re.compile(r"[_\-. ]masks?$")
+_MASK_FOLDER = re.compile(r"^(labels?|annot|segment|ground.?truth|gt$)|_masks?$", re.IGNORECASE)
 
 
 def entries(images: Path, masks: Path, problems: Problems) -> list[Entry]:
     """Every image, with the path of its mask as its label if it has one."""
-    paths = folders.walk(images, problems)
+    paths = without_masks(images, folders.walk(images, problems))
     by_name = collections.defaultdict(list)
     for path in paths:
         by_name[_name(path, images)].append(path)
@@ -31,6 +33,36 @@ def entries(images: Path, masks: Path, problems: Problems) -> list[Entry]:
         if mask_of.setdefault(fits[0], mask) != mask:
             raise UserError(f"{fits[0]} has two masks, {mask_of[fits[0]]} and {mask}. Keep one.")
     return [Entry(path, mask_of.get(path, "")) for path in paths]
+
+
+def without_masks(root: Path, paths: list[str]) -> list[str]:
+    """Those that are neither in a masks/ beside an images/, nor called X_mask beside an X."""
+    above = {
+        folder for parent in {Path(path).parent for path in paths} for folder in parent.parents
+    }
+    holds = [folder for folder in above if folder.is_relative_to(root)]
+    mask_folders = tuple(f"{found[1]}{os.sep}" for found in map(images_and_masks, holds) if found)
+    stems = {os.path.splitext(path)[0] for path in paths}
+
+    def is_mask(path: str) -> bool:
+        stem = os.path.splitext(path)[0]
+        has_its_image = _MASK_ENDING.search(stem) and _MASK_ENDING.sub("", stem) in stems
+        return path.startswith(mask_folders) or bool(has_its_image)
+
+    return [path for path in paths if not is_mask(path)]
+
+
+def refuse_masks_as_class(entries: list[Entry]) -> None:
+    """Folders such as images/ and labels/, with the same names in both, are no classes."""
+    stems = collections.defaultdict(set)
+    for entry in entries:
+        stems[entry.label].add(_MASK_ENDING.sub("", Path(entry.path).stem))
+    for name in filter(_MASK_FOLDER.search, stems):
+        if any(stems[name] <= stems[other] for other in stems if other != name):
+            raise UserError(
+                f"The folder {name} seems to hold masks. For segmentation, name the two folders "
+                "images/ and masks/. If it is a class, give --task=classification."
+            )
 
 
 def _name(path: str, root: Path) -> str:

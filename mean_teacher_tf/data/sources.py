@@ -14,6 +14,7 @@ from mean_teacher_tf.data import (
     files,
     leaks,
     masks,
+    pairs,
     published,
     split,
     table_task,
@@ -27,10 +28,12 @@ from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.data.recorded import StoredSplit
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE, check_for_task
-from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.config import DATA_FLAGS, Config
 
 # The user's files, under "train", "validation", "test", "extra" and "unlabeled".
 Entries = dict[str, list[Entry]]
+# All that `load` looks at in a recipe.
+DECIDED_BY = (*DATA_FLAGS, "seed", "keeps_pixels")
 TEST_SHARE, MOST_FOR_TEST = 0.2, 10_000  # of a published set that has no test set of its own
 
 
@@ -100,6 +103,8 @@ def _list(config: Config, task: str, problems: Problems, stored: StoredSplit | N
     pools = [Path(config.unlabeled)] if config.unlabeled and Path(config.unlabeled).is_dir() else []
     listing = Listing(problems, pools, stored.classes if stored else (), task)
     entries = listing.dataset(Path(config.dataset)) if config.from_files else {}
+    if config.task == "auto" and os.path.isdir(config.dataset) and not stored:
+        pairs.refuse_masks_as_class(entries.get("train", []))
     if config.validation.isdecimal():
         entries.pop("validation", None)
     for flag, source in (("validation", config.validation), ("test", config.test)):
@@ -110,6 +115,10 @@ def _list(config: Config, task: str, problems: Problems, stored: StoredSplit | N
         entries.setdefault("extra", []).extend(listing.with_labels(Path(source), "extra_labels"))
     if config.unlabeled:
         entries["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
+    if task == "multilabel" and "extra" in entries:
+        count = len(entries["train"])
+        both = tags.merged(entries["train"] + entries["extra"])
+        entries["train"], entries["extra"] = both[:count], both[count:]
     if stored:
         known = classes.Numbering(stored.classes)
         for name, some in entries.items():
@@ -247,6 +256,8 @@ def _check_every_class_has_a_label(data: Data) -> None:
     """A rare tag, or a class in masks, may be missing. It is then never predicted."""
     counts = data.legend.counts(data.train.labels, len(data.classes))
     emptied = np.flatnonzero(counts == 0).tolist()
+    if data.legend.task == "segmentation" and (counts > 0).sum() < 2:
+        raise UserError("The masks that are left to train on show fewer than two classes.")
     if emptied and not data.legend.is_one_class and counts.any():
         missing = formatting.listed([data.classes[label] for label in emptied])
         messages.warn(f"No label to train on has {missing}, so the model cannot learn that.")

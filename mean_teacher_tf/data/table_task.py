@@ -10,45 +10,66 @@ from mean_teacher_tf.data.label_cells import MARKS
 from mean_teacher_tf.data.sheets import plain
 from mean_teacher_tf.data.tables import Table
 
-MOST_SLIPS = 0.1  # this share of the images may be listed under two classes by mistake
+MOST_SLIPS = 0.1  # this share of the images may have two classes by mistake
+ENOUGH_ROWS = 20  # with several labels, to be no mistakes in a table of any length
 
 
 def of(files: Iterable[Path]) -> str:
     """The task. Where the tables can be read both ways, the error asks for --task."""
-    cells: dict[str, str] = {}  # each distinct cell, and where it first stands
-    doubts = []
+    cells: list[tuple[str, str]] = []  # each filled label cell, and where it stands
+    doubts: list[str] = []
     for table in map(Table.read, files):
         columns = table.label_columns()
         if len(columns) > 1:
-            for line, row in table.body():
-                marks = [MARKS.get(row[i].strip().casefold()) for i in columns]
-                if marks.count(True) > 1:
-                    return "multilabel"
-                if False in marks and True not in marks:
-                    doubts.append(
-                        f"{table.file}, line {line}: a row without a 1 may be an image with none "
-                        "of the tags, or one without a label"
-                    )
+            if _columns_are_tags(table, columns, doubts):
+                return "multilabel"
         elif columns:
             if table.column(["tags"]) == columns[0]:
                 return "multilabel"
-            for line, row in table.body():
-                cells.setdefault(plain(row[columns[0]]), f"{table.file}, line {line}")
+            filled = ((plain(row[columns[0]]), line) for line, row in table.body())
+            cells += [(cell, f"{table.file}, line {line}") for cell, line in filled if cell]
             doubts += _listed_twice(table, columns[0])
 
-    if any(len(tags.as_list(cell) or ()) > 1 for cell in cells) or tags.are_lists(cells):
+    distinct = {cell for cell, _ in cells}
+    at_spaces = tags.are_spaced(distinct)
+    sizes = {cell: len(tags.split(cell, at_spaces)) for cell in distinct}
+    several = [(cell, place) for cell, place in cells if sizes[cell] > 1 or cell == "[]"]
+    if _are_no_slips(len(several), len(cells)) and tags.are_lists(distinct):
         return "multilabel"
-    at_spaces = tags.are_spaced(cells) and len(cells) >= 2 * len(_words(cells))
-    for cell, place in cells.items():
-        if len(tags.split(cell, at_spaces)) > 1:
-            doubts.append(f"{place}: {cell!r} may be the name of one class, or several tags")
+    doubts += [f"{place}: {cell!r} may be one class, or tags" for cell, place in several[:1]]
     if doubts:
         raise UserError(f"{doubts[0]}. Give --task=multilabel or --task=classification.")
     return "classification"
 
 
-def _words(cells: Iterable[str]) -> set[str]:
-    return {classes.key(word) for cell in cells for word in cell.split()}
+def _are_no_slips(several: int, rows: int) -> bool:
+    return several >= ENOUGH_ROWS or several > MOST_SLIPS * rows
+
+
+def _columns_are_tags(table: Table, columns: list[int], doubts: list[str]) -> bool:
+    """If they are not, any row that says otherwise is added to `doubts`."""
+    rows = {
+        line: [MARKS.get(row[i].strip().casefold()) for i in columns] for line, row in table.body()
+    }
+    rows = {line: marks for line, marks in rows.items() if True in marks or False in marks}
+    several = [line for line, marks in rows.items() if marks.count(True) > 1]
+    for i, column in enumerate(columns if several and len(columns) > 2 else ()):
+        if all((marks[:i] + marks[i + 1 :]).count(True) == 1 for marks in rows.values()):
+            doubts.append(
+                f"{table.file}: without its column {table.header[column].strip()}, each image has "
+                "one class. If that column is no tag, remove it"
+            )
+            return False
+    if _are_no_slips(len(several), len(rows)):
+        return True
+    doubts += [f"{table.file}, line {line}: a second 1 may be a tag, or a slip" for line in several]
+    doubts += [
+        f"{table.file}, line {line}: a row without a 1 may be an image with none of the tags, or "
+        "one without a label"
+        for line, marks in rows.items()
+        if True not in marks
+    ]
+    return False
 
 
 def _listed_twice(table: Table, column: int) -> list[str]:

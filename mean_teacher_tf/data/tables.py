@@ -1,5 +1,6 @@
 """Label tables as people have them: which row is the header, and what each column means."""
 
+import collections
 import functools
 import itertools
 import re
@@ -87,9 +88,9 @@ class Table:
         is_exact = _bare(self.header[named]) in _PATH[:3]
         return with_files[0] if len(with_files) == 1 and not is_exact else named
 
-    def label_columns(self) -> list[int]:
+    def label_columns(self, task: str | None = None) -> list[int]:
         """The column of labels, or else the columns of a table that has one for each class."""
-        if (named := self.column(_LABEL)) is not None:
+        if (named := self.column(["tags"] * (task == "multilabel") + _LABEL)) is not None:
             return [named]
         rows = [cells for _, cells in self.body()]
         marks, others, nearly_marks = [], [], []
@@ -97,7 +98,7 @@ class Table:
             values = {cells[i].strip().casefold() for cells in rows}
             if i == self.path_column or name in ("", "picked", "skipped", "revision"):
                 continue
-            if values <= MARKS.keys() and values != {""}:
+            if values <= {*MARKS, "-1"} and values != {""}:
                 marks.append(i)
             elif name not in _NEVER_LABELS and 2 * len(values & MARKS.keys()) > len(values):
                 nearly_marks.append(i)  # it is empty, or has a slip that reading it will name
@@ -127,17 +128,20 @@ class Table:
         same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
         return len(self.header) > 1 and all(same)
 
-    def entries(self, task: str | None = "classification") -> list[tuple[int, Entry]]:
+    def entries(
+        self, task: str | None = "classification", known_tags: Sequence[str] = ()
+    ) -> list[tuple[int, Entry]]:
         """Each row's line number and entry, with its path as written.
 
         Without a `task`, a column of paths is all that is needed, and every label is empty.
         """
         path_column, picked_column = self.path_column, self.column(["picked"])
-        columns = self.label_columns() if task else []
+        columns = self.label_columns(task) if task else []
         if task and not columns:
             raise UserError(f"{self.file} has no column of labels. Name one label.")
         names, has_tags = [self.header[i] for i in columns], task == "multilabel"
-        at_spaces = has_tags and tags.are_spaced({row[columns[0]] for _, row in self.body()})
+        first_cells = {row[columns[0]] for _, row in self.body()} if has_tags else set()
+        at_spaces = tags.are_spaced(first_cells, known_tags)
         entries = []
         for line, cells in self.body():
             path, own, found = plain(cells[path_column]), [cells[i] for i in columns], None
@@ -157,32 +161,48 @@ class Table:
             if path:
                 known = picked if picked in (RANDOM, SUGGESTED) else ""
                 entries.append((line, Entry(path, label, known, found)))
-        return self._with_whole_tags(entries) if has_tags else entries
+        if not has_tags:
+            return entries
+        self._check_tags(columns, [entry.tags for _, entry in entries if entry.tags])
+        return _with_all_their_tags(entries)
 
-    def _with_whole_tags(self, entries: list[tuple[int, Entry]]) -> list[tuple[int, Entry]]:
-        """An image that has a row for each of its tags gets all of them in every row."""
-        stated = [entry.tags for _, entry in entries if entry.tags]
-        if stated and all(each.absent == () for each in stated):
+    def _check_tags(self, columns: list[int], stated: list[Tags]) -> None:
+        """Refuse tables in which something says "absent" in a way that would not be read so."""
+        if len(columns) == 1:
+            for column in filter(None, [self.column(["confidence"]), columns[0]]):
+                marks = {MARKS.get(row[column].strip().casefold(), "") for _, row in self.body()}
+                if False in marks and "" not in marks:
+                    raise UserError(
+                        f"{self.file}: the 0s under {self.header[column].strip()} cannot be read "
+                        "as tags. List only the tags that an image has, or give each a column."
+                    )
+            return
+        ones = collections.Counter(name for each in stated for name in each.present)
+        with_zeros = {name for each in stated for name in each.absent or ()}
+        for name in (name for name in ones if name not in with_zeros and ones[name] < len(stated)):
             raise UserError(
-                f"{self.file} has no 0, and an empty cell means unknown. Write 0 where an image "
-                "does not have a tag."
+                f"{self.file} has no 0 under {name}, and an empty cell means unknown. Write 0 "
+                "where an image does not have a tag."
             )
-        listed: dict[str, tuple[str, ...]] = {}
-        for _, entry in entries:
-            if entry.tags and entry.tags.absent is None:
-                listed[entry.path] = listed.get(entry.path, ()) + entry.tags.present
-
-        def whole(entry: Entry) -> Entry:
-            names = listed[entry.path]
-            return entry._replace(label=tags.text(names), tags=Tags(names))
-
-        return [(line, whole(each) if each.path in listed else each) for line, each in entries]
 
     def say_what_was_guessed(self) -> None:
         if self.column(_LABEL) is None:
             first, *more = (self.header[i].strip() for i in self.label_columns())
             meaning = "each column of 0 and 1 is a class" if more else f"{first} holds the labels"
             messages.say("Table", f"{self.file.name}: {meaning}")
+
+
+def _with_all_their_tags(entries: list[tuple[int, Entry]]) -> list[tuple[int, Entry]]:
+    """An image that has a row for each of its tags gets all of them in every row."""
+    listed: dict[str, tuple[str, ...]] = {}
+    for _, entry in entries:
+        if entry.tags and entry.tags.absent is None:
+            listed[entry.path] = listed.get(entry.path, ()) + entry.tags.present
+
+    def whole(entry: Entry) -> Entry:
+        return entry._replace(label=tags.text(listed[entry.path]), tags=Tags(listed[entry.path]))
+
+    return [(line, whole(each) if each.path in listed else each) for line, each in entries]
 
 
 def not_utf8(file: Path) -> UserError:

@@ -1,6 +1,7 @@
 """Several labels for one image, called tags: how a cell lists them, and their legend."""
 
 import collections
+import contextlib
 import json
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -34,11 +35,14 @@ class Tags(NamedTuple):
 
 def as_list(cell: str) -> list[str] | None:
     """The names in a cell such as ["sea", "sun"], as Label Studio and data frames write them."""
-    if found := re.fullmatch(r'\{"choices": ?(\[.*\])\}', cell):
-        return list(map(str, json.loads(found[1])))
-    if re.fullmatch(r"\[.*\]", cell):
-        return [name for part in cell[1:-1].split(",") if (name := part.strip(" '\""))]
-    return None
+    found = re.fullmatch(r'\{"choices": ?\[(.*)\]\}|\[(.*)\]|\(([\'"].*)\)', cell)
+    if not found:
+        return None
+    inside = "".join(filter(None, found.groups()))
+    with contextlib.suppress(ValueError):
+        return list(map(str, json.loads(f"[{inside}]")))
+    quoted = [single or double for single, double in re.findall(r"'([^']*)'|\"([^\"]*)\"", inside)]
+    return quoted or inside.split(",")
 
 
 def split(cell: str, at_spaces: bool = False) -> tuple[str, ...]:
@@ -66,19 +70,29 @@ def _has_subset(combinations: set[frozenset[str]]) -> bool:
 
 
 def are_lists(cells: Collection[str]) -> bool:
-    """Whether the parts of these cells recur as tags do. Those of "tench, Tinca tinca" do not."""
+    """Whether these cells can only be lists. "apple, rotten" beside "apple" may be two classes."""
+    lists = [cell for cell in cells if len(split(cell)) > 1]
+    if all(part.isdecimal() for cell in lists for part in split(cell)):
+        return False  # such as 1,5 with a decimal comma, or the range [0, 10]
+    if any(as_list(cell) is not None for cell in lists):
+        return True
     combinations = _combinations(cells, at_spaces=False)
-    uses = collections.Counter(name for each in combinations for name in each)
-    in_lists = {name for each in combinations if len(each) > 1 for name in each}
-    recurring = sum(uses[name] > 1 for name in in_lists)
-    return _has_subset(combinations) and 2 * recurring >= len(in_lists)
+    if any(";" in cell or "|" in cell for cell in lists):
+        return _has_subset(combinations)
+    alone = frozenset().union(*(each for each in combinations if len(each) == 1))
+    return any(len(each) > 1 and each <= alone for each in combinations)
 
 
-def are_spaced(cells: Collection[str]) -> bool:
-    """Whether spaces separate tags. Ordinary names have spaces too, but make few combinations."""
-    if any(SEPARATOR.search(cell) for cell in cells):
+def are_spaced(cells: Collection[str], known: Collection[str] = ()) -> bool:
+    """Whether spaces separate tags. Ordinary names have spaces too, but make few combinations.
+
+    `known` are the tags of a run, or of another table.
+    """
+    if any(SEPARATOR.search(cell) for cell in cells) or any(" " in name for name in known):
         return False
-    combinations = _combinations(cells, at_spaces=True)
+    combinations, keys = _combinations(cells, at_spaces=True), set(map(classes.key, known))
+    if any(len(each) > 1 and each <= keys for each in combinations):
+        return True
     words = frozenset().union(*combinations)
     return _has_subset(combinations) and len(combinations) > len(words)
 
@@ -139,6 +153,25 @@ def _rows(entries: Iterable["Entry"], class_names: Sequence[str]) -> dict[Tags, 
                 raise unknown_class(path, name)
             row[place] = 1
     return rows
+
+
+def merged(entries: Sequence["Entry"]) -> list["Entry"]:
+    """Rows that decide different tags of one image, without disagreeing, each get them all."""
+    present: dict[str, set[str]] = collections.defaultdict(set)
+    absent: dict[str, set[str]] = collections.defaultdict(set)
+    for entry in entries:
+        if entry.tags and entry.tags.absent is not None:
+            present[entry.path].update(entry.tags.present)
+            absent[entry.path].update(entry.tags.absent)
+
+    def whole(entry: "Entry") -> "Entry":
+        yes, no = (tuple(sorted(each.get(entry.path, ()))) for each in (present, absent))
+        disagree = set(map(classes.key, yes)) & set(map(classes.key, no))
+        if entry.tags is None or entry.tags.absent is None or disagree:
+            return entry
+        return entry._replace(label=text(yes), tags=Tags(yes, no))
+
+    return list(map(whole, entries))
 
 
 def names_in(entries: Iterable["Entry"]) -> tuple[str, ...]:

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
+from mean_teacher_tf.base.errors import UserError
+
 # Importing a family registers its layers, which `keras.saving.load_model` needs.
 from mean_teacher_tf.networks import (  # noqa: F401
     answer,
@@ -26,9 +28,13 @@ from mean_teacher_tf.recipes.registry import NETWORKS
 
 def build(name: str, blueprint: Blueprint) -> keras.Sequential:
     layers = NETWORKS[name].load()(blueprint)
+    if not (isinstance(layers, list) and layers and getattr(layers[-1], "name", "") == "logits"):
+        raise UserError(f'--network={name} must return a list of layers, the last named "logits".')
     if blueprint.dual_head:
         layers.append(DualHead(dtype="float32", name="heads"))
-    return keras.Sequential([keras.Input(blueprint.input_shape), *layers], name=name)
+    return keras.Sequential(
+        [keras.Input(blueprint.input_shape), *layers], name=name.rpartition(":")[2]
+    )
 
 
 def initialize(network: keras.Sequential, batch: tf.Tensor) -> None:

@@ -1,11 +1,14 @@
 """The kinds of value that a flag can take."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
+
+from mean_teacher_tf.recipes import own_code
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,18 @@ class Kind:
     words: str
     read: Callable[[str], Any]
     allows: Callable[[Any], bool] = lambda _: True
+
+
+def flag(default: Any, kind: Kind, help: str) -> Any:
+    """A field of `Config` that decides the result, and so is part of a run's identity."""
+    return dataclasses.field(default=default, metadata={"kind": kind, "help": help, "recipe": True})
+
+
+def setting(default: Any, kind: Kind, help: str) -> Any:
+    """A field of `Config` that may change between two starts of the same run."""
+    return dataclasses.field(
+        default=default, metadata={"kind": kind, "help": help, "recipe": False}
+    )
 
 
 def whole(low: int, high: int = 2**31 - 1) -> Kind:
@@ -28,6 +43,11 @@ def real(words: str, allows: Callable[[float], bool]) -> Kind:
 
 def one_of(names: Collection[str]) -> Kind:
     return Kind(f"one of {', '.join(names)}", str, lambda value: value in names)
+
+
+def one_of_or_own(names: Collection[str]) -> Kind:
+    words = f"one of {', '.join(names)}, MODULE:NAME"
+    return Kind(words, str, lambda value: value in names or own_code.is_own(value))
 
 
 def or_none(word: str, kind: Kind) -> Kind:

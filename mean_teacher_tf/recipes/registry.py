@@ -4,9 +4,11 @@ Entries hold import paths, so that flags can be checked without loading TensorFl
 """
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+from mean_teacher_tf.recipes import own_code
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,24 @@ class Entry:
     path: str  # module:name
 
     def load(self) -> Any:
-        return pkgutil.resolve_name(self.path)
+        is_ours = self.path.startswith("mean_teacher_tf.")
+        return pkgutil.resolve_name(self.path) if is_ours else own_code.load(self.path)
+
+
+SomeEntry = TypeVar("SomeEntry", bound=Entry)
+
+
+class Open(dict[str, SomeEntry]):
+    """Entries by name, in which MODULE:NAME stands for the user's own code."""
+
+    def __init__(self, own: Callable[[str], SomeEntry], entries: dict[str, SomeEntry]) -> None:
+        super().__init__(entries)
+        self.own = own
+
+    def __missing__(self, name: str) -> SomeEntry:
+        if not own_code.is_own(name):
+            raise KeyError(name)
+        return self.own(name)
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,7 @@ class MethodEntry(Entry):
     required_loss: str | None = None  # the only --consistency that it works with
     prefers_soft_targets: bool = False  # whether it replaces a preset's `confident` by `mse`
     only_classifies: bool = False  # whether it needs each image to have one class
+    sets_threshold: bool = False  # whether it decides for itself which targets are sure enough
 
 
 @dataclass(frozen=True)
@@ -55,43 +75,67 @@ class TaskEntry(Entry):
     closed_form: Entry | None = None  # the function that fits its head on a frozen backbone
 
 
-METHODS = {
-    "mean_teacher": MethodEntry(
-        "mean_teacher_tf.methods:TeacherTargets",
-        arguments={"share": "teacher_share", "steps": "steps"},
-    ),
-    "supervised": MethodEntry("mean_teacher_tf.methods:Method"),
-    "pi": MethodEntry("mean_teacher_tf.methods:Pi", prefers_soft_targets=True),
-    "temporal_ensembling": MethodEntry(
-        "mean_teacher_tf.methods:TemporalEnsembling",
-        arguments={"decay": "ensemble_decay"},
-        prefers_soft_targets=True,
-        only_classifies=True,
-    ),
-    "pseudo_label": MethodEntry("mean_teacher_tf.methods:PseudoLabel", required_loss="confident"),
-}
+METHODS = Open(
+    MethodEntry,
+    {
+        "mean_teacher": MethodEntry(
+            "mean_teacher_tf.methods:TeacherTargets",
+            arguments={"share": "teacher_share", "steps": "steps"},
+        ),
+        "supervised": MethodEntry("mean_teacher_tf.methods:Method"),
+        "pi": MethodEntry("mean_teacher_tf.methods:Pi", prefers_soft_targets=True),
+        "temporal_ensembling": MethodEntry(
+            "mean_teacher_tf.methods:TemporalEnsembling",
+            arguments={"decay": "ensemble_decay"},
+            prefers_soft_targets=True,
+            only_classifies=True,
+        ),
+        "pseudo_label": MethodEntry(
+            "mean_teacher_tf.methods:PseudoLabel", required_loss="confident"
+        ),
+        "freematch": MethodEntry(
+            "mean_teacher_tf.adaptive:FreeMatch",
+            arguments={"momentum": "ema_decay", "cap": "confidence_threshold"},
+            required_loss="confident",
+            only_classifies=True,
+            sets_threshold=True,
+        ),
+        "softmatch": MethodEntry(
+            "mean_teacher_tf.adaptive:SoftMatch",
+            arguments={"momentum": "ema_decay"},
+            required_loss="confident",
+            only_classifies=True,
+            sets_threshold=True,
+        ),
+    },
+)
 
-NETWORKS = {
-    "convnet13": NetworkEntry(
-        "mean_teacher_tf.networks.convnet13:layers", smallest_image=12, cpu_seconds_per_row=0.014
-    ),
-    "shake_shake": NetworkEntry(
-        "mean_teacher_tf.networks.residual:shake_shake",
-        published_width=96,
-        cpu_seconds_per_row=0.12,
-    ),
-    "wrn28": NetworkEntry(
-        "mean_teacher_tf.networks.residual:wrn28", published_width=32, cpu_seconds_per_row=0.01
-    ),
-    "compact": NetworkEntry("mean_teacher_tf.networks.compact:layers"),
-    "speednet": NetworkEntry("mean_teacher_tf.networks.speednet:layers"),
-    "unet": NetworkEntry(
-        "mean_teacher_tf.networks.unet:layers", per_pixel=(True,), smallest_image=16
-    ),
-    "pretrained": NetworkEntry(
-        "mean_teacher_tf.networks.pretrained:layers", pretrained=True, per_pixel=(False, True)
-    ),
-}
+NETWORKS = Open(
+    lambda path: NetworkEntry(path, per_pixel=(False, True)),
+    {
+        "convnet13": NetworkEntry(
+            "mean_teacher_tf.networks.convnet13:layers",
+            smallest_image=12,
+            cpu_seconds_per_row=0.014,
+        ),
+        "shake_shake": NetworkEntry(
+            "mean_teacher_tf.networks.residual:shake_shake",
+            published_width=96,
+            cpu_seconds_per_row=0.12,
+        ),
+        "wrn28": NetworkEntry(
+            "mean_teacher_tf.networks.residual:wrn28", published_width=32, cpu_seconds_per_row=0.01
+        ),
+        "compact": NetworkEntry("mean_teacher_tf.networks.compact:layers"),
+        "speednet": NetworkEntry("mean_teacher_tf.networks.speednet:layers"),
+        "unet": NetworkEntry(
+            "mean_teacher_tf.networks.unet:layers", per_pixel=(True,), smallest_image=16
+        ),
+        "pretrained": NetworkEntry(
+            "mean_teacher_tf.networks.pretrained:layers", pretrained=True, per_pixel=(False, True)
+        ),
+    },
+)
 
 # `Config.pipeline` says which of these a recipe uses.
 PIPELINES = {

@@ -19,6 +19,8 @@ def resolve(**explicit: Any) -> Config:
     for name in sorted(explicit):
         if name not in FIELDS:
             raise UserError(f"--{name} is not a flag.{did_you_mean(name, FIELDS)}")
+    if explicit.get("minutes") and "steps" in explicit:
+        raise UserError("--minutes decides the steps, so it cannot go with --steps.")
     explicit = paths.locate(explicit)
     earlier_recipe = stored.recipe_to_keep(explicit)
     if explicit.get("task", "auto") == "auto":

@@ -42,6 +42,10 @@ def for_data(chosen: Config) -> Values:
     values: Values = {}
     if base_name(chosen.dataset) in _CHARACTERS:
         values["flip"] = False
+    if METHODS[chosen.method].sets_threshold:  # its authors cap FreeMatch's on SVHN alone
+        values["confidence_threshold"] = (
+            0.95 if base_name(chosen.dataset) == "svhn_cropped" else 1.0
+        )
     other_files = (
         chosen.unlabeled,
         chosen.test,

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from mean_teacher_tf.recipes import own_code
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Values
 
 _SINCE_FORMAT_2 = {"framing", "finetune_share", "features", "teacher_share", "width_scale"}
@@ -22,5 +23,7 @@ def recipe_to_keep(explicit: Values) -> Values:
         recipe = RECIPE_DEFAULTS | description["recipe"]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return {}  # it is a new run, or a damaged one, which is reported when it is opened
+    if any(own_code.is_own(recipe[flag]) for flag in own_code.FLAGS):
+        return {}  # that release had no such flags, and no run directory may have code imported
     del recipe["backbone"]  # its folder may have moved, so the command line names it
     return recipe

@@ -41,9 +41,9 @@ class Run:
             return cls(Path(config.run_dir))
         source = Path(config.dataset).stem if config.from_files else config.dataset
         name = re.sub(r"\W+", "_", source)[:40]
-        labels = data.counts()["labeled"]
+        labels, method = data.counts()["labeled"], config.method.rpartition(":")[2]
         tag = f"{identity(config, data):016x}"[:10]
-        new = Path("runs", f"{name}-{labels}-{config.method}-seed{config.seed}-{tag}")
+        new = Path("runs", f"{name}-{labels}-{method}-seed{config.seed}-{tag}")
         return cls(min(new.parent.glob(f"*-{tag}"), default=new))  # the data may have been renamed
 
     @classmethod
@@ -151,6 +151,9 @@ class Run:
 
     def classes(self) -> list[str]:
         return self.description()["classes"]
+
+    def steps(self) -> int:
+        return self.description()["recipe"].get("steps", RECIPE_DEFAULTS["steps"])
 
     def task_name(self) -> str:
         return self.description().get("task", "classification")

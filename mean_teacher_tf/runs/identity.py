@@ -5,6 +5,7 @@ from typing import Any
 
 from mean_teacher_tf.base.hashing import digest
 from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.recipes import own_code
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.paths import backbone_identity
 
@@ -14,6 +15,9 @@ def describe(config: Config, data: Data) -> dict[str, Any]:
     recipe = config.recipe()
     if "backbone" in recipe:
         recipe["backbone"] = backbone_identity(config.backbone)
+    for flag in own_code.FLAGS:
+        if own_code.is_own(recipe.get(flag)):
+            recipe[flag] = own_code.identity(recipe[flag])
     return {
         "classes": data.classes,
         **data.legend.as_record(),
@@ -25,7 +29,9 @@ def describe(config: Config, data: Data) -> dict[str, Any]:
 
 def identity(config: Config, data: Data) -> int:
     description = describe(config, data)
-    return digest(json.dumps([description["recipe"], description["data"]], sort_keys=True).encode())
+    budget = [config.minutes] if config.minutes else []  # which has yet to be turned into steps
+    parts = [description["recipe"], description["data"], *budget]
+    return digest(json.dumps(parts, sort_keys=True).encode())
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

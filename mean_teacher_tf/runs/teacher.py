@@ -41,7 +41,9 @@ def _load(run: Run) -> keras.Sequential:
         return keras.saving.load_model(run.teacher_file, compile=False, safe_mode=True)
     except (ValueError, TypeError, KeyError, OSError) as error:
         reason = str(error).strip().split("\n")[-1][-300:]
-        raise UserError(f"{run.teacher_file} could not be loaded: {reason}") from error
+        network = run.description()["recipe"].get("network", "") if run.started else ""
+        advice = " For layers of your own, name their module with --module." * (":" in network)
+        raise UserError(f"{run.teacher_file} could not be loaded: {reason}{advice}") from error
 
 
 def is_whole(file: Path) -> bool:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from mean_teacher_tf import losses, networks, pipelines, schedules, tasks
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.batches import Batches
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.ema import EMA
@@ -151,16 +152,20 @@ def _compiled_model(
 def _method(config: Config) -> Method:
     entry = METHODS[config.method]
     arguments = {argument: getattr(config, flag) for argument, flag in entry.arguments.items()}
-    return entry.load()(**arguments)
+    method = entry.load()(**arguments)
+    if not isinstance(method, Method):
+        raise UserError(f"--method={config.method} must be a subclass of methods.Method.")
+    return method
 
 
 def _consistency(config: Config) -> losses.Consistency:
+    threshold = 0.0 if METHODS[config.method].sets_threshold else config.confidence_threshold
     return {
         "mse": losses.mse,
         "kl": losses.kl,
         "tau": losses.blended_kl(config.tau),
         "sharpened": losses.sharpened,
-        "confident": losses.confident(config.confidence_threshold),
+        "confident": losses.confident(threshold),
     }[config.consistency]
 
 

@@ -68,10 +68,12 @@ def is_affordable(config: Config, data: Data) -> bool:
     return pipelines.for_recipe(config).validates_always or (config.verdict and not data.held_out)
 
 
+def takes_every_fold(config: Config) -> bool:
+    return pipelines.for_recipe(config).trains_quickly
+
+
 def basis(config: Config) -> str:
-    return (
-        "cross-validation" if pipelines.for_recipe(config).trains_quickly else "one held-out fold"
-    )
+    return "cross-validation" if takes_every_fold(config) else "one held-out fold"
 
 
 def stored(data: Data, run: Run) -> Predicted | None:
@@ -97,7 +99,7 @@ def of_run(
     if hardware.any(earlier is not None):
         return earlier or Predicted.none(data)
 
-    if pipelines.for_recipe(config).trains_quickly:
+    if takes_every_fold(config):
         setup = setup or build(config, data, hardware.strategy)
         with refitting.borrowed(setup):
             predicted = in_memory(config, data, setup)
@@ -129,7 +131,7 @@ def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]
         return Predicted.none(data)
     messages.say("Estimating", "there is no held-out set, so the recipe trains again on a fold")
     data_hash = hex_digest(repr(parts[0].fingerprints()).encode())[:6]
-    folder = run.path / "folds" / f"{config.method}-{data_hash}"
+    folder = run.path / "folds" / f"{config.method.rpartition(':')[2]}-{data_hash}"
     config = dataclasses.replace(config, run_dir=str(folder), eval_every=config.steps)
     trained = train(config, parts[0], save=False, topic="Fold")
     if not trained.finished:  # a worker other than the chief has no files

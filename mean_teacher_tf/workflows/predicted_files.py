@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mean_teacher_tf.base import atomic, replaceable
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import formats, pictures, sheets
+from mean_teacher_tf.recipes.paths import images_and_masks
 
 if TYPE_CHECKING:
     from mean_teacher_tf.tasks.interface import Task
@@ -41,10 +42,13 @@ class LabelTable:
 class MaskFolder:
     """Each mask has its image's name and place in the tree, so the folder can serve as masks/."""
 
-    def __init__(self, folder: Path, paths: Sequence[str]) -> None:
+    def __init__(self, folder: Path, source: Path, paths: Sequence[str]) -> None:
         if folder.suffix.lower() == ".csv" or folder.is_file() or any(folder.glob("[!.]*")):
             raise UserError(f"--output={folder} must be a new or empty folder, for the masks.")
         root = os.path.commonpath([os.path.dirname(path) for path in paths])
+        if source.is_dir():
+            images, _ = images_and_masks(source) or (source, None)
+            root = str(images if Path(root).is_relative_to(images) else source)
         self.folder, self.file_of = folder, {}
         image_of: dict[str, str] = {}
         for path in paths:

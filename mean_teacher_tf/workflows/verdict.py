@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import time
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.tasks.interface import Task
-from mean_teacher_tf.training import cross_validation, loop, suspects
+from mean_teacher_tf.training import budget, cross_validation, loop, suspects
 from mean_teacher_tf.training.cross_validation import Predicted
 from mean_teacher_tf.workflows import report
 from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
@@ -41,14 +42,15 @@ def train(
     With `verdict`, it goes on as the command does: the labels-only twin, the comparison and the
     report. The run's `verdict()` then has the figures. The options are those of `loop.train`.
     """
-    if not verdict:
-        return loop.train(config, data, **options)
-    if not options.get("save", True):
+    started = time.monotonic()
+    if verdict and not options.get("save", True):
         raise UserError("verdict=True names a model to ship, so it cannot go with save=False.")
-    config, hardware = loop.find_devices(dataclasses.replace(config, verdict=True))
+    config = dataclasses.replace(config, verdict=config.verdict or verdict)
+    config, hardware = loop.find_devices(config)
     data = data or migration.load_data(config)
+    config = budget.fitted(config, data, hardware, started, verdict)
     run = loop.train(config, data, **options)
-    if hardware.any(run.finished):
+    if verdict and hardware.any(run.finished):
         judge(config, data, run)
     return run
 

@@ -90,7 +90,7 @@ def test_255_is_ignored_only_beside_class_indices(values, flags, names, classes)
         Path("set/classes.txt").write_text(names, encoding="utf-8")
     data = load(**flags)
     assert data.classes == classes
-    assert (data.train.values == -1).any() == (data.legend.encoding.ignored is not None)
+    assert (data.train.values == -1).any() == bool(data.legend.encoding.ignored)
     assert data.train.labeled.all()
 
 
@@ -112,6 +112,40 @@ def test_a_mask_turns_with_its_image(orientation, saved):
     assert_array_equal(whole(load()), mask)
     is_red = train.images[:][..., 0] > 150
     assert np.mean(is_red == (train.values == 1)) > 0.95
+
+
+def test_a_255_that_may_be_an_object_is_never_ignored_unasked():
+    mask_folders("set", 3, 3, values=(0, 255, 255))
+    Path("set/classes.txt").write_text("back\ncell\ncore")
+    with pytest.raises(UserError, match="seems to mark its object with 255"):
+        load()
+    Path("set/classes.txt").unlink()
+    mask_folders("set", 1, 1, start=5, values=(0, 1, 1))
+    with pytest.raises(UserError, match=r"0\.png seems to mark .* while .*5\.png has class ind"):
+        load()
+
+
+def test_a_palette_is_ignored_and_named_by_its_colours_too():
+    mask_folders("set", 2, 0)
+    with_palette(scene(0)[1]).save("set/masks/0.png")
+    Path("set/classes.txt").write_text("0,0,0 back\n#800000 red")
+    assert load(ignore="0,128,0").classes == ("back", "red")
+
+
+def test_nothing_beside_the_two_folders_is_dropped_or_taken_for_a_photo():
+    mask_folders("set", 3, 2)
+    mask_folders("set/test", 2, 2, start=10)
+    mask_folders("set/unlabeled/a/b", 2, 2, start=20)
+    assert [load().counts()[name] for name in ("unlabeled", "test")] == [3, 2]
+    shutil.rmtree("set/test/masks")
+    assert any("test" in path and "no masks" in problem for path, problem in load().problems)
+
+
+def test_masks_under_another_name_are_not_taken_for_a_class():
+    mask_folders("set", 3, 3)
+    Path("set/masks").rename("set/SegmentationClass")
+    with pytest.raises(UserError, match="images/ and masks/"):
+        sources.load(resolve(dataset="set"))
 
 
 def blurred(mask):
@@ -154,4 +188,7 @@ def test_both_layouts_of_splits_and_the_flags_that_name_sets():
         for kind in ("images", "masks"):
             shutil.copytree(f"set/{split}/{kind}", f"other/{kind}/{split}")
     assert load("other", **flags).fingerprints() == data.fingerprints()
+    assert (
+        load("set/Train", test="other/images/test", **flags).fingerprints() == data.fingerprints()
+    )
     assert load("set/Train", test="set/test", **flags).fingerprints() == data.fingerprints()

@@ -32,6 +32,8 @@ def by_name(data):
         ("labels", ['"Sea, sun"', "sea", "None", "", "sun"]),
         ("label", ["sun|Sea", "Sea|", "none", "", "sun"]),
         ("tags", ["\"['Sea', 'sun']\"", "['Sea']", "[]", "", "sun"]),
+        ("label", ["['Sea' 'sun']", "\"('Sea',)\"", "[]", "", "['sun']"]),
+        ("Sea,sun,None", ["1,1,0", "1,0,0", "0,0,1", ",,", "0,1,0"]),
         ("choice", ['"{""choices"": [""Sea"", ""sun""]}"', "Sea", "none", "", "sun"]),
     ],
 )
@@ -51,6 +53,9 @@ def test_an_empty_cell_leaves_one_tag_unknown():
     [
         ("label", ['"tench, Tinca tinca"', "goldfish"], 3),
         ("label", ["maillot", '"maillot, tank suit"', '"tench, Tinca tinca"'], 4),
+        ("label", ["apple", '"apple, rotten"', "pear", '"pear, rotten"'], 3),
+        ("label", ["1", '"1,5"', "2", "5"], 3),
+        ("label", ["a", "b"] * 10 + ["a;b"], 2),
         ("cat,dog", ["1,0", "0,1", "0,0"], 2),
         ("label", ["a", "b", "a b", "b c", "a c", "a b c"], 3),
     ],
@@ -79,15 +84,31 @@ def test_an_image_may_have_a_row_for_each_tag():
 @pytest.mark.parametrize(
     ("cells", "flags", "words"),
     [
-        (["1,1,", "1,,1", ",1,"], {}, "has no 0"),
-        (["1,1,0", "0,1,1", "1,0,maybe"], {}, "line 4: 'maybe' under c must be 1, 0 or empty"),
+        (["1,1,0", "1,,1", "0,1,0", "1,1,1"], {}, "has no 0 under b"),
+        (["1,0,1", "0,1,1", "1,0,0"], {}, "without its column c"),
+        (["1,-1,1", "1,1,-1"], {"task": "multilabel"}, "'-1' under b must be"),
+        (
+            ["1,1,0", "0,1,1", "1,0,maybe"],
+            {"task": "multilabel"},
+            "line 4: 'maybe' under c must be 1, 0 or empty",
+        ),
         (["1,1,0", "0,1,1"], {"task": "classification"}, "line 2: it has the labels a and b"),
-        (["1,1,0", "0,1,1"], {"method": "temporal_ensembling"}, "only for classification"),
+        (["1,1,0", "1,1,1"], {"method": "temporal_ensembling"}, "only for classification"),
     ],
 )
 def test_a_fault_is_named(cells, flags, words):
     with pytest.raises(UserError, match=words):
         load(dataset=table("a,b,c", *cells), **flags)
+
+
+def test_further_tables_add_tags_and_are_read_as_the_first_is():
+    table("a,b", "1,1", "0,1", "0,0")
+    Path("more.csv").write_text("path,c,d\n0.png,0,1\n1.png,1,0")
+    expected = [[1, 1, 0, 1], [0, 1, 1, 0], [0, 0, -1, -1]]
+    assert by_name(load(dataset="t.csv", extra_labels="more.csv")) == expected
+    table("tags", "a", "b", "a b", "b c", "a c", "")
+    Path("more.csv").write_text("path,tags\n5.png,c a")
+    assert by_name(load(dataset="t.csv", extra_labels="more.csv"))[5] == [1, 0, 1]
 
 
 def test_the_kept_labels_cover_every_tag_and_nest():

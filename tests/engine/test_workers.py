@@ -13,12 +13,12 @@ import pytest
 
 from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
-from tests.helpers import importing_the_checkout
+from tests.helpers import importing_the_checkout, last_checkpoint
 
 FLAGS = ["--width=8", "--image_size=8", "--steps=250", "--checkpoint_every=50"]
-FLAGS += ["--precision=float32", "--run_dir=run", "--method=temporal_ensembling"]
+FLAGS += ["--precision=float32", "--run_dir=run"]
 
-# The command itself, which then prints a hash of this worker's own weights and table.
+# The command itself, which then prints a hash of this worker's own weights and state.
 WORKER = """
 import hashlib, sys
 from mean_teacher_tf.commands import main, startup
@@ -29,8 +29,8 @@ loop.build = lambda *args: made.append(build(*args)) or made[0]
 status = main(["train", *sys.argv[1:]])
 if status == 0:
     model = made[0].model
-    assert model.method.table.numpy().sum(1).min() > 0.95  # no worker's rows are missing
-    weights = b"".join(w.numpy().tobytes() for w in [*model.trainable_weights, model.method.table])
+    state = [*model.trainable_weights, *model.method.state.values()]
+    weights = b"".join(each.numpy().tobytes() for each in state)
     print(hashlib.sha256(weights).hexdigest())
 sys.exit(status)
 """
@@ -40,7 +40,7 @@ sys.exit(status)
 def start_workers():
     started = []
 
-    def start():
+    def start(*flags):
         with ExitStack() as stack:
             sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in "01"]
             cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]}
@@ -48,7 +48,7 @@ def start_workers():
             spec = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
             os.makedirs(f"machine{index}", exist_ok=True)  # they share no files
             process = subprocess.Popen(
-                [sys.executable, "-c", WORKER, *FLAGS],
+                [sys.executable, "-c", WORKER, *FLAGS, *flags],
                 cwd=f"machine{index}",
                 env=importing_the_checkout() | {"TF_CONFIG": spec},
                 stdout=subprocess.PIPE,
@@ -82,6 +82,14 @@ def test_two_workers_survive_a_kill_and_learn_as_one_does(start_workers):
     assert result["hardware"]["workers"] == 2
     alone = train(read_config(FLAGS), save=False).result()["test_error"]
     assert result["test_error"] < min(alone + 0.04, 0.2)
+
+
+def test_two_workers_keep_the_same_state_of_a_method(start_workers):
+    workers = start_workers("--method=freematch", "--steps=20")
+    outputs = [worker.communicate(timeout=400)[0] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    assert outputs[0].splitlines()[-1] == outputs[1].splitlines()[-1]
+    assert last_checkpoint("machine0/run")["method/threshold"] > 0.11
 
 
 def test_a_malformed_tf_config_is_named(refused, monkeypatch):

@@ -21,7 +21,7 @@ def trained(monkeypatch):
     """Stands in for the training processes. A run's error is its noise plus its seed in percent."""
     configs = []
 
-    def pretend(trial, log):
+    def pretend(worker, trial, log):
         configs.append(config := trial.config)
         errors = {"test_error": config.noise + config.seed / 100, "validation_error": 0.5}
         trial.run.write("result.json", errors | {"step": 10, "seconds_per_step": 2.0})
@@ -106,7 +106,7 @@ def test_mistakes_are_refused_before_any_run(refused, trained, flags, words):
 
 def test_a_real_sweep_is_stopped_carries_on_and_gets_past_a_failure(capsys):
     flags = ["sweep", *TINY, "--steps=200", "--checkpoint_every=10", "--seeds=0", "--sweep_dir=s"]
-    flags += ["--vary=replicas=3,1"]  # 3 does not divide the batch
+    flags += ["--vary=replicas=3,1", "--also=--replicas=1 --steps=3"]  # 3 does not divide the batch
     command = [sys.executable, "-m", "mean_teacher_tf", *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     process = subprocess.Popen(command, env=helpers.importing_the_checkout(), **pipes)
@@ -121,8 +121,9 @@ def test_a_real_sweep_is_stopped_carries_on_and_gets_past_a_failure(capsys):
     assert main(flags) == 1
     output = capsys.readouterr()
     assert "Resuming" in output.out and "1 of the runs failed" in output.err
-    failed, finished = read_csv("s/runs.csv")
+    failed, finished, second = read_csv("s/runs.csv")
     assert "--replicas=3 does not divide" in failed["failure"] and not failed["test_error"]
+    assert second["test_error"]  # the same process trained it
     logged = events(Path("s/runs", finished["run_dir"], "tensorboard/train"))
     assert logged["final/test_error"] == [(200, pytest.approx(float(finished["test_error"])))]
     assert "_hparams_/session_start_info" in logged

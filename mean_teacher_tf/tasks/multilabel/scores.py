@@ -57,7 +57,8 @@ class TagScores(ResampledScores):
 
     def f1(self, counts: np.ndarray) -> np.ndarray:
         right, given, true = self._totals(counts)
-        return share(2 * right, (given + true) * (true > 0))
+        can_be_scored = (true > 0) & (counts @ (self.truth == 0) > 0)
+        return share(2 * right, (given + true) * can_be_scored)
 
     def precision(self, counts: np.ndarray) -> np.ndarray:
         right, given, _ = self._totals(counts)
@@ -87,6 +88,6 @@ class TagScores(ResampledScores):
             sentences.append(f"The model has lost {listed(lost)}. Label more images with that.")
         if len(unscored := names[np.isnan(self.by_class(self.headline_by_class))]):
             sentences.append(
-                f"mAP leaves out {listed(unscored)}: a tag needs images with it and without."
+                f"The scores leave out {listed(unscored)}: that takes images with it and without."
             )
         return sentences

@@ -59,9 +59,9 @@ class MaskScores(ResampledScores):
         return [counts @ self.predictions[name] for name in ("right", "predicted", "true")]
 
     def headline_by_class(self, counts: np.ndarray) -> np.ndarray:
-        """IoU, for the classes that are in some mask."""
+        """IoU, for the classes that are in some mask or some prediction."""
         right, predicted, true = self._totals(counts)
-        return share(right, (predicted + true - right) * (true > 0))
+        return share(right, predicted + true - right)
 
     def precision(self, counts: np.ndarray) -> np.ndarray:
         right, predicted, _ = self._totals(counts)
@@ -78,7 +78,7 @@ class MaskScores(ResampledScores):
     def by_image(self) -> np.ndarray:
         """Each image's own mIoU."""
         right, predicted, true = (self.predictions[name] for name in ("right", "predicted", "true"))
-        return mean_over_classes(share(right, (predicted + true - right) * (true > 0)))
+        return mean_over_classes(share(right, predicted + true - right))
 
     def figures(self) -> list[Figure]:
         interval = self.interval(self.value, self.headline_draws, np.inf)
@@ -93,5 +93,7 @@ class MaskScores(ResampledScores):
                 "--image_size if it is thin or small."
             )
         if len(unscored := names[np.isnan(iou)]):
-            sentences.append(f"mIoU leaves out {listed(unscored)}, which no scored mask has.")
+            sentences.append(
+                f"mIoU leaves out {listed(unscored)}, which is in no mask and no prediction."
+            )
         return sentences

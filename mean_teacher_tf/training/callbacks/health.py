@@ -36,7 +36,7 @@ class Health:
             self._warn("collapse", step, 0.25, text)
 
     def check_consistency(self, step: int, loss: float) -> None:
-        if loss < 1e-10:
+        if abs(loss) < 1e-10:
             text = (
                 "the consistency loss is zero, so unlabelled images teach nothing. Add noise "
                 "(--shift, --noise, --dropout) or lower --confidence_threshold."

@@ -76,8 +76,7 @@ class Evaluation(keras.callbacks.Callback):
 
         sets = data.held_out or {"train": data.train.take(data.train.labeled)}
         self.set_name = next(iter(sets))
-        size = max(FEWEST_SCORED, every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED)
-        size = int(min(size, setup.task.most_monitored))
+        size = scored_per_evaluation(setup, every)
         scored = _sample(sets[self.set_name], size)
         unlabeled = _sample(data.train.take(~data.train.labeled), size // 4)
         self.scored, self.scored_rows = scored, setup.pipeline.plain(scored)
@@ -112,6 +111,11 @@ class Evaluation(keras.callbacks.Callback):
             rows = self.setup.batches.at(step).inputs[:PICTURES_SHOWN]
             if pictures := self.setup.pipeline.pictures(self.setup.inputs, rows, step):
                 self.board.views(step, *pictures)
+
+
+def scored_per_evaluation(setup: Setup, every: int) -> int:
+    affordable = every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED
+    return int(min(max(FEWEST_SCORED, affordable), setup.task.most_monitored))
 
 
 def _sample(examples: Examples, size: int) -> Examples:

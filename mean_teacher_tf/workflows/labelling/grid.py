@@ -27,13 +27,15 @@ class Grid:
 
     @classmethod
     def empty(cls, file: Path, task: str) -> "Grid":
-        return cls(file, header=[_heading(name, task) for name in COLUMNS])
+        """A column that is called tags tells every command the task."""
+        label = "tags" if task == "multilabel" else "label"
+        return cls(file, header=[COLUMNS[0], label, *COLUMNS[2:]])
 
     @classmethod
     def read(cls, file: Path, images: Images, task: str) -> "Grid":
         """The page's columns are added to a table that lacks them."""
         table = Table.read(file)
-        label_columns = table.label_columns()
+        label_columns = table.label_columns(task)
         if len(label_columns) > 1:
             raise UserError(
                 f"{file} has a column for each class, which the page cannot edit. "
@@ -45,7 +47,10 @@ class Grid:
         for name in COLUMNS[1:]:
             place = next(iter(label_columns), None) if name == "label" else table.column([name])
             places[name] = len(header) if place is None else place
-            header += [_heading(name, task)] * (place is None)
+            header += [name] * (place is None)
+
+        if task == "multilabel":
+            header[places["label"]] = "tags"
 
         def widened(cells: list[str]) -> list[str]:
             own = cells[: len(table.header)]
@@ -60,6 +65,8 @@ class Grid:
         for (line, _), entry in zip(numbered, entries, strict=True):
             path, row = images.as_listed(entry.path), row_at[line]
             rows_of.setdefault(path, []).append(row)
+            if task == "multilabel":  # a table in two forms could be read in neither
+                rows[row][places["label"]] = str(sheets.as_text(entry.label))
             if entry.label or path not in marks:
                 skipped = rows[row][places["skipped"]].strip().casefold() not in _NOT_SKIPPED
                 marks[path] = Mark(entry.label, entry.picked, skipped)
@@ -97,8 +104,3 @@ class Grid:
     def write(self) -> None:
         whole = [*self.above, self.header, *self.rows]
         sheets.write_cells(self.file, whole, self.separator, for_excel=True)
-
-
-def _heading(column: str, task: str) -> str:
-    """A column that is called tags tells every command the task."""
-    return "tags" if (column, task) == ("label", "multilabel") else column

@@ -14,6 +14,7 @@ from mean_teacher_tf.base.formatting import did_you_mean
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.recipes.checks import check_for_task
 from mean_teacher_tf.recipes.config import FIELDS, Config
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.registry import TASKS
@@ -126,10 +127,21 @@ def make(
     """Resolve every run and read its data, so that no mistake waits for its turn to show."""
     paths = {path.name[-10:]: path for path in folder.glob("*")}
 
+    loaded: dict[tuple, Data] = {}
+
+    def data_of(config: Config) -> Data:
+        """Runs that differ only in how they train share their data."""
+        key = tuple(getattr(config, name) for name in sources.DECIDED_BY)
+        if key not in loaded:
+            loaded[key] = sources.load(config)
+        elif (task := loaded[key].legend.task) != "classification":
+            check_for_task(config, task)
+        return loaded[key]
+
     def trial(levels: tuple[Level, ...], seed: int) -> Trial:
         varied = {name: value for level in levels for name, value in level.flags.items()}
         config = resolve(**{**base, **varied, "seed": seed, "verdict": False})
-        data = sources.load(config)
+        data = data_of(config)
         if not data.held_out:
             raise UserError("A sweep scores every run: give --validation or --test.")
         name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)

@@ -1,14 +1,15 @@
-"""Training a sweep's runs, each by `mean-teacher train` in a process of its own."""
+"""Training a sweep's runs, as `mean-teacher train` would, in another process."""
 
 import signal
+from contextlib import closing
 from pathlib import Path
 
 from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.console import Console
 from mean_teacher_tf.base.errors import Interrupted
 from mean_teacher_tf.recipes.flagfiles import as_arguments
-from mean_teacher_tf.workflows.child import events, start_training
 from mean_teacher_tf.workflows.sweep.plan import Plan, Trial
+from mean_teacher_tf.workflows.sweep.worker import DONE, Worker
 
 
 def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
@@ -19,46 +20,44 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
     todo = [pair for run, pair in runs.items() if not run.finished]
     done = len(runs) - len(todo)
     messages.say("Runs", f"{len(runs)}, of which {done} are finished")
-    for number, (setting, trial) in enumerate(todo, done + 1):
-        messages.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
-        log = logs / f"{trial.run.path.name}.txt"
-        if reason := _train(trial, log):
-            failures[trial.run.path] = reason
-            messages.say("Failed", f"{reason} See {log}")
-        else:
-            messages.say("Result", f"{plan.title} {trial.run.result()[plan.key]:.2%}")
+    logs.mkdir(exist_ok=True)
+    with open(logs / "stderr.txt", "a") as errors, closing(Worker(errors)) as worker:
+        for number, (setting, trial) in enumerate(todo, done + 1):
+            messages.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
+            log = logs / f"{trial.run.path.name}.txt"
+            if reason := _train(worker, trial, log):
+                failures[trial.run.path] = reason
+                messages.say("Failed", f"{reason} See {log}")
+            else:
+                messages.say("Result", f"{plan.title} {trial.run.result()[plan.key]:.2%}")
 
 
-def _train(trial: Trial, log: Path) -> str | None:
+def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
     """Why the run failed, if it did. Ctrl-C and SIGTERM wait for it to save, and then stop all."""
     flags = [*as_arguments(trial.config), f"--run_dir={trial.run.path}"]
-    log.parent.mkdir(exist_ok=True)
+    if trial.config.minutes:
+        flags.remove(f"--steps={trial.config.steps}")
     received: list[int] = []
-    failure = "It failed unexpectedly."
+    failure, is_done = "It failed unexpectedly, and stderr.txt beside its log may say why.", False
 
     def stop(number: int, _: object) -> None:
         again = number == signal.SIGINT and number in received  # a second Ctrl-C does not wait
-        if again:
-            child.kill()
-        else:
-            child.terminate()
+        if worker.process:
+            (worker.process.kill if again else worker.process.terminate)()
         received.append(number)
 
-    with (
-        open(log, "a", encoding="utf-8", buffering=1) as file,
-        start_training(flags, file) as child,
-        signals.sent_to(stop),
-    ):
+    with open(log, "a", encoding="utf-8", buffering=1) as file, signals.sent_to(stop):
         write_to_log = Console(file)
-        for event in events(child):
+        for event in worker.train(flags, trial.config.replicas):
             write_to_log(event)
+            is_done = event == DONE
             if event.kind == "error":
                 failure = event.text
             elif event.kind != "message" or event.topic == "Resuming":  # the rest is in the log
                 messages.send(event)
-        status = child.wait()
+        status = 0 if is_done else worker.close()
     if received:
         raise Interrupted("Stopped", received[0])
     if status < 0:
         return f"It was ended by {signal.Signals(-status).name}."
-    return failure if status else None
+    return None if is_done else failure

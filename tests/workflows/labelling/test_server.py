@@ -21,10 +21,10 @@ TABLE = Path("labels.csv")
 class Page:
     """One start of the command."""
 
-    def __init__(self):
+    def __init__(self, task="classification"):
         root = Path("photos").absolute()
         images = Images(root, [str(path) for path in root.glob("*/*")])
-        self.desk = Desk(book.Book(TABLE, images), images)
+        self.desk = Desk(book.Book(TABLE, images, task), images)
         self.client = server.make_app(self.desk, FinalRun([]), "secret").test_client()
 
     def post(self, action, **body):
@@ -64,6 +64,13 @@ def test_a_batch_waits_in_the_table_and_random_picks_show_no_guess():
     page.label(Path(cards[0]["name"]).stem, "", skipped=True)
     again = Page().post("batch")["cards"]  # after a kill
     assert [card["id"] for card in again] == [card["id"] for card in cards[1:]]
+
+
+def test_a_table_of_tags_is_rewritten_in_one_form():
+    cells = enumerate(["a", "b", "a b", "b c", "a c"])
+    TABLE.write_text("path,label\n" + "".join(f"photos/red/red{i}.png,{c}\n" for i, c in cells))
+    Page("multilabel").label("blue0", "C;a")
+    assert [row["tags"] for row in read_csv(TABLE)] == ["a", "b", "a;b", "b;c", "a;c", "a;c"]
 
 
 def test_names_stay_text_and_renaming_joins_classes_and_is_undone():

@@ -1,0 +1,113 @@
+"""Pseudo-labels whose bar rises as the student grows sure of itself: FreeMatch and SoftMatch.
+
+Both keep running averages over the unlabelled rows of all replicas. A step uses the averages of
+the steps before it, so that nothing inside XLA waits for another replica.
+"""
+
+import keras
+import tensorflow as tf
+
+from mean_teacher_tf import losses
+from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.engine.sharding import gather
+from mean_teacher_tf.methods import Outcome, PseudoLabel
+
+
+class _Adaptive(PseudoLabel):
+    default_loss = (losses.confident(0.0), 1 / 3)
+
+    def __init__(self, momentum: float = 0.999) -> None:
+        self.momentum = momentum
+
+    def _start(self, **values: tf.Tensor | float) -> None:
+        if not self.state:
+            self.state = {
+                name: keras.Variable(tf.cast(value, tf.float32), trainable=False, name=name)
+                for name, value in values.items()
+            }
+
+    def _move(self, name: str, now: tf.Tensor, rows: tf.Tensor) -> None:
+        """A batch with fewer than two unlabelled rows leaves the average as it is."""
+        average = self.state[name]
+        average.assign(tf.where(rows > 1, average + (1 - self.momentum) * (now - average), average))
+
+
+def _unlabeled_targets(outcome: Outcome) -> tuple[tf.Tensor, tf.Tensor]:
+    """Their probabilities, from every replica, and how many they are."""
+    labels, probabilities = gather(outcome.labels, outcome.target_probabilities)
+    return probabilities[labels < 0], tf.reduce_sum(tf.cast(labels < 0, tf.float32))
+
+
+def _normalized(weights: tf.Tensor) -> tf.Tensor:
+    return tf.math.divide_no_nan(weights, tf.reduce_sum(weights, -1, keepdims=True))
+
+
+def _votes(probabilities: tf.Tensor) -> tf.Tensor:
+    return tf.one_hot(tf.argmax(probabilities, 1), probabilities.shape[1])
+
+
+class FreeMatch(_Adaptive):
+    """Wang et al. (2023). A row of class y counts if max q >= threshold * P[y] / max(P).
+
+    The threshold is the average of max q, up to `cap`, and P is the average of q.
+    """
+
+    FAIRNESS = 0.001
+
+    def __init__(self, momentum: float = 0.999, cap: float = 1.0) -> None:
+        super().__init__(momentum)
+        self.cap = cap
+
+    def build(self, batches: Batches, classes: int) -> None:
+        even = tf.fill([classes], 1 / classes)
+        self._start(threshold=1 / classes, probabilities=even, votes=even)
+
+    def weigh(self, probabilities: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        usual = tf.convert_to_tensor(self.state["probabilities"])
+        bars = tf.minimum(self.state["threshold"], self.cap) * usual / tf.reduce_max(usual)
+        own_bars = tf.gather(bars, tf.argmax(probabilities, 1))
+        return tf.cast(tf.reduce_max(probabilities, 1) >= own_bars, tf.float32)
+
+    def batch_term(self, logits: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """The fairness term, sum of u log v, with the sign that the authors' code gives it."""
+        unlabeled = tf.cast(labels < 0, tf.float32)
+        accepted, p = (weights * unlabeled)[:, None], tf.nn.softmax(logits)
+        u = tf.math.divide_no_nan(self.state["probabilities"], self.state["votes"])
+        v = tf.math.divide_no_nan(*(tf.reduce_sum(accepted * each, 0) for each in (p, _votes(p))))
+        term = tf.reduce_sum(_normalized(u) * tf.math.log(_normalized(v) + 1e-12))
+        any_accepted = tf.sign(tf.reduce_sum(accepted))
+        # Their other term is a mean over the unlabelled rows, and ours one over all rows.
+        return self.FAIRNESS * tf.reduce_mean(unlabeled) * any_accepted * term
+
+    def remember(self, outcome: Outcome) -> None:
+        q, rows = _unlabeled_targets(outcome)
+        self._move("threshold", tf.reduce_mean(tf.reduce_max(q, 1)), rows)
+        self._move("probabilities", tf.reduce_mean(q, 0), rows)
+        self._move("votes", tf.reduce_mean(_votes(q), 0), rows)
+
+
+class SoftMatch(_Adaptive):
+    """Chen et al. (2023). A row weighs exp(-2 (s - mean)^2 / variance) below the mean, or else 1.
+
+    Here s is the largest of its probabilities once those are divided by their averages.
+    """
+
+    def build(self, batches: Batches, classes: int) -> None:
+        self._start(mean=1 / classes, variance=1.0, probabilities=tf.zeros(classes))
+
+    def _sureness(self, probabilities: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(_normalized(probabilities / (self.state["probabilities"] + 1e-6)), 1)
+
+    def weigh(self, probabilities: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        shortfall = tf.minimum(self._sureness(probabilities) - self.state["mean"], 0.0)
+        return tf.exp(-2 * tf.square(shortfall) / (self.state["variance"] + 1e-12))
+
+    def remember(self, outcome: Outcome) -> None:
+        q, rows = _unlabeled_targets(outcome)
+        usual, now = self.state["probabilities"], tf.reduce_mean(q, 0)
+        is_first = (tf.reduce_sum(usual) == 0) & (rows > 1)
+        usual.assign(tf.where(is_first, now, usual))
+        self._move("probabilities", now, rows)
+        mean, variance = tf.nn.moments(self._sureness(q), [0])
+        self._move("mean", mean, rows)
+        self._move("variance", variance * rows / (rows - 1), rows)

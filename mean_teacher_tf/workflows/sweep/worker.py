@@ -1,0 +1,42 @@
+"""A process that trains a sweep's runs one after another, so that TensorFlow is imported once."""
+
+import contextlib
+import json
+import subprocess
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from mean_teacher_tf.base.events import Event
+from mean_teacher_tf.workflows import child
+
+DONE = Event("message", "Done")  # the worker sends this after each run that it has finished
+MOST_RUNS = 10  # TensorFlow keeps some memory from every run, so the process is then replaced
+
+
+class Worker:
+    def __init__(self, errors: IO) -> None:
+        self.errors, self.runs = errors, 0
+        self.process: subprocess.Popen | None = None
+        self.replicas: int | None = None
+
+    def train(self, flags: Sequence[str], replicas: int | None) -> Iterator[Event]:
+        """The run's events. Unless the last is DONE, the process has ended; see `close`."""
+        if self.runs == MOST_RUNS or replicas != self.replicas:  # those are fixed on first use
+            self.close()
+        if self.process is None:
+            self.process, self.runs = child.start_worker(self.errors), 0
+        self.runs, self.replicas = self.runs + 1, replicas
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps(list(flags)), file=self.process.stdin, flush=True)
+        for event in child.events(self.process):
+            yield event
+            if event == DONE:
+                return
+
+    def close(self) -> int:
+        """Let the process end, and return its exit status."""
+        process, self.process = self.process, None
+        if process is None:
+            return 0
+        process.communicate()
+        return process.returncode

@@ -1,0 +1,30 @@
+"""--minutes. How well it keeps time is measured by benchmarks/budget.py."""
+
+import time
+from pathlib import Path
+
+from mean_teacher_tf import resolve
+from mean_teacher_tf.data import sources
+from mean_teacher_tf.training import budget, loop
+from tests.helpers import TINY, read_json
+
+
+def test_the_steps_are_fixed_once_and_the_same_command_finds_them(cli, refused, monkeypatch):
+    answers = [30, 99]
+    monkeypatch.setattr(budget, "_affordable", lambda *_: answers.pop(0))
+    assert "30 steps fit into 2 minutes" in cli("train", *TINY, "--minutes=2")
+    assert "already finished" in cli("train", *TINY, "--minutes=2")
+    (run,) = Path("runs").iterdir()
+    assert read_json(run / "result.json")["step"] == 30 and answers == [99]
+    assert read_json(run / "run.json")["recipe"]["ema_decay"] == 0.5
+    assert "already finished" in cli("train", f"--flagfile={run}/config.flags", f"--run_dir={run}")
+    assert "cannot go with --steps" in refused("train", "--minutes=2", "--steps=5")
+
+
+def test_more_time_buys_more_steps_and_none_is_refused(refused, monkeypatch):
+    monkeypatch.setattr(budget, "MOST_TIMED", 10)
+    config, hardware = loop.find_devices(resolve(width=4, image_size=8, minutes=10_000))
+    fitted = budget.fitted(config, sources.load(config), hardware, time.monotonic(), False)
+    assert fitted.steps > 10_000 and fitted.minutes is None
+    assert "leaves no time to train" in refused("train", *TINY, "--minutes=0.0001")
+    assert not Path("runs").exists()
