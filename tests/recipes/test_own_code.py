@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from mean_teacher_tf import resolve
 from tests.helpers import ROOT, last_checkpoint, photo, read_json
 
 PAGE = (ROOT / "docs/contributing.md").read_text()
@@ -40,7 +41,7 @@ def test_the_example_trains_and_no_run_directory_has_it_imported(cli, refused):
             read_json("run/run.json") | {"format_version": 1, "recipe": {"method": "example:X"}}
         )
     )
-    refused("train", "--run_dir=run")
+    assert resolve(run_dir="run").method == "mean_teacher"
     assert "example" not in sys.modules
 
 
