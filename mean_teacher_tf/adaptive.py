@@ -35,6 +35,9 @@ class _Adaptive(PseudoLabel):
 def _unlabeled_targets(outcome: Outcome) -> tuple[tf.Tensor, tf.Tensor]:
     """Their probabilities, from every replica, and how many they are."""
     labels, probabilities = gather(outcome.labels, outcome.target_probabilities)
+    assert outcome.target_probabilities is not None
+    classes = outcome.target_probabilities.shape[1]
+    probabilities = tf.ensure_shape(probabilities, [None, classes])  # workers' gathering forgets it
     return probabilities[labels < 0], tf.reduce_sum(tf.cast(labels < 0, tf.float32))
 
 

@@ -83,7 +83,7 @@ def test_two_streams_depend_on_the_step_alone_and_hide_the_other_labels(labeled,
     known = np.array([0, 1, 2, 0, 1, 2, *[-1] * 10])
     used = batches(known, 12, labeled)
     used.at(5)
-    inputs, labels, ids = used.at(step)
+    inputs, labels, ids, _ = used.at(step)
     assert_array_equal(ids, batches(known, 12, labeled).at(step)[2])
     assert_array_equal(inputs, ids)
     assert (labels >= 0).sum() == labeled
@@ -101,7 +101,7 @@ def test_a_small_class_is_drawn_as_often_as_a_large_one():
 def test_labelled_rows_are_dealt_out_evenly(replicas, labeled):
     source, strategy = batches([0] * 30 + [-1] * 470, 100, labeled), mirrored(replicas)
     counts = []
-    for step, (_, labels, ids) in enumerate(shard(source.dataset(0, 200), strategy)):
+    for step, (_, labels, ids, _) in enumerate(shard(source.dataset(0, 200), strategy)):
         counts.append([np.sum(each >= 0) for each in strategy.experimental_local_results(labels)])
         assert sorted(np.concatenate(strategy.experimental_local_results(ids))) == sorted(
             source.at(step)[2]

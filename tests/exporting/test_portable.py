@@ -72,7 +72,9 @@ def test_an_example_classifies_files_without_tensorflow(kind, flags, finished, c
 def test_an_export_that_disagrees_is_not_published(finished, refused, monkeypatch):
     command = "export", f"--run_dir={finished[0].path}", "--export_dir=out"
     assert "--quantize needs" in refused(*command, "--quantize")
-    monkeypatch.setattr(portable.Onnx, "write", lambda self, teacher, file, quantize: file.touch())
+    monkeypatch.setattr(
+        portable.Onnx, "write", lambda self, teacher, task, file, quantize: file.touch()
+    )
     assert "cannot hold this model" in refused(*command, "--format=onnx")
     monkeypatch.setattr(
         portable.Onnx, "runner", lambda *_: lambda x: (np.eye(3)[[0] * len(x)], np.zeros(len(x)))

@@ -115,8 +115,8 @@ def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     predicted = cross_validation.in_memory(config, data, build(config, data, mirrored(2)))
     in_last = predicted.take(np.isin(predicted.examples.digests, last.validation.digests))
     run = train(config, last, save=False)
-    calibrated = in_last.calibrated(run.result()["temperature"])
-    assert_allclose(calibrated.probabilities, run.predictions("validation"), atol=1e-4)
+    calibrated = in_last.calibrated(run.task())
+    assert_allclose(calibrated.predictions, run.predictions("validation"), atol=1e-4)
 
 
 def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):

@@ -83,6 +83,8 @@ def test_recipes(flags, expected):
 @pytest.mark.parametrize("preset", presets.names())
 @pytest.mark.parametrize("method", METHODS)
 def test_config_flags_gives_the_same_recipe_again(preset, method):
+    if METHODS[method].only_classifies and preset.startswith("masks"):
+        method = "mean_teacher"
     Path("a b=#c").mkdir()
     flags = [f"--preset={preset}", f"--method={method}", "--steps=77", "--dataset=a b=#c"]
     config = read_config([*flags, "--extra_labels=.", "--extra_labels=.."])
@@ -93,8 +95,7 @@ def test_config_flags_gives_the_same_recipe_again(preset, method):
 
 @pytest.mark.parametrize("preset", presets.names())
 def test_a_presets_file_as_a_flagfile_is_that_preset(preset):
-    as_file = read_config([f"--flagfile={ROOT}/flags/{preset}.flags", "--dataset=cifar10"])
-    by_name = read_config(
-        [f"--preset={preset}", "--dataset=cifar10", f"--labels={as_file.labels or 'all'}"]
-    )
+    dataset = "--dataset=." if preset.startswith("masks") else "--dataset=cifar10"
+    as_file = read_config([f"--flagfile={ROOT}/flags/{preset}.flags", dataset])
+    by_name = read_config([f"--preset={preset}", dataset, f"--labels={as_file.labels or 'all'}"])
     assert as_file.preset == preset and as_file.noise == by_name.noise

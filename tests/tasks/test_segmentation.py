@@ -142,7 +142,7 @@ def test_from_folders_to_served_masks(transformer, cli, refused):
     Path("set/classes.txt").write_text("grass\n<red>\nblue\n")
     flags = f"--backbone={transformer}", "--image_size=96", "--steps=60", "--feature_views=2"
     said = cli("train", "--dataset=set", *flags, "--run_dir=run")
-    assert "segmentation: each pixel" in said and "0, 128, 255 are classes" in said
+    assert "segmentation: each pixel" in said and "128 (<red>), 255 (blue) are classes" in said
     result, verdict = read_json("run/result.json"), read_json("run/verdict.json")
     assert (
         result["test_miou"] > 0.7 and verdict["miou_low"] < verdict["miou"] < verdict["miou_high"]

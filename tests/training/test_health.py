@@ -26,7 +26,7 @@ def test_each_warning_is_given_once(flags, words, capsys):
 def test_a_teacher_that_hardly_moves_is_noticed(capsys, monkeypatch):
     monkeypatch.setattr(EMA, "decay_after", lambda self, step: 0.9999)
     train(read_config([*TINY, "--steps=300", "--eval_every=50"]), save=False)
-    assert capsys.readouterr().err.count("far behind its student") == 1
+    assert capsys.readouterr().err.count("points behind its student") == 1
 
 
 def test_a_loss_that_is_not_finite_is_named(refused, monkeypatch):
