@@ -29,6 +29,18 @@ class ResampledScores(Scores):
     def headline_by_class(self, counts: np.ndarray) -> np.ndarray:
         """See `ByClass`."""
 
+    @abstractmethod
+    def _totals(self, counts: np.ndarray) -> list[np.ndarray]:
+        """For each draw and class: how much is right, how much is predicted, and how much true."""
+
+    def precision(self, counts: np.ndarray) -> np.ndarray:
+        right, predicted, _ = self._totals(counts)
+        return share(right, predicted)
+
+    def recall(self, counts: np.ndarray) -> np.ndarray:
+        right, _, true = self._totals(counts)
+        return share(right, true)
+
     def by_class(self, figure: ByClass) -> np.ndarray:
         """With every image counted once."""
         return figure(np.ones((1, len(self))))[0]

@@ -60,14 +60,6 @@ class TagScores(ResampledScores):
         can_be_scored = (true > 0) & (counts @ (self.truth == 0) > 0)
         return share(2 * right, (given + true) * can_be_scored)
 
-    def precision(self, counts: np.ndarray) -> np.ndarray:
-        right, given, _ = self._totals(counts)
-        return share(right, given)
-
-    def recall(self, counts: np.ndarray) -> np.ndarray:
-        right, _, true = self._totals(counts)
-        return share(right, true)
-
     def _totals(self, counts: np.ndarray) -> list[np.ndarray]:
         given, true = self.present & (self.truth >= 0), self.truth == 1
         return [counts @ each for each in (given & true, given, true)]

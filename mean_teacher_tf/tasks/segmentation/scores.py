@@ -63,14 +63,6 @@ class MaskScores(ResampledScores):
         right, predicted, true = self._totals(counts)
         return share(right, predicted + true - right)
 
-    def precision(self, counts: np.ndarray) -> np.ndarray:
-        right, predicted, _ = self._totals(counts)
-        return share(right, predicted)
-
-    def recall(self, counts: np.ndarray) -> np.ndarray:
-        right, _, true = self._totals(counts)
-        return share(right, true)
-
     def area(self, counts: np.ndarray) -> np.ndarray:
         true = self._totals(counts)[2]
         return true / np.maximum(true.sum(1, keepdims=True), 1)
