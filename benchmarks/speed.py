@@ -25,9 +25,9 @@ import tensorflow as tf
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.engine.devices import native_precision
 
 GFLOP_PER_STEP = 585  # as direct convolutions; Winograd's method does fewer
-TORCH_MODES = ("float32", "float32 compiled", "bfloat16", "bfloat16 compiled")
 LOOP, BARE = "ours, whole loop", "ours, bare step"
 
 
@@ -88,9 +88,11 @@ def main() -> None:
 
     script = Path(__file__).with_name("torch_step.py")
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    precisions = dict.fromkeys(["float32", native_precision()])  # emulated bfloat16 is no rival
+    modes = [f"{precision}{how}" for precision in precisions for how in ("", " compiled")]
     rivals = {
         f"PyTorch {mode}": subprocess.Popen([arguments.torch_python, script, mode], **pipes)
-        for mode in (TORCH_MODES if paper and arguments.torch_python else ())
+        for mode in (modes if paper and arguments.torch_python else ())
     }
     turns = Turns(length, batches.at(0), rivals)
     with tempfile.TemporaryDirectory() as folder:

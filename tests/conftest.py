@@ -2,8 +2,11 @@ import gc
 import os
 import tempfile
 
+from mean_teacher_tf.commands import startup
+
 # Before TensorFlow loads. Child processes inherit these.
-os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+startup.set_environment()
+os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
 os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling outweighs running
 os.environ.pop("TF_CONFIG", None)

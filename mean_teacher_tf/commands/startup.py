@@ -1,8 +1,9 @@
-"""Keeping TensorFlow's own noise away from the user."""
+"""Starting TensorFlow, and keeping its own noise away from the user."""
 
 import gc
 import logging
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,12 +11,20 @@ from contextlib import contextmanager, nullcontext
 from mean_teacher_tf.base.errors import UserError
 
 
-def load_tensorflow(gpus: bool = True) -> None:
-    """Import it quietly. Setting TF_CPP_MIN_LOG_LEVEL=0 lets its messages through."""
+def set_environment() -> None:
+    """The variables that TensorFlow and Keras read when they are imported."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("NO_GCE_CHECK", "true")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if platform.machine() == "x86_64":
+        # By itself, TensorFlow uses oneDNN only on recent CPUs. It is quicker on older ones too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def load_tensorflow(gpus: bool = True) -> None:
+    """Import it quietly. Setting TF_CPP_MIN_LOG_LEVEL=0 lets its messages through."""
+    set_environment()
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
     with _no_stderr() if quiet else nullcontext(), _quicker_import():
         import tensorflow as tf

@@ -16,8 +16,8 @@ SLOPE = 0.1  # of every leaky ReLU
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str, training: bool) -> tf.Tensor:
     kernel = tf.cast(kernel, x.dtype)
-    if training and padding == "SAME" and winograd.pays(x, kernel):
-        return winograd.convolve(x, kernel)
+    if training and winograd.pays(x, kernel):
+        return winograd.convolve(x, kernel, padding)
     return tf.nn.conv2d(x, kernel, 1, padding)
 
 

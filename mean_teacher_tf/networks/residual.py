@@ -10,14 +10,18 @@ from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import SLOPE, BatchNorm, pooled_head, register
 
 # Normal, with variance 2 / (kernel height x kernel width x output channels).
-_HE = {
+HE = {
     "class_name": "VarianceScaling",
     "config": {"scale": 2.0, "mode": "fan_out", "distribution": "untruncated_normal"},
 }
+# Uniform within 1 / sqrt(inputs) of 0, as PyTorch starts a dense layer.
+UNIFORM = {"class_name": "VarianceScaling", "config": {"scale": 1 / 3, "distribution": "uniform"}}
 
 
-def _conv(x: KerasTensor, filters: int, size: int, stride: int = 1, **options: Any) -> KerasTensor:
-    options = {"padding": "same", "use_bias": False, "kernel_initializer": _HE} | options
+def conv(x: KerasTensor, filters: int, size: int, stride: int = 1, **options: Any) -> KerasTensor:
+    if size == 1 and stride > 1:  # see `networks._refuse_unsafe_convolutions`
+        x, stride = keras.layers.MaxPooling2D(1, stride)(x), 1
+    options = {"padding": "same", "use_bias": False, "kernel_initializer": HE} | options
     return keras.layers.Conv2D(filters, size, stride, **options)(x)
 
 
@@ -54,30 +58,29 @@ def shake_shake(blueprint: Blueprint) -> list[keras.Layer]:
 
     def branch(x: KerasTensor, filters: int, stride: int) -> KerasTensor:
         x = keras.layers.ZeroPadding2D()(x)  # at stride 2, "same" would pad one side only
-        x = norm(_conv(x, filters, 3, stride, padding="valid"))
-        return norm(_conv(keras.layers.ReLU()(x), filters, 3))
+        x = norm(conv(x, filters, 3, stride, padding="valid"))
+        return norm(conv(keras.layers.ReLU()(x), filters, 3))
 
     def halve(x: KerasTensor, filters: int) -> KerasTensor:
         """Half of the channels come from the even pixels, and half from the odd ones."""
         odd = keras.layers.ZeroPadding2D(((0, 1), (0, 1)))(x)
         odd = keras.layers.Cropping2D(((1, 0), (1, 0)))(odd)
-        halves = [_conv(pixels, filters // 2, 1, 2, use_bias=True) for pixels in (x, odd)]
+        halves = [conv(pixels, filters // 2, 1, 2, use_bias=True) for pixels in (x, odd)]
         return norm(keras.layers.Concatenate()(halves))
 
     inputs = keras.Input(blueprint.input_shape)
-    x = _conv(inputs, 16, 3)
+    x = conv(inputs, 16, 3)
     for number, (filters, stride) in enumerate(_blocks(blueprint.width)):
         active = keras.layers.ReLU()(x)
         if number == 0:
-            x = norm(_conv(x, filters, 1))
+            x = norm(conv(x, filters, 1))
         elif stride == 2:
             x = halve(active, filters)
         shaken = Shake()(branch(active, filters, stride), branch(active, filters, stride))
         x = keras.layers.Add()([x, shaken])
-    uniform = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
     return [
         keras.Model(inputs, x, name="blocks"),
-        *pooled_head(blueprint.outputs, blueprint.dropout, uniform),
+        *pooled_head(blueprint.outputs, blueprint.dropout, UNIFORM),
     ]
 
 
@@ -90,12 +93,12 @@ def wrn28(blueprint: Blueprint) -> list[keras.Layer]:
         )
 
     inputs = keras.Input(blueprint.input_shape)
-    x = _conv(inputs, 16, 3)
+    x = conv(inputs, 16, 3)
     for number, (filters, stride) in enumerate(_blocks(blueprint.width)):
         active = activate(x)
         if x.shape[-1] != filters:
-            x = _conv(x if number else active, filters, 1, stride)
-        change = _conv(activate(_conv(active, filters, 3, stride)), filters, 3)
+            x = conv(x if number else active, filters, 1, stride)
+        change = conv(activate(conv(active, filters, 3, stride)), filters, 3)
         x = keras.layers.Add()([x, change])
     blocks = keras.Model(inputs, activate(x), name="blocks")
     return [blocks, *pooled_head(blueprint.outputs, blueprint.dropout, "glorot_normal")]

@@ -2,9 +2,15 @@
 
 Float32 convolutions on a CPU already run at the machine's peak rate, so only less arithmetic
 makes them faster. Each 4x4 tile of output is A [(G w G') * (B d B')] A', for the 6x6 tile d of
-input around it. Here B and A cover a whole axis, padding and overlap included, so everything is
-a matrix product and TensorFlow derives the gradient.
+input around it. Over all channels, the product in the middle is 36 matrix products.
+
+Transformed tiles are larger than the images. So they are made for a few images at a time, which
+fit the CPU's cache, and none are kept for the gradient.
 """
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -23,37 +29,105 @@ _A = np.array([[1, 1,  1, 1,  1, 0],
                [0, 1, -1, 8, -8, 1]])
 # fmt: on
 
+FEWEST_CHANNELS, SMALLEST_SIDE = 48, 8  # below these, the transforms cost more than is saved
+TILES_AT_A_TIME = 256
+GROUPS_IN_PARALLEL = 2
+
 
 def pays(x: tf.Tensor, kernel: tf.Tensor) -> bool:
-    """Whether the saving outweighs the transforms, which grow with the image and not its depth."""
-    height, width, channels = x.shape[1:]
+    """Whether `convolve` can do this convolution, and is quicker than TensorFlow's own."""
+    rows, height, width, _ = x.shape
     return (
         x.dtype == tf.float32
         and tuple(kernel.shape[:2]) == (3, 3)
+        and bool(rows)
         and height == width
-        and height >= 8
-        and channels >= max(128, 4 * height)
+        and height >= SMALLEST_SIDE
+        and min(kernel.shape[2:]) >= FEWEST_CHANNELS
         and not tf.config.list_logical_devices("GPU")
     )
 
 
-def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """`tf.nn.conv2d(x, kernel, 1, "SAME")` for square images and a 3x3 kernel."""
-    side, (inputs, outputs) = x.shape[1], kernel.shape[2:]
-    tiles = -(-side // 4)
-    span = 6 * tiles
-    into, back = np.zeros((6, tiles, 4 * tiles + 2)), np.zeros((4 * tiles, 6, tiles))
-    for tile in range(tiles):
-        into[:, tile, 4 * tile : 4 * tile + 6] = _B
-        back[4 * tile : 4 * tile + 4, :, tile] = _A
-    into, back = into[..., 1 : side + 1].reshape(span, side), back[:side].reshape(side, span)
+def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
+    """`tf.nn.conv2d(x, kernel, 1, padding)` for square images and a 3x3 kernel."""
+    rows, side, *_ = x.shape
+    outputs, border = kernel.shape[3], int(padding == "SAME")
+    output_side = side + 2 * border - 2
+    divisors = [size for size in range(1, rows + 1) if rows % size == 0]
+    group = min(divisors, key=lambda size: abs(math.log(size * side**2 / 16 / TILES_AT_A_TIME)))
 
-    def times(matrix: np.ndarray, values: tf.Tensor, *shape: int) -> tf.Tensor:
-        return tf.matmul(tf.constant(matrix, tf.float32), tf.reshape(values, shape))
+    def in_groups(images: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(images, [rows // group, group, *images.shape[1:]])
 
-    x = tf.transpose(x, [1, 2, 0, 3])  # [height, width, rows, channels]
-    x = times(into, times(into, x, side, -1), span, side, -1)
-    kernel = tf.reshape(times(np.kron(_G, _G), kernel, 9, -1), [6, 1, 6, inputs, outputs])
-    y = tf.matmul(tf.reshape(x, [6, tiles, 6, -1, inputs]), kernel)
-    y = times(back, times(back, y, span, span, -1), span, -1)
-    return tf.transpose(tf.reshape(y, [side, side, -1, outputs]), [2, 0, 1, 3])
+    @tf.custom_gradient
+    def with_gradient(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        with tf.control_dependencies([x]):  # or every layer's would be held from the start
+            weights, x_groups = _transformed(_G, kernel), in_groups(x)
+
+        def forward(i: tf.Tensor) -> tf.Tensor:
+            tiles = _transformed(_B, _tiles(x_groups[i], 6, border, output_side))
+            return _joined(_transformed(_A, tiles @ weights), output_side)
+
+        def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            # dx is the convolution of dy with the kernel turned round. The sum of x * dx is
+            # linear in that kernel, so the same tiles of dy give the kernel's gradient too.
+            with tf.control_dependencies([dy]):
+                turned_weights = _transformed(_G, _turned(kernel))
+                zeros = tf.zeros_like(turned_weights)
+            dy_groups = in_groups(dy)
+
+            def backward(i: tf.Tensor, dx: tf.TensorArray, total: tf.Tensor) -> Any:
+                dy_tiles = _transformed(_B, _tiles(dy_groups[i], 6, 2 - border, side))
+                x_tiles = _transformed(_A.T, _tiles(x_groups[i], 4, 0, side))
+                dx = dx.write(i, _joined(_transformed(_A, dy_tiles @ turned_weights), side))
+                return i + 1, dx, total + tf.matmul(dy_tiles, x_tiles, transpose_a=True)
+
+            start = 0, tf.TensorArray(tf.float32, rows // group), zeros
+            _, dx, total = tf.while_loop(
+                lambda i, *_: i < rows // group, backward, start, None, GROUPS_IN_PARALLEL
+            )
+            return tf.reshape(dx.stack(), x.shape), _turned(_transformed(_G.T, total))
+
+        numbers = tf.range(rows // group)  # given the groups themselves, it would copy them
+        y = tf.map_fn(
+            forward, numbers, fn_output_signature=tf.float32, parallel_iterations=GROUPS_IN_PARALLEL
+        )
+        return tf.reshape(y, [rows, output_side, output_side, outputs]), gradient
+
+    return with_gradient(x, kernel)
+
+
+def _turned(kernel: tf.Tensor) -> tf.Tensor:
+    """Rotated by half a turn, with its input and output channels exchanged."""
+    return tf.transpose(tf.reverse(kernel, [0, 1]), [0, 1, 3, 2])
+
+
+def _transformed(matrix: np.ndarray, tiles: tf.Tensor) -> tf.Tensor:
+    """M t M' for each tile t, where the first two axes run over a tile's rows and columns."""
+    (after, before), factor = matrix.shape, tf.constant(matrix, tf.float32)
+    half_done = tf.reshape(factor @ tf.reshape(tiles, [before, -1]), [after, before, -1])
+    return tf.reshape(factor @ half_done, [after, after, *tiles.shape[2:]])
+
+
+def _tiles(images: tf.Tensor, size: int, border: int, covered: int) -> tf.Tensor:
+    """[size, size, tiles, channels]: a tile at every fourth of `covered` pixels, both ways.
+
+    The first starts `border` pixels outside the image, where all values are 0.
+    """
+    rows, side, _, channels = images.shape
+    steps = np.arange(size)[:, None] + np.arange(0, covered, 4) - border
+    y, x = steps[:, None, None, :, None], steps[None, :, None, None, :]
+    inside = (y >= 0) & (y < side) & (x >= 0) & (x < side)
+    pixels = tf.reshape(images, [-1, channels])
+    positions = np.where(inside, (np.arange(rows)[:, None, None] * side + y) * side + x, rows * side**2)
+    if not inside.all():
+        pixels = tf.concat([pixels, tf.zeros([1, channels])], 0)
+    return tf.gather(pixels, positions.reshape(size, size, -1).astype(np.int32))
+
+
+def _joined(tiles: tf.Tensor, side: int) -> tf.Tensor:
+    """Images [rows, side, side, channels], from their 4x4 tiles."""
+    across = math.ceil(side / 4)
+    positions = np.arange(16 * tiles.shape[2], dtype=np.int32).reshape(4, 4, -1, across, across)
+    positions = positions.transpose(2, 3, 0, 4, 1).reshape(-1, 4 * across, 4 * across)
+    return tf.gather(tf.reshape(tiles, [-1, tiles.shape[3]]), positions[:, :side, :side])

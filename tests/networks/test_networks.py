@@ -1,5 +1,7 @@
 """The networks, and every fast path against its plain formula."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import pytest
@@ -93,10 +95,21 @@ def test_bfloat16_keeps_weights_and_logits_in_float32(name, three_blocks):
     assert np.linalg.norm(mixed(batch) - plain(batch)) < 0.05 * np.linalg.norm(plain(batch))
 
 
-@given(st.integers(2, 17), st.integers(1, 5), st.integers(1, 5), st.integers(1, 3))
-def test_winograd_is_a_convolution(side, inputs, outputs, rows):
-    x, kernel = normal(rows, side, side, inputs), normal(3, 3, inputs, outputs, seed=1)
-    assert_agree(winograd.convolve, lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), x, kernel)
+@given(
+    st.integers(3, 17),
+    st.tuples(st.integers(1, 5), st.integers(1, 5)),
+    st.integers(1, 6),
+    st.sampled_from(["SAME", "VALID"]),
+)
+def test_winograd_is_a_convolution(side, channels, rows, padding):
+    x, kernel = normal(rows, side, side, channels[0]), normal(3, 3, *channels, seed=1)
+    with mock.patch.object(winograd, "TILES_AT_A_TIME", 8):  # so that there are several groups
+        assert_agree(
+            lambda x, kernel: winograd.convolve(x, kernel, padding),
+            lambda x, kernel: tf.nn.conv2d(x, kernel, 1, padding),
+            x,
+            kernel,
+        )
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.06)])
@@ -111,9 +124,9 @@ def test_fused_mean_only_batch_norm(dtype, tolerance):
 
 
 def test_a_wide_layer_takes_both_fast_paths_and_is_still_the_papers_layer():
-    x, layer = normal(2, 8, 8, 128), layers.WeightNormed(6, 0.9)
+    x, layer = normal(2, 8, 8, 64), layers.WeightNormed(48, 0.9)
     layer.build(x.shape)
-    layer.gain.assign(normal(6))
+    layer.gain.assign(normal(48))
     assert winograd.pays(x, layer.kernel)
 
     def plain(x, v, g, b):
