@@ -19,9 +19,10 @@ from sklearn.datasets import load_digits
 
 from mean_teacher_tf import listening
 from mean_teacher_tf.data import duplicates, pictures, signatures
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.listing import Listing
 
-FRAME, CHANGED = pictures.Frame((224, 224, 3), "stretch"), 60
+FRAME, CHANGED = Frame((224, 224, 3), "stretch"), 60
 RANDOM = np.random.default_rng(1)
 
 

@@ -24,7 +24,7 @@ import tensorflow as tf
 
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.batches import Batches, Steps
 from mean_teacher_tf.engine.devices import native_precision
 
 GFLOP_PER_STEP = 585  # as direct convolutions; Winograd's method does fewer
@@ -117,7 +117,7 @@ def main() -> None:
         print(f"{name:28}{median:9.4f}{median / medians[LOOP]:9.2f}{peak:9.1f}{rate}")
     print(f"The loop adds {medians[LOOP] / medians[BARE] - 1:.1%} to the bare step.")
     print(f"Float32 matrix products: {matrix_product_rate():.0f} GFLOP/s")
-    inputs = batches.dataset(0, 2000)
+    inputs = Steps(batches, 0, 2000).dataset()
     rate = 2000 * batches.size / seconds(lambda: collections.deque(inputs, maxlen=1), 1)
     print(f"Input pipeline alone: {rate:,.0f} images/s")
 

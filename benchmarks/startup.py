@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 from mean_teacher_tf.data import files
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.tables import Entry
 
 

@@ -30,8 +30,8 @@ def pixels(path: str | Path, settings: dict[str, Any]) -> np.ndarray:
 
     width, height = draft[1][2:] if draft else image.size
     box = (0.0, 0.0, width, height)
-    if settings["framing"] == "crop":
-        side = min(width, height)
+    if settings["framing"] != "stretch":
+        side = min(width, height) * {"crop": 1, "inset": 7 / 8}[settings["framing"]]
         box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
     image = image.resize(size, Image.Resampling.BILINEAR, box)
     if (orientation := exif.get(0x0112)) in UPRIGHT:

@@ -64,9 +64,11 @@ class Rates(keras.optimizers.schedules.LearningRateSchedule):
     beta1_end: float = 0.9
     beta2_rampup: float = 0.999
     rampup: int = 0
+    lr_start: float = 0.0  # the share of the peak that the rise starts from
 
     def __call__(self, t: tf.Tensor) -> tf.Tensor:
-        return self.peak * up(t, self.lr_rampup, self.shape) * self._down(t)
+        risen = self.lr_start + (1 - self.lr_start) * up(t, self.lr_rampup, self.shape)
+        return self.peak * risen * self._down(t)
 
     def betas(self, t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         beta1 = self.beta1_end + (0.9 - self.beta1_end) * self._down(t)

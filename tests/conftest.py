@@ -19,7 +19,8 @@ import pytest
 import tensorflow as tf
 
 from mean_teacher_tf.commands import main
-from mean_teacher_tf.networks import residual
+from mean_teacher_tf.networks import residual, resnext
+from tests import made_up_imagenet
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
@@ -112,3 +113,10 @@ def three_blocks(monkeypatch):
     """Residual networks with one block a stage, which trace in a quarter of the time."""
     whole = residual._blocks
     monkeypatch.setattr(residual, "_blocks", lambda width: whole(width)[::4])
+    monkeypatch.setattr(resnext, "BLOCKS_PER_STAGE", (1, 1, 1))
+
+
+@pytest.fixture(scope="session")
+def imagenet(tmp_path_factory):
+    """A TFDS folder with a made-up imagenet2012 and its 10pct subset."""
+    return made_up_imagenet.prepare(tmp_path_factory.mktemp("imagenet"))

@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.data.legend import CLASSES, Legend
+from mean_teacher_tf.data.originals import CROPS, RandomCrops
 
-REPEATABLE = "mean_teacher_batches"  # names a dataset that gives every reader the same batches
+STEPS_AHEAD = 4  # whose batches are read while the model trains
 
 
 class Batch(NamedTuple):
@@ -56,7 +57,7 @@ class Batches:
 
     With `labeled=0` there is one mixed stream over all examples. Otherwise that many rows come
     from a stream over the labelled examples, and the rest from a stream over all examples with
-    their labels hidden.
+    their labels hidden. With `crops`, a batch holds those in place of the rows of `inputs`.
     """
 
     def __init__(
@@ -68,8 +69,9 @@ class Batches:
         seed: int = 0,
         balance: bool = True,
         legend: Legend = CLASSES,
+        crops: RandomCrops | None = None,
     ) -> None:
-        self.legend = legend
+        self.legend, self.crops, self.seed = legend, crops, seed
         self.inputs, self.labels, self.size, self.labeled = inputs, labels, size, labeled
         everything = np.arange(len(labels), dtype=np.int32)
         known = everything[labels != UNLABELED]
@@ -77,30 +79,51 @@ class Batches:
         drawn = _balanced(known, legend.strata(labels)) if balance else known
         self.labeled_stream = _Stream(drawn, [seed, 3])
 
-    def at(self, step: int) -> Batch:
+    def at(self, step: int, replica: int = 0, replicas: int = 1) -> Batch:
+        """One replica's rows of a step's batch. No other row is read."""
         step, rest = int(step), self.size - self.labeled
         draws = (self.labeled_stream, self.labeled), (self.all_stream, rest)
         ids = np.concatenate([stream.read(step * n, n) for stream, n in draws if n])
         labels = self.labels[ids].astype(np.int32)
         if self.labeled:
             labels[self.labeled :] = UNLABELED
-        # Labelled rows stand together, one place later at each step, so that `shard` spreads them
+        # Labelled rows stand together, one place later at each step, so that they are spread
         # evenly over the replicas, and in rotation if they are fewer.
         order = np.roll(np.argsort(labels == UNLABELED, kind="stable"), step)
-        ids, labels = ids[order], labels[order]
-        return Batch(self.inputs[ids], self.legend.values(labels), ids, labels != UNLABELED)
+        own = order[replica::replicas]
+        ids, labels = ids[own], labels[own]
+        if self.crops:
+            inputs = self.crops.read(ids, [[self.seed, 6, step, row] for row in own.tolist()])
+        else:
+            inputs = self.inputs[ids]
+        return Batch(inputs, self.legend.values(labels), ids, labels != UNLABELED)
 
-    def dataset(self, start: int, stop: int) -> tf.data.Dataset:
-        """The batches of steps `start` to `stop`."""
-        label_shape = self.legend.values(self.labels[:0]).shape[1:]
-        shapes = [(self.size, *shape) for shape in (self.inputs.shape[1:], label_shape, (), ())]
-        dtypes = tf.as_dtype(self.inputs.dtype), tf.int32, tf.int32, tf.bool
 
-        def read(step: tf.Tensor) -> Batch:
-            batch = tf.numpy_function(self.at, [step], dtypes, stateful=False)
+class Steps(NamedTuple):
+    """The batches of steps `start` to `stop`."""
+
+    batches: Batches
+    start: int
+    stop: int
+
+    def dataset(self, own: range = range(1), replicas: int = 1) -> tf.data.Dataset:
+        """For each step, the rows of each of the replicas in `own`."""
+        batches = self.batches
+        rows = None if batches.size % replicas else batches.size // replicas
+        input_shape = (*[CROPS] * bool(batches.crops), *batches.inputs.shape[1:])
+        label_shape = batches.legend.values(batches.labels[:0]).shape[1:]
+        shapes = [(rows, *shape) for shape in (input_shape, label_shape, (), ())]
+        dtypes = tf.as_dtype(batches.inputs.dtype), tf.int32, tf.int32, tf.bool
+
+        def at(number: int) -> Batch:
+            step, turn = divmod(int(number), len(own))
+            return batches.at(step, own[turn], replicas)
+
+        def read(number: tf.Tensor) -> Batch:
+            batch = tf.numpy_function(at, [number], dtypes, stateful=False)
             return Batch(*map(tf.ensure_shape, batch, shapes))
 
         options = tf.data.Options()
-        options.dataset_name = REPEATABLE
         options.autotune.enabled = False
-        return tf.data.Dataset.range(start, stop).map(read).prefetch(4).with_options(options)
+        numbers = tf.data.Dataset.range(self.start * len(own), self.stop * len(own))
+        return numbers.map(read).prefetch(STEPS_AHEAD * len(own)).with_options(options)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Computed:
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    compute: Callable[[np.ndarray], Iterable[np.ndarray]]  # the rows at these positions
+    compute: Callable[[np.ndarray], Iterable[Any]]  # the rows at these positions
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -96,6 +97,7 @@ class Examples:
     signatures: Rows  # for finding near-duplicates
     groups: np.ndarray  # a number that near-duplicates share, or ALONE
     legend: Legend = CLASSES
+    originals: Rows | None = None  # each image as an `Original`, where that can be read again
 
     @classmethod
     def of(
@@ -105,6 +107,7 @@ class Examples:
         digests: np.ndarray,
         names: np.ndarray,
         known_signatures: Rows | None = None,
+        originals: Rows | None = None,
     ) -> "Examples":
         """Examples whose near-duplicates have not been looked for."""
 
@@ -115,7 +118,8 @@ class Examples:
         if known_signatures is None:
             shape = len(images), signatures.SIZE
             known_signatures = Rows.of(Computed(shape, np.dtype(np.int8), compute))
-        return cls(images, labels, digests, names, known_signatures, np.full(len(labels), ALONE))
+        groups = np.full(len(labels), ALONE)
+        return cls(images, labels, digests, names, known_signatures, groups, originals=originals)
 
     @classmethod
     def from_arrays(cls, images: np.ndarray, labels: np.ndarray) -> "Examples":
@@ -128,6 +132,9 @@ class Examples:
     def __add__(self, other: "Examples") -> "Examples":
         if not len(other):
             return self
+        originals = None
+        if self.originals is not None and other.originals is not None:
+            originals = self.originals + other.originals
         return Examples(
             self.images + other.images,
             np.concatenate([self.labels, other.labels]),
@@ -136,6 +143,7 @@ class Examples:
             self.signatures + other.signatures,
             np.concatenate([self.groups, other.groups]),
             self.legend,
+            originals,
         )
 
     @property
@@ -169,6 +177,7 @@ class Examples:
             self.signatures.take(ids),
             self.groups[ids],
             self.legend,
+            None if self.originals is None else self.originals.take(ids),
         )
 
     def relabeled(self, labels: np.ndarray) -> "Examples":
@@ -196,7 +205,7 @@ class Data:
     # Digests of the labelled images that are known to be no random sample, and to be one.
     chosen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     random: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
-    bits: int | None = 16  # of a 16-bit file that are in use: see `pictures.Frame`
+    bits: int | None = 16  # of a 16-bit file that are in use: see `frames.Frame`
     problems: Problems = field(default_factory=list)
 
     @property

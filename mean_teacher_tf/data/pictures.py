@@ -1,12 +1,12 @@
 """One image file to pixels. `exporting/decode.py` does the same inside the exported graph."""
 
 import io
+import math
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import depth, formats, parallel
+from mean_teacher_tf.data.frames import Box, Frame
 
 MAX_PIXELS = 120_000_000
 JPEG_ENDINGS = [filler * 4096 + b"\xff\xd9" for filler in (b"\x00", b"\xb7")]
@@ -34,15 +35,8 @@ _UPRIGHT = {
 }
 
 
-@dataclass(frozen=True)
-class Frame:
-    """How a picture of any proportions and depth becomes an array."""
-
-    shape: tuple[int, ...]  # height, width, channels
-    framing: str = "crop"  # "stretch" keeps the whole picture, and "crop" its central square
-    # How many bits of a 16-bit file are in use. None reads files as a run of format 1 was trained
-    # on them: the high 8 bits as they stand, and a HEIC file's preview.
-    bits: int | None = depth.FULL
+# Given a picture's width and height: the parts to take, in shares of those sides.
+Boxes = Callable[[int, int], list[Box]]
 
 
 class Unreadable(Exception):
@@ -51,20 +45,29 @@ class Unreadable(Exception):
 
 def read(path: str, frame: Frame) -> np.ndarray:
     """The upright picture, on white, as uint8."""
+    return read_parts(path, frame)[0]
+
+
+def read_parts(file: str | bytes, frame: Frame, boxes: Boxes | None = None) -> np.ndarray:
+    """`read` for a path or a file's contents, and for several parts of the picture at once.
+
+    Without `boxes`, the only part is the one that the frame keeps.
+    """
     with _failures_explained():
+        if isinstance(file, bytes):
+            return _decode("", io.BytesIO(file), frame, boxes)
         try:
-            return _decode(path, path, frame)
+            return _decode(file, file, frame, boxes)
         except OSError as error:
-            if "truncated" not in str(error) or not _is_jpeg(path):
+            if "truncated" not in str(error) or not _is_jpeg(file):
                 raise
         # A JPEG that lacks only its end marker is the same picture whatever is put before one.
-        contents = Path(path).read_bytes()
-        first, second = (
-            _decode(path, io.BytesIO(contents + ending), frame) for ending in JPEG_ENDINGS
-        )
+        contents = Path(file).read_bytes()
+        ended = [contents + ending for ending in JPEG_ENDINGS]
+        first, second = (_decode(file, io.BytesIO(each), frame) for each in ended)
         if not np.array_equal(first, second):
             raise Unreadable("the file is truncated")
-        return first
+        return _decode(file, io.BytesIO(ended[0]), frame, boxes) if boxes else first
 
 
 def read_open(image: Image.Image, frame: Frame) -> np.ndarray:
@@ -74,7 +77,7 @@ def read_open(image: Image.Image, frame: Frame) -> np.ndarray:
         return read(path, frame)
     with _failures_explained():
         image.load()
-        return _framed("", image, frame, None)
+        return _framed("", image, frame, [frame.box(*image.size)])[0]
 
 
 def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unreadable]:
@@ -121,15 +124,10 @@ def remarks(bits: int, more_pages: bool, frame: Frame) -> Iterator[str]:
         yield f"too bright: it uses {bits} bits, and the training images use {frame.bits}"
 
 
-def fit(image: Image.Image, frame: Frame, extent: tuple[float, ...] | None = None) -> Image.Image:
-    """Scale `image` into the frame. A reduced JPEG's `extent` is fractional."""
-    width, height = extent or image.size
-    box = (0.0, 0.0, float(width), float(height))
-    if frame.framing == "crop":
-        side = min(width, height)
-        box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
+def fit(image: Image.Image, frame: Frame, box: Box | None = None) -> Image.Image:
+    """Scale the part in `box` into the frame, or else the part that the frame keeps."""
     rows, columns, channels = frame.shape
-    square = image.resize((columns, rows), Image.Resampling.BILINEAR, box)
+    square = image.resize((columns, rows), Image.Resampling.BILINEAR, box or frame.box(*image.size))
     return square.convert("RGB" if channels == 3 else "L")
 
 
@@ -174,7 +172,7 @@ def _failures_explained() -> Iterator[None]:
 
 
 def _open(path: str, source: str | io.BytesIO) -> ImageFile.ImageFile:
-    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+    if path and not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
         raise Unreadable("not an ordinary file")
     if os.path.splitext(path)[1].lower() in formats.RAW_SUFFIXES:
         raise Unreadable("a camera's raw file, which must be developed first")
@@ -190,22 +188,28 @@ def _is_jpeg(path: str) -> bool:
         return file.read(3) == b"\xff\xd8\xff"
 
 
-def _decode(path: str, source: str | io.BytesIO, frame: Frame) -> np.ndarray:
+def _decode(
+    path: str, source: str | io.BytesIO, frame: Frame, boxes: Boxes | None = None
+) -> np.ndarray:
     with _open(path, source) as image:
         whole, draft = image.width * image.height, None
+        shares = np.array(boxes(*image.size) if boxes else [(0, 0, 1, 1)])
         # JPEG decodes several times faster at a fraction of its size.
         if image.format in ("JPEG", "MPO") or frame.bits is None:
-            draft = image.draft(None, (2 * max(frame.shape[:2]),) * 2)
+            thinnest = (shares[:, 2:] - shares[:, :2]).min()
+            draft = image.draft(None, (math.ceil(2 * max(frame.shape[:2]) / thinnest),) * 2)
+        extent = draft[1][2:] if draft else image.size  # a reduced JPEG's is fractional
+        parts = list(map(tuple, shares * (*extent, *extent))) if boxes else [frame.box(*extent)]
         needed = whole if image.info.get("progressive") else image.width * image.height
         with _being_decoded.borrowed(needed), closing(image):
-            return _framed(path, image, frame, draft[1][2:] if draft else None)
+            return _framed(path, image, frame, parts)
 
 
-def _framed(
-    path: str, image: Image.Image, frame: Frame, extent: tuple[float, ...] | None
-) -> np.ndarray:
-    square = fit(_flatten(path, image, frame.bits), frame, extent)
-    return np.atleast_3d(np.asarray(upright(square, orientation(image))))
+def _framed(path: str, image: Image.Image, frame: Frame, parts: list[Box]) -> np.ndarray:
+    flat = _flatten(path, image, frame.bits)
+    turn = orientation(image)
+    squares = [upright(fit(flat, frame, box), turn) for box in parts]
+    return np.stack([np.atleast_3d(np.asarray(square)) for square in squares])
 
 
 def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:

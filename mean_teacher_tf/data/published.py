@@ -1,25 +1,17 @@
 """Published data sets: scikit-learn's digits, and TFDS's image classification sets."""
 
-import contextlib
-import io
 import itertools
-import os
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
-import requests
 from PIL import Image
 
-from mean_teacher_tf.base import archives, messages
+from mean_teacher_tf.base import archives
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import cache, depth, pictures, previews
-from mean_teacher_tf.data.examples import Data, Examples
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data import cache, catalogue, depth, indexed, pictures, previews
+from mean_teacher_tf.data.examples import UNLABELED, Data, Examples
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 
 
@@ -50,13 +42,14 @@ def tfds_set(
     framing: str,
     keep_pixels: bool,
     as_format_1: bool = False,
+    by_index: bool = False,
 ) -> Data:
-    """`as_format_1` gives the set as a run of that format was trained on it."""
-    builder = _builder(name, data_dir)
-    image_key, label_key = _keys(builder, name)
-    if not builder.is_prepared():
-        _download(builder, name)
-        builder = _builder(name, data_dir)  # class names and sizes are known only now
+    """With `by_index`, no image is decoded until it is needed.
+
+    `as_format_1` gives the set as a run of that format was trained on it.
+    """
+    builder = catalogue.prepared(name, data_dir, indexed.FILE_FORMAT if by_index else None)
+    image_key, label_key = catalogue.keys(builder)
     features, splits = builder.info.features, builder.info.splits
     if "train" not in splits:
         raise UserError(f"--dataset={name} has no train split.")
@@ -69,9 +62,13 @@ def tfds_set(
     )
 
     def read(split: str) -> Examples:
-        return _read_split(builder, name, split, frame, keep_pixels)
+        if by_index:
+            return indexed.read_split(builder, split, frame)
+        return _read_split(builder, split, frame, keep_pixels)
 
     train = read("train")
+    if by_index and builder.name == "imagenet2012_subset":
+        train = _among_all_of_imagenet(train, data_dir, frame)
     for split in ("unlabelled", "unlabeled"):
         if split in splits:
             train += read(split)
@@ -88,83 +85,32 @@ def tfds_set(
     return Data(tuple(features[label_key].names), train, validation, test)
 
 
+def _among_all_of_imagenet(subset: Examples, data_dir: str, frame: Frame) -> Examples:
+    """The subset says which images have a label. The others are those that it leaves out."""
+    builder = catalogue.prepared("imagenet2012", data_dir, indexed.FILE_FORMAT)
+    whole = indexed.read_split(builder, "train", frame)
+    is_in_subset = np.isin(whole.digests, subset.digests)
+    if is_in_subset.sum() != len(subset):
+        raise UserError(f"{builder.data_dir} lacks some of the images of imagenet2012_subset.")
+    return whole.relabeled(np.where(is_in_subset, whole.labels, UNLABELED))
+
+
 def is_at_hand(name: str, data_dir: str) -> bool:
     """Whether the set can be read without a download."""
-    return name == "digits" or _builder(name, data_dir).is_prepared()
+    return name == "digits" or catalogue.find(name, data_dir).is_prepared()
 
 
 def tfds_extra(name: str, data_dir: str, frame: Frame, keep_pixels: bool) -> Examples | None:
     """The `extra` split of a set that is prepared, if it has one."""
-    builder = _builder(name, data_dir)
+    builder = catalogue.find(name, data_dir)
     if "extra" not in builder.info.splits:
         return None
-    return _read_split(builder, name, "extra", frame, keep_pixels)
+    return _read_split(builder, "extra", frame, keep_pixels)
 
 
-def _builder(name: str, data_dir: str) -> Any:
-    os.environ.setdefault("NO_GCE_CHECK", "true")
-    import tensorflow_datasets as tfds
-
-    # Look nothing up in Google Cloud Storage, for either stock or community data sets.
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
-    unknown = f"--dataset={name} is not a folder, a table, or a data set that TFDS knows."
-    if not re.fullmatch(r"[^:]+(:[\d.*]+)?", name):  # namespace:name would go online
-        raise UserError(unknown)
-    try:
-        return tfds.builder(name, data_dir=data_dir or os.getenv("TFDS_DATA_DIR"))
-    except (tfds.core.registered.DatasetNotFoundError, ValueError, AssertionError) as error:
-        raise UserError(unknown) from error
-
-
-def _keys(builder: Any, name: str) -> tuple[str, str]:
-    """The names of the image and the label among the builder's features."""
-    import tensorflow_datasets as tfds
-
-    features = builder.info.features
-    stated = builder.info.supervised_keys or ("image", "label")
-    for image, label in (stated[:2], ("image", "label")):
-        if (
-            all(isinstance(key, str) and key in features for key in (image, label))
-            and isinstance(features[image], tfds.features.Image)
-            and features[image].np_dtype == np.uint8
-            and isinstance(features[label], tfds.features.ClassLabel)
-        ):
-            return image, label
-    raise UserError(f"--dataset={name} is not an image classification set.")
-
-
-def _download(builder: Any, name: str) -> None:
-    import tensorflow_datasets as tfds
-
-    advice = (
-        f"--dataset={name} is not prepared in {builder.data_dir_root}, and {{}}. "
-        "Point --data_dir at a prepared copy, or run once with a network."
-    )
-    manual = Path(builder.data_dir_root, "downloads", "manual")
-    missing = [
-        url for url in builder.url_infos or () if not (manual / url.rsplit("/")[-1]).exists()
-    ]
-    if missing and missing[0].startswith("http"):
-        try:  # TFDS itself would retry for minutes
-            requests.head(missing[0], timeout=5)
-        except requests.RequestException:
-            host = urlsplit(missing[0]).hostname
-            raise UserError(advice.format(f"{host} cannot be reached")) from None
-    messages.say("Download", f"{name}, once, into {builder.data_dir_root}")
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):  # its progress bars use stderr
-            builder.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-            )
-    except Exception as error:  # each builder fails in its own way
-        reason = " ".join(str(error).split())[:300]
-        raise UserError(advice.format(f"TFDS could not prepare it ({reason})")) from error
-
-
-def _read_split(builder: Any, name: str, split: str, frame: Frame, keep_pixels: bool) -> Examples:
+def _read_split(builder: Any, split: str, frame: Frame, keep_pixels: bool) -> Examples:
     """One split in TFDS's own order. Without `keep_pixels`, small images are enlarged on demand."""
-    image_key, label_key = _keys(builder, name)
+    image_key, label_key = catalogue.keys(builder)
     height, width, _ = builder.info.features[image_key].shape
     if keep_pixels or not height or height != width or height >= frame.shape[0]:
         return _cached_split(builder, split, image_key, label_key, frame)
@@ -182,10 +128,8 @@ def _read_split(builder: Any, name: str, split: str, frame: Frame, keep_pixels: 
 def _cached_split(
     builder: Any, split: str, image_key: str, label_key: str, frame: Frame
 ) -> Examples:
-    info = Path(builder.data_dir, "dataset_info.json")
-    stamp = hex_digest(repr((str(info), info.exists() and info.stat().st_mtime_ns)).encode())
     transposed = builder.name == "emnist" and frame.bits is not None  # as its authors stored it
-    name = f"{builder.name}-{split}-{stamp}-{frame.framing}{'-upright' * transposed}"
+    name = f"{catalogue.cache_name(builder, split)}-{frame.framing}{'-upright' * transposed}"
     store = cache.Store(name, frame.shape, np.uint8)
     count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npz"
 

@@ -1,37 +1,26 @@
 """From the data flags to one Data record: gather every source, group near-duplicates, split."""
 
 import dataclasses
-import os
-from pathlib import Path
 
 import numpy as np
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import (
-    classes,
-    depth,
     files,
+    gathering,
     leaks,
-    masks,
-    pairs,
     published,
     split,
-    table_task,
     tables,
-    tags,
 )
 from mean_teacher_tf.data.examples import Data, Examples, Problems
-from mean_teacher_tf.data.legend import CLASSES, Legend
-from mean_teacher_tf.data.listing import Listing
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.gathering import Entries
+from mean_teacher_tf.data.legend import CLASSES
 from mean_teacher_tf.data.recorded import StoredSplit
-from mean_teacher_tf.data.tables import Entry
-from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE, check_for_task
 from mean_teacher_tf.recipes.config import DATA_FLAGS, Config
 
-# The user's files, under "train", "validation", "test", "extra" and "unlabeled".
-Entries = dict[str, list[Entry]]
 # All that `load` looks at in a recipe.
 DECIDED_BY = (*DATA_FLAGS, "seed", "keeps_pixels")
 TEST_SHARE, MOST_FOR_TEST = 0.2, 10_000  # of a published set that has no test set of its own
@@ -43,20 +32,25 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     With `stored`, the classes and the split are those that an earlier run recorded.
     """
     problems: Problems = []
-    task = CLASSES.task if stored else _task(config)
-    entries = _list(config, task, problems, stored)
-    data = _published(config, stored) or _empty(config, task, entries, stored)
+    task = CLASSES.task if stored else gathering.task_of(config)
+    entries = gathering.entries_of(config, task, problems, stored)
+    data = _published(config, stored) or gathering.empty_data(config, task, entries, stored)
     for some in entries.values():
         data.legend.numbers(some, data.classes)
-    data = dataclasses.replace(data, bits=None if stored else _bits(entries), problems=problems)
+    bits = None if stored else gathering.bits_of(config, entries)
+    data = dataclasses.replace(data, bits=bits, problems=problems)
     frame = Frame(data.train.images.shape[1:], config.framing, data.bits)
 
     parts = {"train": data.train, "validation": data.validation, "test": data.test}
     for name, some in entries.items():
-        parts[name] = files.read(
-            some, data.classes, frame, problems, config.keeps_pixels, data.legend
-        )
-    if entries:  # published sets stay as published until users' files take part
+        if config.by_listing:
+            parts[name] = files.listed(some, data.classes, frame, data.legend, name)
+        else:
+            keep = config.keeps_pixels
+            parts[name] = files.read(some, data.classes, frame, problems, keep, data.legend)
+    # Published sets stay as published until users' files take part.
+    looks_for_copies = bool(entries) and not config.by_listing
+    if looks_for_copies:
         parts = leaks.grouped(parts)
     data = dataclasses.replace(
         _with_picks(data, entries, parts),
@@ -66,7 +60,7 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     )
 
     def separated(data: Data) -> Data:
-        return leaks.without_copies(data, near=not stored) if entries else data
+        return leaks.without_copies(data, near=not stored) if looks_for_copies else data
 
     if stored:
         data = stored.divide(separated(data), config.validation.isdecimal(), bool(config.labels))
@@ -88,44 +82,6 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     return data
 
 
-def _task(config: Config) -> str:
-    """`resolve` has told segmentation by its folders. What is left is to look into any tables."""
-    if config.task != "auto":
-        return config.task
-    sources = [config.dataset, *config.extra_labels] if config.from_files else []
-    task = table_task.of(Path(source) for source in sources if os.path.isfile(source))
-    if task != CLASSES.task:
-        check_for_task(config, task)
-    return task
-
-
-def _list(config: Config, task: str, problems: Problems, stored: StoredSplit | None) -> Entries:
-    pools = [Path(config.unlabeled)] if config.unlabeled and Path(config.unlabeled).is_dir() else []
-    listing = Listing(problems, pools, stored.classes if stored else (), task)
-    entries = listing.dataset(Path(config.dataset)) if config.from_files else {}
-    if config.task == "auto" and os.path.isdir(config.dataset) and not stored:
-        pairs.refuse_masks_as_class(entries.get("train", []))
-    if config.validation.isdecimal():
-        entries.pop("validation", None)
-    for flag, source in (("validation", config.validation), ("test", config.test)):
-        if source and not (flag == "validation" and source.isdecimal()):
-            read = listing.with_labels if stored else listing.to_score
-            entries[flag] = read(Path(source), flag)
-    for source in config.extra_labels:
-        entries.setdefault("extra", []).extend(listing.with_labels(Path(source), "extra_labels"))
-    if config.unlabeled:
-        entries["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
-    if task == "multilabel" and "extra" in entries:
-        count = len(entries["train"])
-        both = tags.merged(entries["train"] + entries["extra"])
-        entries["train"], entries["extra"] = both[:count], both[count:]
-    if stored:
-        known = classes.Numbering(stored.classes)
-        for name, some in entries.items():
-            entries[name] = [entry for entry in some if known.get(entry.label) is not None]
-    return entries
-
-
 def _published(config: Config, stored: StoredSplit | None) -> Data | None:
     if config.from_files:
         return None
@@ -138,6 +94,7 @@ def _published(config: Config, stored: StoredSplit | None) -> Data | None:
         config.framing,
         config.keeps_pixels,
         as_format_1=bool(stored),
+        by_index=config.by_listing,
     )
     if len(data.test) or config.test or stored:
         return data
@@ -145,52 +102,6 @@ def _published(config: Config, stored: StoredSplit | None) -> Data | None:
     held = split.hold_out(data.train, count, 0, data.train.labeled, stratify=True)
     messages.say("Test set", f"it has none, so {count:,} images are held out, whatever the seed")
     return dataclasses.replace(data, train=data.train.take(~held), test=data.train.take(held))
-
-
-def _empty(config: Config, task: str, entries: Entries, stored: StoredSplit | None) -> Data:
-    """The classes, the legend and the image shape of the user's files, before any is read."""
-    size = config.image_size or DEFAULT_IMAGE_SIZE
-    legend, names = (CLASSES, stored.classes) if stored else _legend(config, task, entries, size)
-    if len(names) < 2:
-        found = f"only the class {names[0]!r}" if names else "no labels"
-        raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
-    nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
-    nothing = dataclasses.replace(nothing, legend=legend)
-    return Data(names, nothing, nothing, nothing)
-
-
-def _legend(
-    config: Config, task: str, entries: Entries, size: int
-) -> tuple[Legend, tuple[str, ...]]:
-    """What the labels stand for, and the class names."""
-    everything = [entry for some in entries.values() for entry in some]
-    training = [entry for name in ("train", "extra") for entry in entries.get(name, ())]
-    if not any(entry.label for entry in training):
-        return CLASSES, ()
-    if task == "segmentation":
-        return masks.read(everything, size, _names_file(Path(config.dataset)), config.ignore)
-    if task == "multilabel":
-        names = tags.names_in(training)
-        return tags.TagLegend.of(everything, names), names
-    return CLASSES, classes.names(entry.label for entry in training)
-
-
-def _names_file(dataset: Path) -> Path | None:
-    """classes.txt stands beside images/, or beside the train/ that holds that."""
-    is_split = dataset.name.casefold() in ("train", "training")
-    places = [dataset, dataset / "train", *[dataset.parent] * is_split]
-    found = (file for place in places for file in place.glob("[Cc]lasses.[Tt][Xx][Tt]"))
-    return next(found, None)
-
-
-def _bits(entries: Entries) -> int:
-    """The range of the 16-bit files to train on, or else of those to score."""
-    training = [each for name in ("train", "extra", "unlabeled") for each in entries.get(name, ())]
-    listed = training or [each for some in entries.values() for each in some]
-    bits = files.bits_in_use(listed) if listed else depth.FULL
-    if bits != depth.FULL:
-        messages.say("Depth", f"the 16-bit files use {bits} bits, so {2**bits - 1:,} is white")
-    return bits
 
 
 def _with_picks(data: Data, entries: Entries, parts: dict[str, Examples]) -> Data:
@@ -236,7 +147,7 @@ def _split(source: Examples, clean: Data, config: Config) -> Data:
     """
     if config.labels is None and not config.validation.isdecimal():
         return clean
-    if config.from_files:
+    if config.from_files and not config.by_listing:
         source = files.in_order_of_bytes(leaks.merge_copies(source, clean.classes, []))
     usable = np.isin(source.digests, clean.train.digests[clean.train.labeled])
     validation = clean.validation

@@ -72,7 +72,8 @@ def keep_labels(
         chosen = _covering_first(order, examples.legend.presence(labels[order], len(classes)))
         is_kept = np.isin(np.arange(len(examples)), chosen[:count])
         return examples.relabeled(np.where(is_kept, labels, UNLABELED))
-    present = np.unique(labels[order])
+    labels_in_order = labels[order]
+    present = np.unique(labels_in_order)
     per_class, remainder = divmod(count, len(present))
     if remainder:
         near = " or ".join(str(n * len(present)) for n in (per_class, per_class + 1) if n)
@@ -81,7 +82,7 @@ def keep_labels(
         )
     kept = np.full(len(examples), UNLABELED)
     for label in present:
-        members = order[labels[order] == label]
+        members = order[labels_in_order == label]
         if len(members) < per_class:
             raise UserError(
                 f"--labels={count} needs {per_class} images of each class, "
@@ -109,7 +110,9 @@ def shuffled_unlabeled(labels: np.ndarray, seed: int) -> np.ndarray:
 def representative_sample(labels: np.ndarray, most: int, seed: int) -> np.ndarray:
     """Up to `most` positions. Labels may fill half of them, or all that the pool leaves."""
     order, unlabeled = _shuffled(np.arange(len(labels)), seed, 5), shuffled_unlabeled(labels, seed)
-    by_class = [order[labels[order] == label] for label in np.unique(labels[labels != UNLABELED])]
+    order = order[labels[order] != UNLABELED]
+    in_order = labels[order]
+    by_class = [order[in_order == label] for label in np.unique(in_order)]
     turns = np.concatenate([np.arange(len(members)) for members in by_class])
     labeled = np.concatenate(by_class)[np.argsort(turns, kind="stable")]  # classes take turns
     labeled = labeled[: max(most // 2, most - len(unlabeled), len(by_class))]

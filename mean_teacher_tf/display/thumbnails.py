@@ -5,6 +5,7 @@ import io
 from PIL import Image
 
 from mean_teacher_tf.data import depth, pictures
+from mean_teacher_tf.data.frames import Frame
 
 
 def picture(path: str, side: int, bits: int | None = None) -> Image.Image:
@@ -16,7 +17,7 @@ def picture(path: str, side: int, bits: int | None = None) -> Image.Image:
     scale = min(1.0, side / max(width, height))
     square_side = round(scale * max(width, height))
     bits = bits or pictures.bits_used(path) or depth.FULL
-    square = pictures.read(path, pictures.Frame((square_side, square_side, 3), "stretch", bits))
+    square = pictures.read(path, Frame((square_side, square_side, 3), "stretch", bits))
     size = max(1, round(scale * width)), max(1, round(scale * height))
     return Image.fromarray(square).resize(size)
 

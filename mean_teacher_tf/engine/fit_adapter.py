@@ -1,14 +1,17 @@
 """The Keras side of the model: `compile`, `fit`, `evaluate` and `predict` made safe for it."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.batches import Batch, Batches
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.batches import Batch, Batches, Steps
 from mean_teacher_tf.data.examples import UNLABELED, Rows
 from mean_teacher_tf.engine.keras_private import PrebuiltModel
 from mean_teacher_tf.engine.sharding import shard
@@ -104,17 +107,19 @@ class FitAdapter(PrebuiltModel):
             raise ValueError("The teacher moves after every step: steps_per_execution must be 1.")
         callbacks = self.ordered_callbacks(callbacks or ())
 
-        if not isinstance(x, tf.data.Dataset):
+        if isinstance(x, tf.data.Dataset):
+            as_batch(x.element_spec)  # refuses a dataset of the wrong form before any step
+        elif not isinstance(x, Steps):
             batches = self._batches(np.asarray(x), y, batch_size or 32, labeled_per_batch)
             with self.distribute_strategy.scope():
                 self.prepare_for(batches, self._classes(int(np.max(y)) + 1))
             steps = kwargs.pop("steps_per_epoch", None) or math.ceil(len(x) / batches.size)
             kwargs["steps_per_epoch"] = steps
             start = int(self.step.numpy())
-            x = batches.dataset(start, start + steps * epochs)
-        as_batch(x.element_spec)  # refuses a dataset of the wrong form before any step
+            x = Steps(batches, start, start + steps * epochs)
         kwargs |= {"epochs": epochs, "callbacks": callbacks, "shuffle": False}
-        return super().fit(shard(x, self.distribute_strategy), **kwargs)
+        with _user_errors_unwrapped():
+            return super().fit(shard(x, self.distribute_strategy), **kwargs)
 
     def _batches(self, x: np.ndarray, y: Any, size: int, labeled: int | None) -> Batches:
         y = np.asarray(y).reshape(-1)
@@ -199,6 +204,17 @@ class FitAdapter(PrebuiltModel):
         if not self.run_eagerly:
             run = tf.function(run, reduce_retracing=True, autograph=False)
         return lambda batches: run(as_batch(next(batches)))
+
+
+@contextmanager
+def _user_errors_unwrapped() -> Iterator[None]:
+    """What is raised while tf.data reads a batch comes out as text inside TensorFlow's error."""
+    try:
+        yield
+    except tf.errors.UnknownError as error:
+        if found := re.search(r"UserError: (.*)", error.message):
+            raise UserError(found[1]) from None
+        raise
 
 
 def as_batch(element: Any) -> Batch:

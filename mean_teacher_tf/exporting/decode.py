@@ -6,7 +6,8 @@ It mirrors `data/pictures.py`, so that the served model sees what training saw.
 import tensorflow as tf
 
 from mean_teacher_tf.data import depth
-from mean_teacher_tf.data.pictures import JPEG_ENDINGS, MAX_PIXELS, Frame
+from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.pictures import JPEG_ENDINGS, MAX_PIXELS
 from mean_teacher_tf.exporting import scaling
 
 _EXIF = b"Exif\0\0"

@@ -4,9 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mean_teacher_tf.data import depth
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.frames import Frame
 
 FORMAT_VERSION = 1
+_PART_KEPT = {
+    "stretch": "the whole picture",
+    "crop": "its central square",
+    "inset": "the central square whose side is 7/8 of its shorter one",
+}
 
 
 def describe(
@@ -15,7 +20,7 @@ def describe(
     """`outputs` are the model's tensors, by name."""
     height, width, channels = frame.shape
     bits = frame.bits or depth.FULL
-    part = "the whole picture" if frame.framing == "stretch" else "its central square"
+    part = _PART_KEPT[frame.framing]
     steps = [
         "Turn the picture as its EXIF orientation says.",
         f"Shift 16-bit values right by {bits - 8} bits, and clip them to 255.",

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis import prediction_log_pb2
 
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.exporting import versions
 from mean_teacher_tf.exporting.decode import decode, upright_size
 from mean_teacher_tf.exporting.portable import Runner, named_outputs

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from mean_teacher_tf.data.pictures import PIXELS_PER_BAND, Frame
+from mean_teacher_tf.data.frames import KEPT_SHARE, Frame
+from mean_teacher_tf.data.pictures import PIXELS_PER_BAND
 
 
 def fit(image: tf.Tensor, frame: Frame) -> tf.Tensor:
@@ -42,7 +43,9 @@ def _transposed(image: tf.Tensor) -> tf.Tensor:
 
 def _scales(sides: tf.Tensor, frame: Frame) -> tf.Tensor:
     scales = frame.shape[0] / tf.cast(sides, tf.float32)
-    return tf.fill([2], tf.reduce_max(scales)) if frame.framing == "crop" else scales
+    if frame.framing == "stretch":
+        return scales
+    return tf.fill([2], tf.reduce_max(scales) / KEPT_SHARE[frame.framing])
 
 
 def _scaled(image: tf.Tensor, sides: tf.Tensor, scales: tf.Tensor) -> tf.Tensor:

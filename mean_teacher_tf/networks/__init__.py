@@ -18,6 +18,7 @@ from mean_teacher_tf.networks import (  # noqa: F401
     patches,
     pretrained,
     residual,
+    resnext,
     speednet,
     standardize,
 )
@@ -32,9 +33,24 @@ def build(name: str, blueprint: Blueprint) -> keras.Sequential:
         raise UserError(f'--network={name} must return a list of layers, the last named "logits".')
     if blueprint.dual_head:
         layers.append(DualHead(dtype="float32", name="heads"))
-    return keras.Sequential(
+    network = keras.Sequential(
         [keras.Input(blueprint.input_shape), *layers], name=name.rpartition(":")[2]
     )
+    _refuse_unsafe_convolutions(name, network)
+    return network
+
+
+def _refuse_unsafe_convolutions(name: str, layer: keras.Layer) -> None:
+    """On AVX2, oneDNN gets this one kind of kernel's gradient wrong, or crashes."""
+    for inner in getattr(layer, "layers", ()):
+        _refuse_unsafe_convolutions(name, inner)
+    if not (isinstance(layer, keras.layers.Conv2D) and layer.built):
+        return
+    if layer.kernel_size == (1, 1) and max(layer.strides) > 1 and layer.kernel.shape[2] < 8:
+        raise UserError(
+            f"--network={name} has a strided 1x1 convolution of under 8 channels, which TensorFlow "
+            "trains wrongly on some CPUs. Leave the stride to a MaxPooling2D(1, stride) before it."
+        )
 
 
 def initialize(network: keras.Sequential, batch: tf.Tensor) -> None:

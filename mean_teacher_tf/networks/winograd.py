@@ -119,7 +119,9 @@ def _tiles(images: tf.Tensor, size: int, border: int, covered: int) -> tf.Tensor
     y, x = steps[:, None, None, :, None], steps[None, :, None, None, :]
     inside = (y >= 0) & (y < side) & (x >= 0) & (x < side)
     pixels = tf.reshape(images, [-1, channels])
-    positions = np.where(inside, (np.arange(rows)[:, None, None] * side + y) * side + x, rows * side**2)
+    positions = np.where(
+        inside, (np.arange(rows)[:, None, None] * side + y) * side + x, rows * side**2
+    )
     if not inside.all():
         pixels = tf.concat([pixels, tf.zeros([1, channels])], 0)
     return tf.gather(pixels, positions.reshape(size, size, -1).astype(np.int32))

@@ -13,7 +13,6 @@ from mean_teacher_tf.pipelines.pixels import Pixels
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolution import labels_only
-from mean_teacher_tf.views.augment import Augment
 
 FROZEN_STEPS_PER_STEP = 10  # at most, so that a short trial of fine-tuning stays short
 
@@ -26,10 +25,10 @@ class FineTuning(Pixels):
     def from_config(cls, config: Config) -> Self:
         pixels = Pixels.from_config(config)
         frozen = dataclasses.replace(FrozenFeatures.from_config(config), crops=0)
-        return cls(pixels.augment, pixels.shared, pixels.standardize, frozen)
+        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.smallest_crop, frozen)
 
     def prepare(self, train: Examples, classes: int) -> Inputs:
-        inputs = _unscaled(train, self.augment)
+        inputs = self._inputs(train, _unscaled())
         if not self.frozen.features.mixed:
             return inputs
         start = self.frozen.prepare(train, classes)
@@ -53,23 +52,20 @@ class PatchFineTuning(Pixels):
         same = "dataset", "backbone", "image_size", "flip", "seed", "precision", "xla"
         values = presets.read("masks") | {name: getattr(config, name) for name in same}
         values["steps"] = min(values["steps"], FROZEN_STEPS_PER_STEP * config.steps)
-        values["batch_size"] = max(
-            values["batch_size"], config.batch_size
-        )  # it covers the replicas
+        # The larger of the two batches is sure to cover the replicas.
+        values["batch_size"] = max(values["batch_size"], config.batch_size)
         values["labeled_per_batch"] = values["batch_size"] // 2
         frozen = Config(**values)
         frozen = labels_only(frozen) if config.method == "supervised" else frozen
-        return cls(pixels.augment, pixels.shared, pixels.standardize, frozen)
+        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.smallest_crop, frozen)
 
     def prepare(self, train: Examples, classes: int) -> Inputs:
-        return dataclasses.replace(_unscaled(train, self.augment), starts_from=self.frozen_recipe)
+        return dataclasses.replace(self._inputs(train, _unscaled()), starts_from=self.frozen_recipe)
 
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
         """`Inputs.starts_from` gives it all its weights."""
 
 
-def _unscaled(train: Examples, augment: Augment) -> Inputs:
+def _unscaled() -> keras.Layer:
     """The backbone scales pixels itself."""
-    unchanged = keras.layers.Rescaling(1.0, dtype="float32")
-    view = dataclasses.replace(augment, standardize=unchanged)
-    return Inputs(train.images, train.images.shape[1:], unchanged, view)
+    return keras.layers.Rescaling(1.0, dtype="float32")

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import keras
-import numpy as np
 import tensorflow as tf
 
+from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.data.originals import RandomCrops
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.pipelines.closed_form import Head
 from mean_teacher_tf.recipes.config import Config
@@ -31,6 +32,7 @@ class Inputs:
     first_targets: Rows | None = None  # that head's probabilities for each training image
     examples: Examples | None = None  # what the rows are, if not the training images as they stand
     starts_from: Config | None = None  # a quicker recipe, whose trained layers the network takes
+    crops: RandomCrops | None = None  # what batches hold in place of the rows of `train`
 
     @property
     def view_layer(self) -> keras.Layer:
@@ -79,8 +81,8 @@ class Pipeline(ABC):
         """The layers that do in a saved model what `plain` does in training."""
         return []
 
-    def pictures(self, inputs: Inputs, rows: np.ndarray, step: int) -> list[tf.Tensor]:
-        """For TensorBoard: some rows of a batch and their two views, if those are pictures."""
+    def pictures(self, inputs: Inputs, batch: Batch, step: int) -> list[tf.Tensor]:
+        """For TensorBoard: a batch's images and their two views, if those are pictures."""
         return []
 
     def classifier(

@@ -16,6 +16,7 @@ def check_combinations(config: "Config") -> None:
     _check_batch(config)
     _check_loss(config)
     _check_network(config)
+    _check_reading(config)
     _check_task(config)
     if "://" in config.run_dir:
         raise UserError(f"--run_dir={config.run_dir} must be a local or mounted folder.")
@@ -47,8 +48,8 @@ def _check_loss(config: "Config") -> None:
 def _check_network(config: "Config") -> None:
     if config.finetune and not config.pretrained:
         raise UserError("--finetune needs --network=pretrained.")
-    for flag in ("strong_augment", "shared_flip"):
-        if getattr(config, flag) and not config.keeps_pixels:
+    for flag in ("strong_augment", "shared_flip", "random_crop", "recolour"):
+        if getattr(config, flag) and config.frozen:
             raise UserError(f"--{flag} changes pixels, so a backbone needs --finetune.")
     if config.width_scale != 1 and config.network != "convnet13":
         raise UserError(
@@ -65,6 +66,22 @@ def _check_network(config: "Config") -> None:
         )
 
 
+def _check_reading(config: "Config") -> None:
+    if config.random_crop and config.shared_flip:
+        raise UserError("--random_crop gives each view its own part, so --shared_flip cannot hold.")
+    if not config.by_listing:
+        return
+    # These fill a cache, whose keys must stand for the content.
+    unfit = {
+        "--random_crop=0": not config.random_crop,
+        "--network=pretrained": config.pretrained,
+        f"--standardize={config.standardize}": config.standardize.endswith("zca"),
+        "--extra_images": bool(config.extra_images),
+    }
+    for flag in filter(unfit.get, unfit):
+        raise UserError(f"{flag} needs --identify=content.")
+
+
 def _check_task(config: "Config") -> None:
     if config.task not in ("auto", "classification"):
         check_for_task(config, config.task)
@@ -74,7 +91,8 @@ def _check_task(config: "Config") -> None:
         raise UserError(f"--network={config.network} cannot {job}. Use {' or '.join(able)}.")
     if config.per_pixel:
         unfit = {
-            "--framing=crop": config.framing == "crop",
+            f"--framing={config.framing}": config.framing != "stretch",
+            "--random_crop": bool(config.random_crop),
             "--strong_augment": config.strong_augment,
             "--logit_distance": config.logit_distance is not None,
             "--features=mixed": config.features == "mixed",

@@ -14,6 +14,7 @@ _PACKAGE = Path(__file__).parent.parent
 FOLDER = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.parent / "flags"
 
 _BY_DATASET = {"digits": "digits", "cifar10": "cifar10", "svhn_cropped": "svhn"}
+_BY_DATASET |= {"imagenet2012": "imagenet", "imagenet2012_subset": "imagenet"}
 
 
 def names() -> list[str]:

@@ -55,15 +55,8 @@ class NetworkEntry(Entry):
     per_pixel: tuple[bool, ...] = (False,)  # the kinds of task that it can do
     published_width: int | None = None
     smallest_image: int = 8
-    # A rough figure for a training step at 32x32 on two cores, to warn of runs that take days.
+    # A rough figure for a step of its paper's recipe on two cores, to warn of runs that take days.
     cpu_seconds_per_row: float = 0.0
-
-
-@dataclass(frozen=True)
-class PipelineEntry(Entry):
-    """A subclass of `pipelines.interface.Pipeline`."""
-
-    keeps_pixels: bool = True  # whether training reads images so often that they must be cached
 
 
 @dataclass(frozen=True)
@@ -126,6 +119,9 @@ NETWORKS = Open(
         "wrn28": NetworkEntry(
             "mean_teacher_tf.networks.residual:wrn28", published_width=32, cpu_seconds_per_row=0.01
         ),
+        "resnext152": NetworkEntry(
+            "mean_teacher_tf.networks.resnext:layers", published_width=128, cpu_seconds_per_row=1.0
+        ),
         "compact": NetworkEntry("mean_teacher_tf.networks.compact:layers"),
         "speednet": NetworkEntry("mean_teacher_tf.networks.speednet:layers"),
         "unet": NetworkEntry(
@@ -137,17 +133,13 @@ NETWORKS = Open(
     },
 )
 
-# `Config.pipeline` says which of these a recipe uses.
+# Subclasses of `pipelines.interface.Pipeline`. `Config.pipeline` says which one a recipe uses.
 PIPELINES = {
-    "pixels": PipelineEntry("mean_teacher_tf.pipelines.pixels:Pixels"),
-    "frozen_features": PipelineEntry(
-        "mean_teacher_tf.pipelines.frozen:FrozenFeatures", keeps_pixels=False
-    ),
-    "fine_tuning": PipelineEntry("mean_teacher_tf.pipelines.fine_tuning:FineTuning"),
-    "frozen_patches": PipelineEntry(
-        "mean_teacher_tf.pipelines.patches:FrozenPatches", keeps_pixels=False
-    ),
-    "patch_fine_tuning": PipelineEntry("mean_teacher_tf.pipelines.fine_tuning:PatchFineTuning"),
+    "pixels": Entry("mean_teacher_tf.pipelines.pixels:Pixels"),
+    "frozen_features": Entry("mean_teacher_tf.pipelines.frozen:FrozenFeatures"),
+    "fine_tuning": Entry("mean_teacher_tf.pipelines.fine_tuning:FineTuning"),
+    "frozen_patches": Entry("mean_teacher_tf.pipelines.patches:FrozenPatches"),
+    "patch_fine_tuning": Entry("mean_teacher_tf.pipelines.fine_tuning:PatchFineTuning"),
 }
 
 TASKS = {

@@ -52,7 +52,8 @@ def for_data(chosen: Config) -> Values:
         chosen.extra_labels,
         os.path.isabs(chosen.validation),
     )
-    if chosen.from_files or any(other_files):  # a user's subject may be anywhere in the picture
+    if chosen.framing == "crop" and (chosen.from_files or any(other_files)):
+        # A user's subject may be anywhere in the picture.
         values["framing"] = "stretch"
     return values
 

@@ -7,7 +7,15 @@ from mean_teacher_tf.recipes import own_code
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Values
 
 _SINCE_FORMAT_2 = {"framing", "finetune_share", "features", "teacher_share", "width_scale"}
-_SINCE_FORMAT_2 |= {"l2_penalty", "jitter", "cutmix"}
+_SINCE_FORMAT_2 |= {
+    "l2_penalty",
+    "jitter",
+    "cutmix",
+    "identify",
+    "lr_start",
+    "random_crop",
+    "recolour",
+}
 
 
 def recipe_to_keep(explicit: Values) -> Values:

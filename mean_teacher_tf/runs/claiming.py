@@ -77,7 +77,8 @@ def _record_inputs(run: Run, config: Config, data: Data) -> None:
         "unlabeled": unlabeled.digests,
         "held_out": np.concatenate([data.validation.digests, data.test.digests]),
     }
-    if config.from_files or config.unlabeled or config.extra_labels:
+    has_files = config.from_files or config.unlabeled or config.extra_labels
+    if has_files and not config.by_listing:
         digests |= {"labels": labeled.strata, "signatures": (labeled + unlabeled).signatures[:]}
     archives.save(run.path / "digests.npz", digests)
     if data.problems:

@@ -12,7 +12,7 @@ import numpy as np
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.runs.identity import identity

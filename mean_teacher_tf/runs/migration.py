@@ -2,7 +2,7 @@
 
 Format 1 named a local backbone by its path, numbered its checkpoints' entries, and had other rules
 for choosing labels and reading some files. Such a run keeps its recipe (see `recipes.stored`), its
-way of reading (see `pictures.Frame`), and its classes and split, all from its own files.
+way of reading (see `frames.Frame`), and its classes and split, all from its own files.
 """
 
 import collections

@@ -59,6 +59,10 @@ class Scores(ABC):
     def figures(self) -> list[Figure]:
         """The headline figure with its interval, and then any others."""
 
+    def further_curves(self) -> dict[str, float]:
+        """What TensorBoard follows beside the headline figure."""
+        return {}
+
     @abstractmethod
     def compared_with(self, twin: Self) -> Comparison: ...
 

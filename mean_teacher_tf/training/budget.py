@@ -10,6 +10,7 @@ import numpy as np
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import folds
+from mean_teacher_tf.data.batches import Steps
 from mean_teacher_tf.data.examples import Data, spread
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.recipes import rules
@@ -69,7 +70,7 @@ def _affordable(config: Config, data: Data, hardware: Devices, end: float, judge
     for examples in data.held_out.values():
         setup.pipeline.plain(examples)  # any features are computed now, and count as spent
     watch = _Stopwatch(min(TIMED_SHARE * 60 * (config.minutes or 0), MOST_TIMED_SECONDS), hardware)
-    began, batches = time.monotonic(), setup.batches.dataset(0, MOST_TIMED)
+    began, batches = time.monotonic(), Steps(setup.batches, 0, MOST_TIMED)
     setup.model.fit(batches, steps_per_epoch=MOST_TIMED, callbacks=[setup.ema, watch], verbose=0)
     tracing, step = watch.ends[0] - began, float(np.diff(watch.ends[WARM_UP:]).mean())
     scoring = _seconds_to_score(setup, data)

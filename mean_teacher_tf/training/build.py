@@ -10,7 +10,7 @@ from mean_teacher_tf import losses, networks, pipelines, schedules, tasks
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.batches import Batches, Steps
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.engine.optimizers import OPTIMIZERS
@@ -96,8 +96,8 @@ def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Se
 
 def fit_quietly(config: Config, setup: Setup, batches: Batches) -> None:
     """All the steps, with nothing logged or saved."""
-    dataset = batches.dataset(0, config.steps)
-    setup.model.fit(dataset, steps_per_epoch=config.steps, callbacks=[setup.ema], verbose=0)
+    steps = Steps(batches, 0, config.steps)
+    setup.model.fit(steps, steps_per_epoch=config.steps, callbacks=[setup.ema], verbose=0)
 
 
 def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
@@ -110,6 +110,7 @@ def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
         config.seed,
         config.balance_classes,
         examples.legend,
+        inputs.crops,
     )
 
 
@@ -179,4 +180,5 @@ def rates(config: Config) -> schedules.Rates:
         beta1_end=config.beta1_end,
         beta2_rampup=config.beta2_rampup,
         rampup=config.steps_in(config.rampup),
+        lr_start=config.lr_start,
     )

@@ -9,6 +9,7 @@ import keras
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.batches import Steps
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.engine import devices
 from mean_teacher_tf.engine.devices import Devices
@@ -139,7 +140,7 @@ def _fit(
     callbacks = [setup.ema, clock, FiniteLoss(clock), *watching, checkpoint, *users_callbacks]
     with checkpoint.catching_signals():
         setup.model.fit(
-            setup.batches.dataset(clock.step, config.steps),
+            Steps(setup.batches, clock.step, config.steps),
             steps_per_epoch=config.steps - clock.step,
             callbacks=callbacks,
             verbose=0,

@@ -28,6 +28,7 @@ class Augment:
         noise: the deviation of Gaussian noise, added last.
         strong: give the student RandAugment and cutout too. Pixels must be in [0, 255].
         jitter: the largest change of the student's colours. Pixels must be in [0, 255].
+        recolour: the same for both views, as ImageNet recipes do it; see `colour.recolour`.
         standardize: applied after the colour operations and before everything else. Like the
             rest of a view, it is not applied by `evaluate` or `predict`.
     """
@@ -40,10 +41,13 @@ class Augment:
     strong: bool = False
     standardize: Callable[[tf.Tensor], tf.Tensor] = tf.identity
     jitter: float = 0.0
+    recolour: float = 0.0
 
     def __call__(self, inputs: tf.Tensor, seed: tf.Tensor, role: Role) -> tf.Tensor:
         choosing, moving, cutting, noising = tf.unstack(tf.random.split(seed, 4))
         images = tf.cast(inputs, tf.float32)
+        if self.recolour:
+            images = colour.recolour(images, self.recolour, tf.random.fold_in(choosing, 2))
         levels = None
         if self.strong and role == "student":
             levels = randaugment.draw_levels(tf.shape(images)[0], choosing)

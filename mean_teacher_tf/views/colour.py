@@ -6,6 +6,33 @@ DEVIATION = 60.0  # of the pixels in a usual photo, which is the unit of a chang
 TINT = 0.4  # how much less each channel alone moves than all do together
 
 
+def recolour(pixels: tf.Tensor, strength: float, seed: tf.Tensor) -> tf.Tensor:
+    """The usual colour jitter of ImageNet recipes, on images in [0, 255].
+
+    Brightness, contrast and saturation are each scaled by up to `strength` either way. Then the
+    hue is turned by up to a quarter of that share of its circle.
+    """
+    draws = tf.random.stateless_uniform(
+        [4, tf.shape(pixels)[0], 1, 1, 1], seed, -strength, strength
+    )
+    brightness, contrast, saturation, hue = tf.unstack(draws, 4)
+    is_rgb = pixels.shape[-1] == 3
+
+    def grey(x: tf.Tensor) -> tf.Tensor:
+        return tf.image.rgb_to_grayscale(x) if is_rgb else x
+
+    def away_from(base: tf.Tensor, x: tf.Tensor, change: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(x + change * (x - base), 0.0, 255.0)
+
+    x = away_from(0.0, pixels, brightness)
+    x = away_from(tf.reduce_mean(grey(x), [1, 2, 3], keepdims=True), x, contrast)
+    x = away_from(grey(x), x, saturation)
+    if not is_rgb:
+        return x
+    hsv = tf.image.rgb_to_hsv(x)
+    return tf.image.hsv_to_rgb(tf.concat([(hsv[..., :1] + hue / 4) % 1.0, hsv[..., 1:]], -1))
+
+
 def jitter(pixels: tf.Tensor, strength: float, seed: tf.Tensor) -> tf.Tensor:
     """Change each image's contrast, saturation, brightness and tint by up to `strength`.
 

@@ -14,6 +14,7 @@ from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import pictures, published
 from mean_teacher_tf.data.examples import rows_per_pass, spread
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
 from mean_teacher_tf.runs import migration
@@ -129,7 +130,7 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
     return versions.publish(folder, write)
 
 
-def _read(source: Path, frame: pictures.Frame, task: str) -> np.ndarray:
+def _read(source: Path, frame: Frame, task: str) -> np.ndarray:
     entries = Listing(task=task).unlabeled(source, "images")
     paths = [entries[i].path for i in spread(len(entries), MOST_IMAGES)]
     images = [each for each in pictures.read_all(paths, frame) if isinstance(each, np.ndarray)]
@@ -138,7 +139,7 @@ def _read(source: Path, frame: pictures.Frame, task: str) -> np.ndarray:
     return np.stack(images)
 
 
-def _own_images(run: Run, frame: pictures.Frame, quantize: bool) -> np.ndarray:
+def _own_images(run: Run, frame: Frame, quantize: bool) -> np.ndarray:
     """Some of the run's images, if they are still at hand. Labelled ones would be too easy."""
     try:
         config = run.config()
@@ -160,6 +161,6 @@ def _own_images(run: Run, frame: pictures.Frame, quantize: bool) -> np.ndarray:
 
 def _made_up(shape: tuple[int, ...]) -> np.ndarray:
     blotches = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8)
-    frame = pictures.Frame(shape)
+    frame = Frame(shape)
     fitted = [np.asarray(pictures.fit(Image.fromarray(each), frame)) for each in blotches]
     return np.reshape(fitted, (-1, *shape))

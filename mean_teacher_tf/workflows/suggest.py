@@ -7,8 +7,8 @@ import numpy as np
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import files, leaks, sheets, tables
 from mean_teacher_tf.data.examples import Examples, Problems, spread
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.listing import Listing
-from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.display import pages
 from mean_teacher_tf.pipelines import for_recipe
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures

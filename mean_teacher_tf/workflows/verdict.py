@@ -60,7 +60,7 @@ def judge(config: Config, data: Data, run: Run) -> Run:
     config, hardware = loop.find_devices(config)
     models = [(config, run)]
     if twin := twin_of(config, data, run):
-        shared = not config.keeps_pixels and run.twin.path.parent == run.path
+        shared = config.frozen and run.twin.path.parent == run.path
         trained = loop.train(twin, data, serve=False, without_backbone=shared, topic="Labels only")
         models.append((twin, trained))
     estimates = [_estimate(*model, data, hardware) for model in models]

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.batches import Batches
+from mean_teacher_tf.data.batches import Batches, Steps
 from mean_teacher_tf.data.examples import Rows
 from mean_teacher_tf.engine.sharding import shard
 from tests.helpers import class_folders, mirrored, photo
@@ -101,7 +101,7 @@ def test_a_small_class_is_drawn_as_often_as_a_large_one():
 def test_labelled_rows_are_dealt_out_evenly(replicas, labeled):
     source, strategy = batches([0] * 30 + [-1] * 470, 100, labeled), mirrored(replicas)
     counts = []
-    for step, (_, labels, ids, _) in enumerate(shard(source.dataset(0, 200), strategy)):
+    for step, (_, labels, ids, _) in enumerate(shard(Steps(source, 0, 200), strategy)):
         counts.append([np.sum(each >= 0) for each in strategy.experimental_local_results(labels)])
         assert sorted(np.concatenate(strategy.experimental_local_results(ids))) == sorted(
             source.at(step)[2]

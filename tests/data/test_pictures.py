@@ -10,9 +10,10 @@ import pytest
 from PIL import Image, ImageFile
 
 from mean_teacher_tf.data import parallel, pictures
+from mean_teacher_tf.data.frames import Frame
 from tests.helpers import class_folders, load, photo
 
-FRAME = pictures.Frame((16, 16, 3), "stretch")
+FRAME = Frame((16, 16, 3), "stretch")
 GREY = np.random.default_rng(0).integers(0, 256, (16, 16), np.uint8)
 
 
@@ -40,7 +41,7 @@ def test_a_stray_file_of_the_full_range_does_not_darken_the_others():
 def test_a_range_that_the_file_states_is_used():
     Path("a.pgm").write_bytes(b"P5 16 16 1020\n" + (GREY.astype(">u2") * 4).astype(">u2").tobytes())
     assert pictures.bits_used("a.pgm") == 0
-    assert (pictures.read("a.pgm", pictures.Frame((16, 16, 1), bits=12))[..., 0] == GREY).all()
+    assert (pictures.read("a.pgm", Frame((16, 16, 1), bits=12))[..., 0] == GREY).all()
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -52,8 +53,8 @@ def test_twelve_bit_colour_in_a_tiff_keeps_its_low_bytes(order):
     start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(values))
     Path("a.tif").write_bytes(start + values + struct.pack(f"{order}H", 8) + fields + bytes(4))
     assert pictures.bits_used("a.tif") == 12
-    assert (pictures.read("a.tif", pictures.Frame((16, 16, 3), bits=12)) == colour).all()
-    assert (pictures.read("a.tif", pictures.Frame((16, 16, 3), bits=None)) == colour >> 4).all()
+    assert (pictures.read("a.tif", Frame((16, 16, 3), bits=12)) == colour).all()
+    assert (pictures.read("a.tif", Frame((16, 16, 3), bits=None)) == colour >> 4).all()
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 4}])
@@ -73,7 +74,7 @@ def test_heic_is_read_itself_and_not_its_preview():
     with Image.open("a.heic") as image:
         whole = np.asarray(pictures.fit(image.convert("RGB"), FRAME))
     assert (pictures.read("a.heic", FRAME) == whole).all()
-    assert (pictures.read("a.heic", pictures.Frame(FRAME.shape, "stretch", None)) != whole).any()
+    assert (pictures.read("a.heic", Frame(FRAME.shape, "stretch", None)) != whole).any()
 
 
 def test_a_file_that_failed_holds_no_memory():

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from mean_teacher_tf.data import published
-from mean_teacher_tf.data.pictures import Frame
+from mean_teacher_tf.data.frames import Frame
 from tests.helpers import TINY, load
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True

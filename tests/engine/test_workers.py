@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
-from tests.helpers import importing_the_checkout, last_checkpoint
+from tests.helpers import events, importing_the_checkout, last_checkpoint
 
 FLAGS = ["--width=8", "--image_size=8", "--steps=250", "--checkpoint_every=50"]
 FLAGS += ["--precision=float32", "--run_dir=run"]
@@ -23,7 +24,12 @@ WORKER = """
 import hashlib, sys
 from mean_teacher_tf.commands import main, startup
 startup.load_tensorflow()
+from mean_teacher_tf.data.originals import RandomCrops
+from mean_teacher_tf.networks import resnext
 from mean_teacher_tf.training import loop
+resnext.BLOCKS_PER_STAGE = (1, 1)
+read = RandomCrops.read
+RandomCrops.read = lambda self, ids, seeds: print("read", seeds) or read(self, ids, seeds)
 build, made = loop.build, []
 loop.build = lambda *args: made.append(build(*args)) or made[0]
 status = main(["train", *sys.argv[1:]])
@@ -90,6 +96,25 @@ def test_two_workers_keep_the_same_state_of_a_method(start_workers):
     assert [worker.returncode for worker in workers] == [0, 0], outputs
     assert outputs[0].splitlines()[-1] == outputs[1].splitlines()[-1]
     assert last_checkpoint("machine0/run")["method/threshold"] > 0.11
+
+
+def test_the_imagenet_recipe_steps_and_each_worker_reads_only_its_rows(start_workers, imagenet):
+    flags = f"--dataset=imagenet2012 --data_dir={imagenet} --labels=20 --batch_size=8 --steps=3"
+    workers = start_workers(*flags.split(), "--image_size=16", "--log_every=1")
+    outputs = [worker.communicate(timeout=400)[0] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    assert outputs[0].splitlines()[-1] == outputs[1].splitlines()[-1]
+    for step in range(3):
+        lines = (re.findall(r"read (\[\[.*?]])", output) for output in outputs)
+        seeds = ([seed for line in some for seed in json.loads(line)] for some in lines)
+        first, second = ([row for *_, at, row in some if at == step] for some in seeds)
+        assert len(first) == len(second) == 4 and sorted(first + second) == list(range(8))
+    logged = events("machine0/run/tensorboard/train")
+    assert logged["loss/classification"][-1][1] > 0 and logged["loss/consistency"][-1][1] > 0
+    assert "top-5 error" in outputs[0]
+    assert "top5_error/test" in events("machine0/run/tensorboard/teacher")
+    result = json.loads(Path("machine0/run/result.json").read_text())
+    assert result["test_top5_error"] <= result["test_error"]
 
 
 def test_a_malformed_tf_config_is_named(refused, monkeypatch):

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.batches import Steps
 from mean_teacher_tf.training.build import build
 from tests.helpers import mirrored
 
@@ -22,6 +23,7 @@ NETWORKS = {
     "speednet": {"network": "speednet", "method": "pi", "tau": 0.5, "consistency_weight": 100},
     "shake_shake": {"network": "shake_shake", "logit_distance": 0.01},
     "wrn28": {"network": "wrn28", "method": "pseudo_label", "weak_labeled": True},
+    "resnext152": {"network": "resnext152", "random_crop": 0.5, "recolour": 0.4},
     "frozen": {"network": "pretrained", "feature_views": 1, "method": "temporal_ensembling"},
     "finetuned": {"network": "pretrained", "finetune": True, "preset": "digits"},
 }
@@ -46,7 +48,7 @@ def losses_and_update(flags, xla):
     head = model.student.get_layer("logits").kernel
     head.assign(np.random.default_rng(0).normal(0, 0.1, head.shape))
     before = flat()
-    logs = model.fit(setup.batches.dataset(5, 6), steps_per_epoch=1, verbose=0).history
+    logs = model.fit(Steps(setup.batches, 5, 6), steps_per_epoch=1, verbose=0).history
     return np.array(logs["loss"]), flat() - before
 
 

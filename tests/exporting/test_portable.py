@@ -14,6 +14,7 @@ from PIL import Image
 from export import preprocessing
 from mean_teacher_tf import UserError, load, networks, resolve, train
 from mean_teacher_tf.data import pictures
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.exporting import manifest, portable
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.standardize import STANDARDIZERS
@@ -113,9 +114,11 @@ def test_a_finished_run_needs_no_backbone_and_its_twin_stores_none(finished, cli
     assert len(read_csv("next.csv")) == 3
 
 
-@pytest.mark.parametrize("frame", [((16, 16, 3), "stretch", 16), ((16, 16, 1), "crop", 12)])
+@pytest.mark.parametrize(
+    "frame", [((16, 16, 3), "stretch", 16), ((16, 16, 1), "crop", 12), ((16, 16, 3), "inset", 16)]
+)
 def test_the_examples_see_the_pixels_that_training_saw(frame):
-    frame = pictures.Frame(*frame)
+    frame = Frame(*frame)
     settings = manifest.describe("classification", [], frame, {})["preprocessing"]
     for name, (image, options, _) in FORMS.items():
         if name.lower().endswith((".jpg", ".jpeg", ".png", ".webp")):

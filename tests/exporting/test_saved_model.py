@@ -21,6 +21,7 @@ from tensorflow_serving.config import model_server_config_pb2
 
 from export import client
 from mean_teacher_tf.data import files, pictures
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.exporting import decode, saved_model, versions
 from mean_teacher_tf.tasks.classification import Classification
@@ -29,7 +30,7 @@ from tests.helpers import ROOT, photo
 from tests.serving import Server
 
 SHAPE = (16, 16, 3)
-FRAME = pictures.Frame(SHAPE, "stretch")
+FRAME = Frame(SHAPE, "stretch")
 CLASSES = [f"花{i}" for i in range(16 * 16 * 3)]
 # A smooth scene without symmetry, and fine detail that only antialiasing removes.
 _BLOTCHES = Image.fromarray(np.random.default_rng(0).integers(40, 216, (4, 6, 3), np.uint8))
@@ -151,7 +152,7 @@ def test_twelve_bits_in_sixteen_look_as_eight_would(mode):
     Image.fromarray(eight.squeeze()).save("eight.png")
     deep = eight * np.array([16, 16, 16, 257], np.uint16)[: len(mode)]
     tf.io.write_file("deep.png", tf.io.encode_png(deep))
-    frame = pictures.Frame(SHAPE, "stretch", files.bits_in_use([Entry("deep.png")]))
+    frame = Frame(SHAPE, "stretch", files.bits_in_use([Entry("deep.png")]))
     expected = pictures.read("eight.png", frame)
     assert frame.bits == 12 and (pictures.read("deep.png", frame) == expected).all()
     served = decode.decode(tf.io.read_file("deep.png"), frame).numpy().astype(int)
@@ -198,12 +199,14 @@ def test_an_empty_batch_gets_an_empty_answer(server):
     assert server.run("pixels", images=np.zeros((0, *SHAPE), np.uint8))["class_id"].shape == (0,)
 
 
-def test_a_grey_model_that_crops_sees_the_same_picture_too():
+@pytest.mark.parametrize(("framing", "margin"), [("crop", 0), ("inset", 203 / 16)])
+def test_a_grey_model_that_crops_sees_the_same_picture_too(framing, margin):
     SCENE.save("colour.png")
-    frame = pictures.Frame((16, 16, 1), "crop")
+    frame = Frame((16, 16, 1), framing)
     served = decode.decode(tf.io.read_file("colour.png"), frame).numpy().astype(int)
     assert np.abs(served - pictures.read("colour.png", frame)).max() <= 2
-    centre = GREY.resize((16, 16), Image.Resampling.BILINEAR, (49, 0, 252, 203))
+    box = 49 + margin, margin, 252 - margin, 203 - margin
+    centre = GREY.resize((16, 16), Image.Resampling.BILINEAR, box)
     assert np.abs(served[..., 0] - centre).max() <= 2
 
 

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mean_teacher_tf import networks
-from mean_teacher_tf.networks import layers, residual, winograd
+from mean_teacher_tf import UserError, networks
+from mean_teacher_tf.networks import layers, residual, resnext, winograd
 from mean_teacher_tf.networks.blueprint import Blueprint
+from mean_teacher_tf.recipes.registry import NETWORKS, NetworkEntry
 
 
 def normal(*shape, seed=0):
@@ -51,6 +52,36 @@ def test_published_parameter_counts(name, width, dual_head, count):
     assert name == "convnet13" or network.get_layer("blocks").output_shape[1:3] == (8, 8)
 
 
+def test_resnext152_has_the_papers_size():
+    network = networks.build(
+        "resnext152", Blueprint((224, 224, 3), 1000, width=128, dual_head=True)
+    )
+    assert sum(np.prod(w.shape) for w in network.trainable_weights) == 62_000_400
+    assert network.get_layer("blocks").output_shape == (None, 7, 7, 2048)
+
+
+@pytest.mark.parametrize(("stride", "channels"), [(1, 48), (2, 8)])
+def test_a_grouped_convolution_is_one_for_each_group(stride, channels):
+    x, layer = normal(2, 8, 8, channels), resnext.GroupedConv(4, stride)
+    layer.build(x.shape)
+
+    def plain(x, kernel):
+        pairs = zip(tf.split(x, 4, 3), tf.split(kernel, 4, 3), strict=True)
+        border = [[0, 0], [1, 1], [1, 1], [0, 0]]
+        return tf.concat([tf.nn.conv2d(*pair, stride, border) for pair in pairs], 3)
+
+    assert_agree(lambda x, _: layer(x, training=True), plain, x, layer.kernel.value)
+    assert_allclose(layer(x), plain(x, layer.kernel), atol=1e-5)
+
+
+def test_the_convolution_that_some_cpus_train_wrongly_is_refused(monkeypatch):
+    inner = keras.Sequential([keras.layers.Conv2D(4, 1, 2), keras.layers.Flatten()])
+    own = [inner, keras.layers.Dense(2, name="logits")]
+    monkeypatch.setitem(NETWORKS, "own", mock.Mock(NetworkEntry, load=lambda: lambda _: own))
+    with pytest.raises(UserError, match="strided 1x1"):
+        build("own", (8, 8, 3))
+
+
 def test_shake_draws_for_each_image_and_again_for_the_gradient():
     keras.utils.set_random_seed(0)
     shake, a, b = residual.Shake(), tf.ones((500, 2, 2, 1)), tf.zeros((500, 2, 2, 1))
@@ -82,7 +113,9 @@ def test_initialisation_gives_logits_of_unit_variance(shape):
     assert_allclose(np.std(network(batch, training=True), axis=0), 1, atol=0.01)
 
 
-@pytest.mark.parametrize("name", ["convnet13", "compact", "speednet", "shake_shake", "wrn28"])
+@pytest.mark.parametrize(
+    "name", ["convnet13", "compact", "speednet", "shake_shake", "wrn28", "resnext152"]
+)
 def test_bfloat16_keeps_weights_and_logits_in_float32(name, three_blocks):
     plain, batch = build(name, (12, 12, 3)), normal(8, 12, 12, 3)
     networks.initialize(plain, batch)

@@ -1,8 +1,10 @@
 """Figures from predictions."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
+from sklearn import metrics
 
 from mean_teacher_tf.tasks.classification.scores import ClassScores
 
@@ -33,3 +35,13 @@ def test_the_balanced_interval_holds_where_a_small_class_decides_the_figure():
         low, high = ClassScores(np.eye(2)[labels ^ wrong], labels).balanced_interval
         held.append(low <= 0.25 <= high)
     assert np.mean(held) > 0.92
+
+
+def test_top5_error_is_scikit_learns_and_ties_do_not_flatter_it():
+    random = np.random.default_rng(0)
+    labels, probabilities = random.integers(0, 100, 500), random.random((500, 100))
+    probabilities[np.arange(500), labels] += 0.5
+    right = metrics.top_k_accuracy_score(labels, probabilities, k=5, labels=range(100))
+    assert ClassScores(probabilities, labels).as_record()["top5_error"] == pytest.approx(1 - right)
+    assert ClassScores(np.ones((500, 100)), labels).top5_error == 1
+    assert "top5_error" not in ClassScores(probabilities[:, :10], labels % 10).as_record()

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
-from mean_teacher_tf.data import published, sources
+from mean_teacher_tf.data import catalogue, sources
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training.build import build
 from tests.helpers import events, mirrored
@@ -26,7 +26,7 @@ def made_up(split, count):
 def configured(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("tfds"))
     for name, extra in (("cifar10", {}), ("svhn_cropped", {"extra": 30})):
-        builder = published._builder(name, folder)
+        builder = catalogue.find(name, folder)
         sizes = {"train": 20 if extra else 1100, "test": 10} | extra
         splits = {split: made_up(split, count) for split, count in sizes.items()}
         with mock.patch.object(type(builder), "_split_generators", lambda *_, s=splits: s):

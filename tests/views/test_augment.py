@@ -4,7 +4,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageEnhance, ImageOps
 
-from mean_teacher_tf.views import augment, randaugment
+from mean_teacher_tf.views import augment, colour, randaugment
 from mean_teacher_tf.views.augment import Augment
 from mean_teacher_tf.views.features import PickFeatures
 
@@ -87,3 +87,15 @@ def test_the_teacher_gets_plain_features_and_the_student_cropped_ones():
     view = PickFeatures(0.0, tf.identity)
     assert set(np.ravel(view(features, SEED, "teacher"))) == {0}
     assert set(np.ravel(view(features, SEED, "student"))) == {1, 2}
+
+
+def test_recolouring_is_pillows_brightness_contrast_and_saturation_and_then_a_turn_of_hue():
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 6, 6, 3), np.uint8)
+    found = colour.recolour(tf.cast(pixels, tf.float32), 0.4, [1, 2])
+    draws = tf.random.stateless_uniform([4, 3], [1, 2], -0.4, 0.4).numpy().T
+    for image, got, (*changes, hue) in zip(map(Image.fromarray, pixels), found, draws, strict=True):
+        enhancers = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
+        for enhancer, change in zip(enhancers, changes, strict=True):
+            image = enhancer(image).enhance(1 + change)
+        expected = tf.image.adjust_hue(np.asarray(image, np.float32), hue / 4)
+        assert np.abs(got - expected).max() < 4

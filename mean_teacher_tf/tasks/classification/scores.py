@@ -18,6 +18,7 @@ from mean_teacher_tf.tasks.scores import Figure, Interval, Scores
 THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
 EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
 LOST_RECALL, FEWEST_TO_BE_LOST = 0.15, 3
+FEWEST_CLASSES_FOR_TOP_5 = 100
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,26 @@ class ClassScores(Scores):
             count = min(count, error * (1 - error) / variance)
         return Interval.around(error, self.worth * count)
 
+    @property
+    def top5_error(self) -> float:
+        """How often the label is not among the five likeliest classes. A tie counts against it."""
+        of_label = self.probabilities[np.arange(len(self)), self.labels]
+        ranks = (self.probabilities >= of_label[:, None]).sum(1)
+        return float(np.average(ranks > 5, weights=self.weights))
+
+    def further_curves(self) -> dict[str, float]:
+        has_many_classes = len(self.classes) >= FEWEST_CLASSES_FOR_TOP_5
+        return {"top5_error": self.top5_error} if has_many_classes else {}
+
     def figures(self) -> list[Figure]:
-        return [
+        figures = [
             Figure("error", "error", self.error, self.error_interval),
             Figure("balanced_error", "balanced error", self.balanced_error, self.balanced_interval),
         ]
+        for key, error in self.further_curves().items():
+            interval = Interval.around(error, self.worth * self.group_count)
+            figures.append(Figure(key, "top-5 error", error, interval))
+        return figures
 
     def compared_with(self, twin: Self) -> Comparison:
         """Agresti and Min's interval for paired proportions, which holds for few images too.

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.examples import Data, Examples, spread
 from mean_teacher_tf.tasks.interface import Truth
 from mean_teacher_tf.tasks.scores import Scores
@@ -90,8 +91,10 @@ class Evaluation(keras.callbacks.Callback):
             task.scores(predict(network, self.scored_rows, self.scored), Truth.of(self.scored))
             for network in (self.model.teacher, self.model.student)
         )
-        self.board.scalars(step, {f"{task.metric}/{self.set_name}": teacher.value}, "teacher")
-        self.board.scalars(step, {f"{task.metric}/{self.set_name}": student.value}, "student")
+        for who, scores in (("teacher", teacher), ("student", student)):
+            curves = {task.metric: scores.value} | scores.further_curves()
+            tagged = {f"{name}/{self.set_name}": value for name, value in curves.items()}
+            self.board.scalars(step, tagged, who)
         self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
         self.health.check_errors(step, teacher.shortfall, student.shortfall)
 
@@ -108,8 +111,8 @@ class Evaluation(keras.callbacks.Callback):
         if step % period < self.every and not is_last:  # the last one covers the whole set
             self.board.pictures(step, self.set_name, self.setup.task.presenter.pictures(teacher))
         if is_first or is_last:
-            rows = self.setup.batches.at(step).inputs[:PICTURES_SHOWN]
-            if pictures := self.setup.pipeline.pictures(self.setup.inputs, rows, step):
+            batch = Batch(*(part[:PICTURES_SHOWN] for part in self.setup.batches.at(step)))
+            if pictures := self.setup.pipeline.pictures(self.setup.inputs, batch, step):
                 self.board.views(step, *pictures)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from mean_teacher_tf.data import classes, files, leaks, tables, tags
 from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.legend import CLASSES, Legend
-from mean_teacher_tf.data.pictures import Frame
 from mean_teacher_tf.data.tables import Entry
 from mean_teacher_tf.networks import answer
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures

@@ -1,0 +1,77 @@
+"""A TFDS set that is too large to decode beforehand, read by index from its ArrayRecord files."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest
+from mean_teacher_tf.data import cache, catalogue, originals, parallel
+from mean_teacher_tf.data.examples import Examples
+from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.originals import Original
+
+FILE_FORMAT = "array_record"
+
+
+def read_split(builder: Any, split: str, frame: Frame) -> Examples:
+    """The labels are inside the records, so those are all read once, without decoding."""
+    import tensorflow as tf
+
+    image_key, label_key = catalogue.keys(builder)
+    records = _records(builder, split)
+
+    def features(position: int) -> Any:
+        try:
+            return tf.train.Example.FromString(records[position]).features.feature
+        except RuntimeError as error:
+            raise UserError(f"{builder.data_dir} cannot be read: {error}") from None
+
+    def encoded(position: int) -> bytes:
+        return features(position)[image_key].bytes_list.value[0]
+
+    def label_and_digest(position: int) -> np.ndarray:
+        record = features(position)
+        # ImageNet holds some pictures twice, under different file names.
+        content = digest(*record[image_key].bytes_list.value, *record["file_name"].bytes_list.value)
+        return np.array([record[label_key].int64_list.value[0], content // 2], np.int64)
+
+    def survey(todo: np.ndarray) -> Iterator[np.ndarray]:
+        return parallel.in_order(label_and_digest, todo.tolist())
+
+    def original(position: int) -> Original:
+        name = f"Image {position:,} of {builder.name}'s {split} split"
+        return Original(name, frame, functools.partial(encoded, position))
+
+    positions = np.arange(len(records))
+    store = cache.Store(catalogue.cache_name(builder, split), (2,), np.int64)
+    filled = store.fill(positions.astype(np.uint64), survey, "Labels", chunk=16_384)
+    labels, digests = store.read(filled)[0][:].T
+    return originals.examples_of(
+        originals.as_rows(len(records), original),
+        frame,
+        labels.astype(np.int32),
+        digests.astype(np.uint64),
+        positions,
+    )
+
+
+def _records(builder: Any, split: str) -> Any:
+    import tensorflow_datasets as tfds
+
+    if FILE_FORMAT not in {each.value for each in builder.info.available_file_formats()}:
+        raise UserError(
+            f"{builder.data_dir} is in a format that cannot be read by index. Name a new "
+            "--data_dir, and it is prepared there again as ArrayRecord."
+        )
+    if sys.platform == "linux":  # ImageNet's 1,024 files stay open, which is the usual soft limit
+        import resource
+
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    return builder.as_data_source(
+        split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES, file_format=FILE_FORMAT
+    )

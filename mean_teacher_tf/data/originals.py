@@ -1,0 +1,122 @@
+"""Pictures as they are stored, and the random crops that training takes straight from them."""
+
+import functools
+import io
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data import parallel, pictures
+from mean_teacher_tf.data.examples import Computed, Examples, Rows
+from mean_teacher_tf.data.frames import Box, Frame
+
+CROPS = 2  # the student's and the teacher's
+WIDEST = 4 / 3  # of a crop's width over its height, and the reverse
+ATTEMPTS = 10  # to draw a crop that fits into the picture
+GREY = 128
+
+
+@dataclass(frozen=True)
+class Original:
+    """One picture, of which nothing has been read yet."""
+
+    name: str  # its path, unless `contents` gives its bytes
+    frame: Frame
+    contents: Callable[[], bytes] | None = None
+
+    def read(self, boxes: pictures.Boxes | None = None) -> np.ndarray:
+        """[parts, height, width, channels]: the framed picture, or the parts in `boxes`.
+
+        A damaged picture is grey, since to mend it would change the data and so end the run.
+        """
+        try:
+            source = self.contents() if self.contents else self.name
+            return pictures.read_parts(source, self.frame, boxes)
+        except pictures.Unreadable as problem:
+            if not self.contents and not os.access(self.name, os.R_OK):
+                advice = "Put it back, and the same command carries on."
+                raise UserError(f"{self.name} cannot be read: {problem}. {advice}") from None
+            _warn_once(f"{self.name} is taken as a grey picture: {problem}.")
+            return np.full((CROPS if boxes else 1, *self.frame.shape), GREY, np.uint8)
+
+
+@functools.lru_cache(maxsize=4096)
+def _warn_once(warning: str) -> None:
+    messages.warn(warning)
+
+
+def as_rows(count: int, original: Callable[[int], Original]) -> Rows:
+    return Rows.of(Computed((count,), np.dtype(object), lambda ids: map(original, ids.tolist())))
+
+
+def examples_of(
+    originals: Rows, frame: Frame, labels: np.ndarray, digests: np.ndarray, names: np.ndarray
+) -> Examples:
+    """Examples that are decoded whenever they are needed, and never before."""
+
+    def decode(ids: np.ndarray) -> list[np.ndarray]:
+        return list(parallel.in_order(lambda original: original.read()[0], originals[ids]))
+
+    images = Rows.of(Computed((len(originals), *frame.shape), np.dtype(np.uint8), decode))
+    return Examples.of(images, labels, digests, names, originals=originals)
+
+
+def of_pixels(images: Rows) -> Rows:
+    """Stand-ins for originals, where only the framed pictures are at hand."""
+
+    def encoded(position: int) -> bytes:
+        file = io.BytesIO()
+        Image.fromarray(images[position].squeeze()).save(file, "PPM")
+        return file.getvalue()
+
+    frame = Frame(images.shape[1:])
+    return as_rows(len(images), lambda i: Original(str(i), frame, functools.partial(encoded, i)))
+
+
+@dataclass(frozen=True)
+class RandomCrops:
+    """For each row of a batch, a random resized crop for the student and one for the teacher."""
+
+    originals: Rows
+    smallest: float  # share of the picture's area
+
+    def read(self, ids: np.ndarray, seeds: list[list[int]]) -> np.ndarray:
+        """uint8 [rows, 2, height, width, channels]. Each row's seed alone decides its crops."""
+
+        def crops(row: tuple[Original, list[int]]) -> np.ndarray:
+            original, seed = row
+            random = np.random.default_rng(seed)
+
+            def boxes(width: int, height: int) -> list[Box]:
+                # A model that sees pictures stretched to a square learns on crops stretched alike.
+                aspect = 1.0 if original.frame.framing == "stretch" else width / height
+                return [random_box(aspect, self.smallest, random) for _ in range(CROPS)]
+
+            return original.read(boxes)
+
+        return np.stack(
+            list(parallel.in_order(crops, zip(self.originals[ids], seeds, strict=True)))
+        )
+
+
+def random_box(aspect: float, smallest: float, random: np.random.Generator) -> Box:
+    """A part of a picture that is `aspect` times as wide as high, in shares of its sides.
+
+    Its area is uniform from `smallest` to 1, and the logarithm of its proportions is uniform too.
+    """
+    for _ in range(ATTEMPTS):
+        area, proportions = random.uniform(smallest, 1), WIDEST ** random.uniform(-1, 1)
+        width = math.sqrt(area * proportions / aspect)
+        height = area / width
+        if width <= 1 and height <= 1:
+            break
+    else:  # as much of a long picture as the proportions allow
+        width, height = min(1.0, WIDEST / aspect), min(1.0, WIDEST * aspect)
+    left, top = random.uniform(0, 1 - width), random.uniform(0, 1 - height)
+    return left, top, min(left + width, 1.0), min(top + height, 1.0)
