@@ -24,7 +24,7 @@ from mean_teacher_tf.data import folders
 from mean_teacher_tf.data.examples import spread
 
 COUNTS, CLASSES, PICTURES = (100_000, 1_000_000), 1000, 2000
-SIZE, QUALITY = (500, 375), 98  # which makes about ImageNet's mean of 110 kB
+SIZE, QUALITY = (500, 375), 100  # ImageNet's files have a mean of 110 kB
 BATCH_ON_A_CPU, STEPS_READ = 4, 10
 
 

@@ -88,21 +88,22 @@ class RandomCrops:
 
     def read(self, ids: np.ndarray, seeds: list[list[int]]) -> np.ndarray:
         """uint8 [rows, 2, height, width, channels]. Each row's seed alone decides its crops."""
+        originals = self.originals[ids]
+        crops = np.empty((len(ids), CROPS, *originals[0].frame.shape), np.uint8)
 
-        def crops(row: tuple[Original, list[int]]) -> np.ndarray:
-            original, seed = row
-            random = np.random.default_rng(seed)
+        def fill(row: int) -> None:
+            random = np.random.default_rng(seeds[row])
+            # A model that sees pictures stretched to a square learns on crops stretched alike.
+            is_stretched = originals[row].frame.framing == "stretch"
 
             def boxes(width: int, height: int) -> list[Box]:
-                # A model that sees pictures stretched to a square learns on crops stretched alike.
-                aspect = 1.0 if original.frame.framing == "stretch" else width / height
+                aspect = 1.0 if is_stretched else width / height
                 return [random_box(aspect, self.smallest, random) for _ in range(CROPS)]
 
-            return original.read(boxes)
+            crops[row] = originals[row].read(boxes)
 
-        return np.stack(
-            list(parallel.in_order(crops, zip(self.originals[ids], seeds, strict=True)))
-        )
+        parallel.for_each(fill, range(len(ids)))
+        return crops
 
 
 def random_box(aspect: float, smallest: float, random: np.random.Generator) -> Box:

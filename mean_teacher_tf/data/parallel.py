@@ -1,6 +1,7 @@
 """Decoding on every core, within a bound on memory."""
 
 import collections
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,9 +37,22 @@ class Budget:
                 self.changed.notify_all()
 
 
+@functools.cache
+def _thread_count() -> int:
+    return min(joblib.cpu_count(), MOST_THREADS)  # it heeds affinity and a container's quota
+
+
+def for_each(function: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Call `function` on every item. Unlike `in_order`, it never wakes the caller in between."""
+    with ThreadPoolExecutor(_thread_count()) as pool:
+        calls = [pool.submit(function, item) for item in items]
+    for call in calls:
+        call.result()  # which raises what the call raised
+
+
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`function` of each item, computed only a little ahead of the consumer."""
-    threads = min(joblib.cpu_count(), MOST_THREADS)  # it heeds affinity and a container's quota
+    threads = _thread_count()
     ahead: collections.deque[Future] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import KerasTensor
 
 from mean_teacher_tf.networks.blueprint import Blueprint
-from mean_teacher_tf.networks.layers import BatchNorm, convolve, pooled_head, register
+from mean_teacher_tf.networks.layers import BatchNorm, pooled_head, register
 from mean_teacher_tf.networks.residual import HE, UNIFORM, conv
 
 BLOCKS_PER_STAGE = (3, 8, 36, 3)
@@ -38,8 +38,6 @@ class GroupedConv(keras.layers.Layer):
             group_of = np.arange(x.shape[-1]) // kernel.shape[2]
             same_group = tf.cast(group_of[:, None] == group_of, kernel.dtype)
             kernel = tf.tile(kernel, [1, 1, self.groups, 1]) * same_group
-            if self.stride == 1:
-                return convolve(x, kernel, "SAME", training)
         padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])  # "SAME" may pad one side only
         return tf.nn.conv2d(padded, kernel, self.stride, "VALID")
 

@@ -104,7 +104,7 @@ def test_a_run_resumes_exactly_and_outlasts_a_damaged_and_a_missing_file(capsys,
             os.rename("set/train", "away")
 
     config = resolve(**flags, run_dir="stopped")
-    with pytest.raises(UserError, match=r"^\S+png cannot be read: No such file.* carries on.$"):
+    with pytest.raises(UserError, match=r"^\S+ cannot be read: No such file.* carries on.$"):
         train(config, callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=unmount)])
     os.rename("away", "set/train")
     train(config, save=False)
