@@ -8,7 +8,6 @@ import keras
 import tensorflow as tf
 
 from mean_teacher_tf import losses
-from mean_teacher_tf.data.batches import Batches
 from mean_teacher_tf.engine.sharding import gather
 from mean_teacher_tf.methods import Outcome, PseudoLabel
 
@@ -19,7 +18,7 @@ class _Adaptive(PseudoLabel):
     def __init__(self, momentum: float = 0.999) -> None:
         self.momentum = momentum
 
-    def _start(self, **values: tf.Tensor | float) -> None:
+    def _make_state(self, **values: tf.Tensor | float) -> None:
         if not self.state:
             self.state = {
                 name: keras.Variable(tf.cast(value, tf.float32), trainable=False, name=name)
@@ -61,9 +60,9 @@ class FreeMatch(_Adaptive):
         super().__init__(momentum)
         self.cap = cap
 
-    def build(self, batches: Batches, classes: int) -> None:
+    def start(self, classes: int) -> None:
         even = tf.fill([classes], 1 / classes)
-        self._start(threshold=1 / classes, probabilities=even, votes=even)
+        self._make_state(threshold=1 / classes, probabilities=even, votes=even)
 
     def weigh(self, probabilities: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         usual = tf.convert_to_tensor(self.state["probabilities"])
@@ -95,8 +94,8 @@ class SoftMatch(_Adaptive):
     Here s is the largest of its probabilities once those are divided by their averages.
     """
 
-    def build(self, batches: Batches, classes: int) -> None:
-        self._start(mean=1 / classes, variance=1.0, probabilities=tf.zeros(classes))
+    def start(self, classes: int) -> None:
+        self._make_state(mean=1 / classes, variance=1.0, probabilities=tf.zeros(classes))
 
     def _sureness(self, probabilities: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(_normalized(probabilities / (self.state["probabilities"] + 1e-6)), 1)

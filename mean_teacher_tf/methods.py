@@ -52,8 +52,11 @@ class Method:
     first_target_step = 0
     state: Mapping[str, keras.Variable] = MappingProxyType({})  # checkpointed under these names
 
+    def start(self, classes: int) -> None:
+        """Make any `state` that needs only the number of classes. Every `fit` calls this."""
+
     def build(self, batches: Batches, classes: int) -> None:
-        """Make `state` for these batches."""
+        """Make `state` for these batches. A `fit` on a dataset has none, and does not call this."""
 
     def start_from(self, first_targets: Rows) -> None:
         """Called before training, if a closed-form fit has class probabilities for each example."""
@@ -97,7 +100,9 @@ class TeacherTargets(Method):
     def target(self, passes: Passes) -> Target:
         if self.first_targets is None:
             return Target(passes.teacher)
-        share = self.share * tf.cast(passes.step + 1, tf.float32) / self.steps
+        share = (
+            self.share * tf.cast(tf.minimum(passes.step + 1, self.steps), tf.float32) / self.steps
+        )
         first = tf.gather(self.first_targets.value, passes.ids)
         return Target(
             tf.math.log((1 - share) * first + share * tf.nn.softmax(passes.teacher) + 1e-30)

@@ -152,8 +152,10 @@ class MeanTeacher(FitAdapter):
         logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))
         return {name: logs[name] for name in logs if name not in TRAINING_METRICS}
 
-    def prepare_for(self, batches: Batches, classes: int) -> None:
-        self.method.build(batches, classes)
+    def prepare_for(self, batches: Batches | None, classes: int) -> None:
+        self.method.start(classes)
+        if batches is not None:
+            self.method.build(batches, classes)
 
     def ordered_callbacks(
         self, callbacks: Sequence[keras.callbacks.Callback]

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import MeanTeacher
@@ -111,3 +112,13 @@ def test_every_step_against_numpy(method, by_hand, replicas, monkeypatch):
     for name, variable in model.method.state.items():
         for copy in strategy.experimental_local_results(variable.value):
             assert_allclose(copy, state[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["freematch", "softmatch"])
+def test_a_dataset_will_do_in_place_of_arrays(method):
+    model = MeanTeacher(
+        keras.Sequential([keras.Input(X.shape[1:]), keras.layers.Dense(3)]), method=method
+    )
+    model.compile()
+    model.fit(tf.data.Dataset.from_tensors((X, Y)), verbose=0)
+    assert np.sum(model.method.state["probabilities"]) == pytest.approx(1)

@@ -1,5 +1,6 @@
 """Sending messages and progress to whoever listens. By default that is the terminal."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,6 +32,11 @@ def say(topic: str, text: str) -> None:
 
 def warn(text: str) -> None:
     send(Event("warning", "Warning", text))
+
+
+@functools.lru_cache(maxsize=4096)
+def warn_once(text: str) -> None:
+    warn(text)
 
 
 class Progress:

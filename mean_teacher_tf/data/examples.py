@@ -184,9 +184,10 @@ class Examples:
         return dataclasses.replace(self, labels=labels.astype(np.int32))
 
 
-def rows_per_pass(shape: tuple[int, ...]) -> int:
+def rows_per_pass(shape: tuple[int, ...], on_gpu: bool = False) -> int:
     """How many inputs of this shape to predict at once: fewer as they grow."""
-    return int(np.clip(400_000 // np.prod(shape), 4, 512))
+    values = 6_400_000 if on_gpu else 400_000
+    return int(np.clip(values // np.prod(shape), 4, 512))
 
 
 def spread(count: int, most: int) -> np.ndarray:

@@ -13,7 +13,6 @@ from mean_teacher_tf.data import cache, depth, originals, parallel, pictures, pr
 from mean_teacher_tf.data.examples import Computed, Examples, Problems, Rows
 from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.legend import CLASSES, Legend
-from mean_teacher_tf.data.originals import Original
 from mean_teacher_tf.data.tables import Entry
 
 
@@ -127,37 +126,9 @@ def read(
         digests, signatures = previews.unpack(rows)
         images = _decoded_on_demand(paths[good], digests, frame)
         examples = Examples.of(images, labels[good], digests, paths[good], signatures)
-    examples = dataclasses.replace(
-        examples, legend=legend, originals=_originals(paths[good], frame)
-    )
+    stored = originals.of_files(paths[good], frame, were_decoded=True)
+    examples = dataclasses.replace(examples, legend=legend, originals=stored)
     return examples.take(np.argsort(digests, kind="stable"))
-
-
-def listed(
-    entries: Sequence[Entry], class_names: Sequence[str], frame: Frame, legend: Legend, role: str
-) -> Examples:
-    """`read`, without opening any file.
-
-    A file is known by its `role`, its path from the folder that holds them all, and its size.
-    """
-    paths = np.array([entry.path for entry in entries], object)
-    folder = os.path.commonpath([os.path.dirname(path) for path in (min(paths), max(paths))])
-
-    def identify(path: str) -> int:
-        try:
-            size = os.path.getsize(path)
-        except OSError as error:
-            raise UserError(f"{path} cannot be read: {error.strerror}.") from None
-        return digest(os.fsencode(f"{role} {size} {path.removeprefix(folder)}"))
-
-    digests = np.fromiter(map(identify, paths), np.uint64, len(paths))
-    labels = legend.numbers(entries, class_names)
-    examples = originals.examples_of(_originals(paths, frame), frame, labels, digests, paths)
-    return dataclasses.replace(examples, legend=legend).take(np.argsort(digests, kind="stable"))
-
-
-def _originals(paths: np.ndarray, frame: Frame) -> Rows:
-    return originals.as_rows(len(paths), lambda i: Original(paths[i], frame))
 
 
 def _decoded_on_demand(paths: np.ndarray, digests: np.ndarray, frame: Frame) -> Rows:

@@ -21,6 +21,8 @@ def read_split(builder: Any, split: str, frame: Frame) -> Examples:
     """The labels are inside the records, so those are all read once, without decoding."""
     import tensorflow as tf
 
+    if builder.name == "emnist":
+        raise UserError("EMNIST is turned upright only from TFRecords, with --identify=content.")
     image_key, label_key = catalogue.keys(builder)
     records = _records(builder, split)
 
@@ -65,7 +67,7 @@ def _records(builder: Any, split: str) -> Any:
     if FILE_FORMAT not in {each.value for each in builder.info.available_file_formats()}:
         raise UserError(
             f"{builder.data_dir} is in a format that cannot be read by index. Name a new "
-            "--data_dir, and it is prepared there again as ArrayRecord."
+            "--data_dir, and it is prepared there again as ArrayRecord. Or give --identify=content."
         )
     if sys.platform == "linux":  # ImageNet's 1,024 files stay open, which is the usual soft limit
         import resource

@@ -3,7 +3,6 @@
 import functools
 import io
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,30 +28,31 @@ class Original:
     name: str  # its path, unless `contents` gives its bytes
     frame: Frame
     contents: Callable[[], bytes] | None = None
+    was_decoded: bool = False  # whether it is known to have been whole
 
     def read(self, boxes: pictures.Boxes | None = None) -> np.ndarray:
         """[parts, height, width, channels]: the framed picture, or the parts in `boxes`.
 
-        A damaged picture is grey, since to mend it would change the data and so end the run.
+        One that was damaged from the start is grey: to mend it would make the run another one.
         """
         try:
             source = self.contents() if self.contents else self.name
             return pictures.read_parts(source, self.frame, boxes)
         except pictures.Unreadable as problem:
-            if not self.contents and not os.access(self.name, os.R_OK):
+            is_the_disks_fault = getattr(problem.__cause__, "errno", None)
+            if self.was_decoded or is_the_disks_fault:
                 advice = "Put it back, and the same command carries on."
                 raise UserError(f"{self.name} cannot be read: {problem}. {advice}") from None
-            _warn_once(f"{self.name} is taken as a grey picture: {problem}.")
+            messages.warn_once(f"{self.name} is taken as a grey picture: {problem}.")
             return np.full((CROPS if boxes else 1, *self.frame.shape), GREY, np.uint8)
-
-
-@functools.lru_cache(maxsize=4096)
-def _warn_once(warning: str) -> None:
-    messages.warn(warning)
 
 
 def as_rows(count: int, original: Callable[[int], Original]) -> Rows:
     return Rows.of(Computed((count,), np.dtype(object), lambda ids: map(original, ids.tolist())))
+
+
+def of_files(paths: np.ndarray, frame: Frame, were_decoded: bool) -> Rows:
+    return as_rows(len(paths), lambda i: Original(paths[i], frame, was_decoded=were_decoded))
 
 
 def examples_of(

@@ -77,7 +77,7 @@ def read_open(image: Image.Image, frame: Frame) -> np.ndarray:
         return read(path, frame)
     with _failures_explained():
         image.load()
-        return _framed("", image, frame, [frame.box(*image.size)])[0]
+        return _framed("", image, frame)[0]
 
 
 def read_all(paths: Iterable[str], frame: Frame) -> Iterator[np.ndarray | Unreadable]:
@@ -193,20 +193,27 @@ def _decode(
 ) -> np.ndarray:
     with _open(path, source) as image:
         whole, draft = image.width * image.height, None
-        shares = np.array(boxes(*image.size) if boxes else [(0, 0, 1, 1)])
+        shares = np.array(boxes(*image.size)) if boxes else None
         # JPEG decodes several times faster at a fraction of its size.
         if image.format in ("JPEG", "MPO") or frame.bits is None:
-            thinnest = (shares[:, 2:] - shares[:, :2]).min()
+            thinnest = 1 if shares is None else (shares[:, 2:] - shares[:, :2]).min()
             draft = image.draft(None, (math.ceil(2 * max(frame.shape[:2]) / thinnest),) * 2)
-        extent = draft[1][2:] if draft else image.size  # a reduced JPEG's is fractional
-        parts = list(map(tuple, shares * (*extent, *extent))) if boxes else [frame.box(*extent)]
         needed = whole if image.info.get("progressive") else image.width * image.height
         with _being_decoded.borrowed(needed), closing(image):
-            return _framed(path, image, frame, parts)
+            return _framed(path, image, frame, draft[1][2:] if draft else None, shares)
 
 
-def _framed(path: str, image: Image.Image, frame: Frame, parts: list[Box]) -> np.ndarray:
+def _framed(
+    path: str,
+    image: Image.Image,
+    frame: Frame,
+    extent: tuple[float, ...] | None = None,
+    shares: np.ndarray | None = None,
+) -> np.ndarray:
+    """A reduced JPEG's `extent` is fractional. `shares` are the boxes of the parts to take."""
     flat = _flatten(path, image, frame.bits)
+    extent = extent or flat.size  # loading may have turned the picture
+    parts = [frame.box(*extent)] if shares is None else map(tuple, shares * (*extent, *extent))
     turn = orientation(image)
     squares = [upright(fit(flat, frame, box), turn) for box in parts]
     return np.stack([np.atleast_3d(np.asarray(square)) for square in squares])

@@ -125,6 +125,18 @@ def _read_split(builder: Any, split: str, frame: Frame, keep_pixels: bool) -> Ex
     return Examples.of(images, small.labels, digests, small.names, signatures)
 
 
+def _cached_by_index(examples: Examples, store: cache.Store, keys: np.ndarray) -> Examples:
+    """TFDS cannot stream its ArrayRecord files."""
+
+    def decode(todo: np.ndarray) -> Iterator[np.ndarray]:
+        return itertools.chain.from_iterable(examples.images.take(todo).batches(256))
+
+    images, digests = store.read(store.fill(keys, decode, "Decoding"))
+    return Examples.of(
+        images, examples.labels, digests, examples.names, originals=examples.originals
+    )
+
+
 def _cached_split(
     builder: Any, split: str, image_key: str, label_key: str, frame: Frame
 ) -> Examples:
@@ -132,6 +144,9 @@ def _cached_split(
     name = f"{catalogue.cache_name(builder, split)}-{frame.framing}{'-upright' * transposed}"
     store = cache.Store(name, frame.shape, np.uint8)
     count, labels_file = builder.info.splits[split].num_examples, store.path / "labels.npz"
+    keys = np.arange(count, dtype=np.uint64)
+    if builder.info.file_format and builder.info.file_format.value == indexed.FILE_FORMAT:
+        return _cached_by_index(indexed.read_split(builder, split, frame), store, keys)
 
     def column(key: str) -> Any:
         import tensorflow_datasets as tfds
@@ -149,7 +164,7 @@ def _cached_split(
         for image in itertools.compress(each, wanted):
             yield _fitted(image.swapaxes(0, 1) if transposed else image, frame)
 
-    images, digests = store.read(store.fill(np.arange(count, dtype=np.uint64), decode, "Decoding"))
+    images, digests = store.read(store.fill(keys, decode, "Decoding"))
     try:
         labels = archives.load(labels_file)["labels"]
     except archives.Unreadable:

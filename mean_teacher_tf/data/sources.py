@@ -10,6 +10,7 @@ from mean_teacher_tf.data import (
     files,
     gathering,
     leaks,
+    listed,
     published,
     split,
     tables,
@@ -42,15 +43,13 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     frame = Frame(data.train.images.shape[1:], config.framing, data.bits)
 
     parts = {"train": data.train, "validation": data.validation, "test": data.test}
-    for name, some in entries.items():
-        if config.by_listing:
-            parts[name] = files.listed(some, data.classes, frame, data.legend, name)
-        else:
-            keep = config.keeps_pixels
-            parts[name] = files.read(some, data.classes, frame, problems, keep, data.legend)
-    # Published sets stay as published until users' files take part.
-    looks_for_copies = bool(entries) and not config.by_listing
-    if looks_for_copies:
+    if config.by_listing:
+        parts |= listed.read(entries, data.classes, frame, data.legend)
+    elif entries:  # published sets stay as published until users' files take part
+        for name, some in entries.items():
+            parts[name] = files.read(
+                some, data.classes, frame, problems, config.keeps_pixels, data.legend
+            )
         parts = leaks.grouped(parts)
     data = dataclasses.replace(
         _with_picks(data, entries, parts),
@@ -60,7 +59,7 @@ def load(config: Config, stored: StoredSplit | None = None) -> Data:
     )
 
     def separated(data: Data) -> Data:
-        return leaks.without_copies(data, near=not stored) if looks_for_copies else data
+        return leaks.without_copies(data, near=not stored) if entries else data
 
     if stored:
         data = stored.divide(separated(data), config.validation.isdecimal(), bool(config.labels))
@@ -147,8 +146,9 @@ def _split(source: Examples, clean: Data, config: Config) -> Data:
     """
     if config.labels is None and not config.validation.isdecimal():
         return clean
-    if config.from_files and not config.by_listing:
-        source = files.in_order_of_bytes(leaks.merge_copies(source, clean.classes, []))
+    if config.from_files:
+        source = leaks.merge_copies(source, clean.classes, [])
+        source = source if config.by_listing else files.in_order_of_bytes(source)
     usable = np.isin(source.digests, clean.train.digests[clean.train.labeled])
     validation = clean.validation
     if config.validation.isdecimal():

@@ -43,8 +43,8 @@ class FitAdapter(PrebuiltModel):
     def teacher_logits(self, inputs: tf.Tensor) -> tf.Tensor:
         return tf.cast(self.teacher(inputs, training=False), tf.float32)
 
-    def prepare_for(self, batches: Batches, classes: int) -> None:
-        """Called in the strategy's scope when `fit` has cut arrays into batches."""
+    def prepare_for(self, batches: Batches | None, classes: int) -> None:
+        """Called in the strategy's scope by `fit`, with the batches that it has cut from arrays."""
 
     def ordered_callbacks(
         self, callbacks: Sequence[keras.callbacks.Callback]
@@ -109,6 +109,8 @@ class FitAdapter(PrebuiltModel):
 
         if isinstance(x, tf.data.Dataset):
             as_batch(x.element_spec)  # refuses a dataset of the wrong form before any step
+            with self.distribute_strategy.scope():
+                self.prepare_for(None, self._classes(2))
         elif not isinstance(x, Steps):
             batches = self._batches(np.asarray(x), y, batch_size or 32, labeled_per_batch)
             with self.distribute_strategy.scope():

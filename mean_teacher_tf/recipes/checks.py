@@ -68,13 +68,14 @@ def _check_network(config: "Config") -> None:
 
 def _check_reading(config: "Config") -> None:
     if config.random_crop and config.shared_flip:
-        raise UserError("--random_crop gives each view its own part, so --shared_flip cannot hold.")
+        raise UserError("--shared_flip needs both views to show one part: give --random_crop=0.")
     if not config.by_listing:
         return
+    if config.pretrained:
+        raise UserError("--identify=listing is for networks from scratch, as in --preset=imagenet.")
     # These fill a cache, whose keys must stand for the content.
     unfit = {
         "--random_crop=0": not config.random_crop,
-        "--network=pretrained": config.pretrained,
         f"--standardize={config.standardize}": config.standardize.endswith("zca"),
         "--extra_images": bool(config.extra_images),
     }

@@ -19,9 +19,10 @@ from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training import cross_validation
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.callbacks.monitor import scored_per_evaluation
+from mean_teacher_tf.training.callbacks.progress import WARM_UP
 
 TIMED_SHARE, MOST_TIMED_SECONDS = 0.03, 20.0  # how long the steps are timed for
-WARM_UP, FEWEST_TIMED, MOST_TIMED = 3, 3, 2000  # steps
+FEWEST_TIMED, MOST_TIMED = 3, 2000  # steps
 IMAGES_TIMED, FEWEST_STEPS = 200, 10
 # What cannot be timed beforehand is mostly tracing, so it is counted in traces of the step.
 TRACES_PER_MODEL, TRACES_PER_EXPORT = 2.0, 2.0
@@ -75,12 +76,13 @@ def _affordable(config: Config, data: Data, hardware: Devices, end: float, judge
     tracing, step = watch.ends[0] - began, float(np.diff(watch.ends[WARM_UP:]).mean())
     scoring = _seconds_to_score(setup, data)
 
-    has_twin = judged and config.method != "supervised" and not data.train.labeled.all()
+    has_twin = judged and cross_validation.has_twin(config, data)
     models = 1 + has_twin
     fits = models * (1 + _fold_count(config, data))
     held_out = sum(map(len, data.held_out.values()))
     images = 2 * held_out + min(len(data.train), setup.task.sample_size)
     fixed = models * (TRACES_PER_MODEL * tracing + images * scoring) + TRACES_PER_EXPORT * tracing
+    fixed += fits * setup.start_seconds
 
     def seconds(steps: int) -> float:
         every = _with_steps(config, steps).eval_every

@@ -1,6 +1,8 @@
 """From a recipe and its data to a compiled model, its batches and its EMA callback."""
 
 import dataclasses
+import inspect
+import time
 from dataclasses import dataclass
 
 import keras
@@ -19,8 +21,9 @@ from mean_teacher_tf.model import MeanTeacher
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.registry import METHODS
+from mean_teacher_tf.recipes.registry import METHODS, MethodEntry
 from mean_teacher_tf.runs import checkpoints
+from mean_teacher_tf.tasks.classification import Classification
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictor import Predictor
 from mean_teacher_tf.views.augment import View
@@ -39,6 +42,7 @@ class Setup:
     ema: EMA
     predictor: Predictor
     initial_state: Arrays  # for `refitting`; it is kept only if the pipeline trains quickly
+    start_seconds: float  # spent on training the recipe that this one starts from
 
 
 def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
@@ -60,7 +64,9 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
         l2_penalty=config.l2_penalty,
     )
 
-    start = inputs.starts_from and _trained(inputs.starts_from, data, strategy)
+    start, start_seconds = None, 0.0
+    if inputs.starts_from:
+        start, start_seconds = _trained(inputs.starts_from, data, strategy)
 
     # One float32 copy outside the strategy is initialised, and later evaluates and is exported.
     keras.utils.set_random_seed(config.seed)
@@ -83,15 +89,25 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
     state = checkpoints.state_of(model) if pipeline.trains_quickly else {}
     initial_state = {name: variable.numpy() for name, variable in state.items()}
     return Setup(
-        task, pipeline, inputs, view.standardize, batches, model, ema, predictor, initial_state
+        task,
+        pipeline,
+        inputs,
+        view.standardize,
+        batches,
+        model,
+        ema,
+        predictor,
+        initial_state,
+        start_seconds,
     )
 
 
-def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
+def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> tuple[Setup, float]:
     messages.say("Starting", f"from the {config.preset} recipe, which takes {config.steps:,} steps")
     setup = build(config, data, strategy)
+    began = time.monotonic()
     fit_quietly(config, setup, setup.batches)
-    return setup
+    return setup, time.monotonic() - began
 
 
 def fit_quietly(config: Config, setup: Setup, batches: Batches) -> None:
@@ -130,13 +146,14 @@ def _compiled_model(
     view: View,
     shared_view: View,
 ) -> MeanTeacher:
+    method, entry = _method(config, task)
     model = MeanTeacher(
         student,
         view,
         schedules.ramp_up(config.consistency_weight, config.steps_in(config.rampup)),
-        consistency=_consistency(config),
+        consistency=_consistency(config, entry),
         consistency_on_labeled=config.consistency_rows == "all",
-        method=_method(config),
+        method=method,
         logit_distance=config.logit_distance or 0.0,
         shared_view=shared_view,
         weak_labeled=config.weak_labeled,
@@ -150,17 +167,25 @@ def _compiled_model(
     return model
 
 
-def _method(config: Config) -> Method:
-    entry = METHODS[config.method]
-    arguments = {argument: getattr(config, flag) for argument, flag in entry.arguments.items()}
-    method = entry.load()(**arguments)
-    if not isinstance(method, Method):
+def _method(config: Config, task: Task) -> tuple[Method, MethodEntry]:
+    """A user's own method is treated as the one of ours that it is derived from."""
+    chosen = METHODS[config.method].load()
+    if not (isinstance(chosen, type) and issubclass(chosen, Method)):
         raise UserError(f"--method={config.method} must be a subclass of methods.Method.")
-    return method
+    ours = {entry.load(): entry for entry in METHODS.values()}
+    entry = next(ours[base] for base in chosen.__mro__ if base in ours)
+    if entry.required_loss not in (None, config.consistency):
+        raise UserError(f"--method={config.method} needs --consistency={entry.required_loss}.")
+    if entry.only_classifies and not isinstance(task, Classification):
+        raise UserError(f"--method={config.method} is only for classification.")
+    taken = inspect.signature(chosen).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
+    names = [name for name in entry.arguments if name in taken or takes_any]
+    return chosen(**{name: getattr(config, entry.arguments[name]) for name in names}), entry
 
 
-def _consistency(config: Config) -> losses.Consistency:
-    threshold = 0.0 if METHODS[config.method].sets_threshold else config.confidence_threshold
+def _consistency(config: Config, method: MethodEntry) -> losses.Consistency:
+    threshold = 0.0 if method.sets_threshold else config.confidence_threshold
     return {
         "mse": losses.mse,
         "kl": losses.kl,

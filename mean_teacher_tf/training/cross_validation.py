@@ -63,6 +63,11 @@ class Predicted:
         return cls(run.task(), data.held_out[name], run.predictions(name), name == "test")
 
 
+def has_twin(config: Config, data: Data) -> bool:
+    """Whether a run on the labels alone would differ from this one."""
+    return config.method != "supervised" and not data.train.labeled.all()
+
+
 def is_affordable(config: Config, data: Data) -> bool:
     """Unless it takes seconds, a recipe trains again only if nothing else can judge it."""
     return pipelines.for_recipe(config).validates_always or (config.verdict and not data.held_out)

@@ -7,8 +7,6 @@ import tensorflow as tf
 from mean_teacher_tf.data.examples import Examples, Rows, rows_per_pass
 from mean_teacher_tf.tasks.interface import Task
 
-FEWEST_ROWS_ON_A_GPU = 32
-
 
 class Predictor:
     """Evaluates in float32 and outside the strategy, with the first replica's statistics."""
@@ -26,8 +24,6 @@ class Predictor:
         """`rows` are the examples as the pipeline's `plain` gives them."""
         self.load_weights(trained)
         forward = self.forward.get_concrete_function(tf.TensorSpec((None, *rows.shape[1:])))
-        size = rows_per_pass(rows.shape[1:])
-        if tf.config.list_logical_devices("GPU"):
-            size = max(size, FEWEST_ROWS_ON_A_GPU)
+        size = rows_per_pass(rows.shape[1:], bool(tf.config.list_logical_devices("GPU")))
         batches = (forward(tf.cast(batch, tf.float32)).numpy() for batch in rows.batches(size))
         return self.task.predictions(batches, examples.labels, examples.legend)

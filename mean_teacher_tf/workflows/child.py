@@ -29,4 +29,8 @@ def _start(arguments: Sequence[str], **pipes: Any) -> subprocess.Popen:
 
 
 def events(child: subprocess.Popen) -> Iterator[Event]:
-    return map(Event.from_json, child.stdout or ())
+    for line in child.stdout or ():
+        try:
+            yield Event.from_json(line)
+        except (ValueError, TypeError):  # the user's own code may print too
+            yield Event("message", "", line.rstrip())

@@ -43,6 +43,11 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
         raise UserError(
             "suggest cannot use a run that segments. For a varied set, give --images alone."
         )
+    if images and config.by_listing:
+        raise UserError(
+            "A run with --identify=listing cannot tell its own images among --images. "
+            "Leave that out, to choose among its unlabelled ones."
+        )
     task, teacher = run.task(), load_teacher(run)
     if images:
         entries = Listing(problems).unlabeled(images, "images")

@@ -29,7 +29,7 @@ from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
 
 def twin_of(config: Config, data: Data, run: Run) -> Config | None:
     """The labels-only run to compare with, where there is anything to compare."""
-    if config.method == "supervised" or data.train.labeled.all():
+    if not cross_validation.has_twin(config, data):
         return None
     return dataclasses.replace(labels_only(config), run_dir=str(run.twin.path))
 

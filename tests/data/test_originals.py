@@ -91,6 +91,19 @@ def test_a_listing_opens_no_file_and_may_move_but_not_change(monkeypatch):
     assert data_of(dataset="moved", labels=6).fingerprints() != before.fingerprints()
 
 
+def test_a_listing_never_trains_on_a_file_that_it_scores():
+    class_folders("set/train", 4)
+    class_folders("set/test", 2, start=9)
+    os.symlink("set", "link")
+    data = data_of(dataset="set", unlabeled="link", validation=3)
+    assert tuple(data.counts().values()) == (3, 9, 0, 3, 6)
+
+
+def test_a_tiff_that_turns_as_it_loads_is_read():
+    Image.new("RGB", (100, 60), "red").save("a.tif", tiffinfo={700: b'<x tiff:Orientation="6"/>'})
+    assert (pictures.read("a.tif", Frame((8, 8, 3))) == (255, 0, 0)).all()
+
+
 def test_a_run_resumes_exactly_and_outlasts_a_damaged_and_a_missing_file(capsys, three_blocks):
     class_folders("set/train", 4)
     class_folders("set/val", 2, start=9)
@@ -123,6 +136,13 @@ def test_imagenet_is_read_by_index_and_its_subset_says_which_labels_stay(imagene
     ]
     for examples in (listed.train.take(listed.train.labeled), drawn.test):
         assert_allclose(examples.images[:][..., 0].mean((1, 2)), 25 * examples.labels, atol=6)
+
+
+def test_the_same_files_serve_a_recipe_that_decodes_them_all_first(imagenet):
+    by_index = data_of(data_dir=str(imagenet), labels=30).train
+    cached = data_of(data_dir=str(imagenet), labels=30, identify="content").train
+    assert_array_equal(cached.images[:], by_index.images[:])
+    assert_array_equal(cached.labels, by_index.labels)
 
 
 def test_imagenet_that_is_absent_or_in_another_format_is_explained(refused, capsys):

@@ -6,18 +6,34 @@ import shlex
 import sys
 from pathlib import Path
 
+import keras
 import pytest
 
 from mean_teacher_tf import resolve
-from tests.helpers import ROOT, last_checkpoint, photo, read_json
+from tests.helpers import ROOT, TINY, assert_same_state, last_checkpoint, photo, read_csv, read_json
 
 PAGE = (ROOT / "docs/contributing.md").read_text()
 QUICK = "--image_size=8", "--steps=200", "--precision=float32", "--run_dir=run"
+MORE = """
+from mean_teacher_tf.adaptive import FreeMatch
+
+class Free(FreeMatch):
+    pass
+
+@keras.saving.register_keras_serializable("example")
+class Doubled(keras.layers.Layer):
+    def call(self, x):
+        return 2 * x
+
+def with_own_layer(blueprint):
+    print("Building it")
+    return [Doubled(), *perceptron(blueprint)]
+"""
 
 
 @pytest.fixture(autouse=True)
 def example(monkeypatch):
-    Path("example.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    Path("example.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1] + MORE)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     sys.modules.pop("example", None)
@@ -31,9 +47,10 @@ def test_the_example_trains_and_no_run_directory_has_it_imported(cli, refused):
 
     with open("example.py", "a") as file:
         file.write("CHANGED = True\n")
+    assert "The earlier code runs" in cli(*command, *QUICK)
+    del sys.modules["example"]
     assert "--method is example:SurerThanUsual with source" in refused(*command, *QUICK)
 
-    del sys.modules["example"]
     cli("predict", "--run_dir=run", f"--images={photo(Path('a.png'), 'red', 0)}", "--output=o.csv")
     assert "A flag file names the code" in refused("train", "--flagfile=run/config.flags")
     Path("run/run.json").write_text(
@@ -45,6 +62,23 @@ def test_the_example_trains_and_no_run_directory_has_it_imported(cli, refused):
     assert "example" not in sys.modules
 
 
+def test_a_subclass_of_one_of_our_methods_trains_just_as_that_does(cli):
+    flags = *TINY, "--steps=20", "--consistency=confident", "--confidence_threshold=1"
+    for name in ("freematch", "example:Free"):
+        cli("train", *flags, f"--method={name}", f"--run_dir={name}")
+    assert_same_state("freematch", "example:Free")
+
+
+def test_a_sweep_runs_own_code_and_its_own_layer_needs_the_module_later(cli, refused):
+    cli("sweep", "--network=example:with_own_layer", "--steps=5", "--seeds=0", "--sweep_dir=s")
+    (run,), picture = Path("s/runs").iterdir(), photo(Path("a.png"), "red", 0)
+    command = "predict", f"--run_dir={run}", f"--images={picture}", "--output=o.csv"
+    keras.saving.get_custom_objects().pop("example>Doubled", None)
+    assert "--module" in refused(*command)
+    cli(*command, "--module=example")
+    assert len(read_csv("o.csv")) == 1
+
+
 @pytest.mark.parametrize(
     ("flag", "words"),
     [
@@ -52,8 +86,11 @@ def test_the_example_trains_and_no_run_directory_has_it_imported(cli, refused):
         ("--method=example:Missing", "has no class or function Missing"),
         ("--method=json:JSONDecoder", "must be a subclass"),
         ("--network=copy:copy", "must return a list of layers"),
+        ("--method=example:Free", "needs --consistency=confident"),
+        ("--method=test:Mine", "test.py has the name of an installed module"),
         ("--method=example.py", "MODULE:NAME"),
     ],
 )
 def test_code_that_does_not_fit_is_named(flag, words, refused):
+    Path("test.py").touch()
     assert words in refused("train", flag, *QUICK)

@@ -44,4 +44,5 @@ def test_top5_error_is_scikit_learns_and_ties_do_not_flatter_it():
     right = metrics.top_k_accuracy_score(labels, probabilities, k=5, labels=range(100))
     assert ClassScores(probabilities, labels).as_record()["top5_error"] == pytest.approx(1 - right)
     assert ClassScores(np.ones((500, 100)), labels).top5_error == 1
+    assert ClassScores(np.full((500, 100), np.nan), labels).top5_error == 1
     assert "top5_error" not in ClassScores(probabilities[:, :10], labels % 10).as_record()

@@ -90,7 +90,7 @@ class ClassScores(Scores):
     def top5_error(self) -> float:
         """How often the label is not among the five likeliest classes. A tie counts against it."""
         of_label = self.probabilities[np.arange(len(self)), self.labels]
-        ranks = (self.probabilities >= of_label[:, None]).sum(1)
+        ranks = len(self.classes) - (self.probabilities < of_label[:, None]).sum(1)
         return float(np.average(ranks > 5, weights=self.weights))
 
     def further_curves(self) -> dict[str, float]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.console import Console
-from mean_teacher_tf.base.errors import Interrupted
+from mean_teacher_tf.base.errors import Interrupted, UserError
+from mean_teacher_tf.recipes import own_code
 from mean_teacher_tf.recipes.flagfiles import as_arguments
 from mean_teacher_tf.workflows.sweep.plan import Plan, Trial
 from mean_teacher_tf.workflows.sweep.worker import DONE, Worker
@@ -21,8 +22,11 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
     done = len(runs) - len(todo)
     messages.say("Runs", f"{len(runs)}, of which {done} are finished")
     logs.mkdir(exist_ok=True)
+    planned_code = _own_code(plan)
     with open(logs / "stderr.txt", "a") as errors, closing(Worker(errors)) as worker:
         for number, (setting, trial) in enumerate(todo, done + 1):
+            if _own_code(plan) != planned_code:
+                raise UserError("Your module has changed, and one table must not mix two versions.")
             messages.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
             log = logs / f"{trial.run.path.name}.txt"
             if reason := _train(worker, trial, log):
@@ -30,6 +34,12 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
                 messages.say("Failed", f"{reason} See {log}")
             else:
                 messages.say("Result", f"{plan.title} {trial.run.result()[plan.key]:.2%}")
+
+
+def _own_code(plan: Plan) -> set[str]:
+    configs = [setting.trials[0].config for setting in plan.settings]
+    names = {getattr(config, flag) for config in configs for flag in own_code.FLAGS}
+    return set(map(own_code.identity, filter(own_code.is_own, names)))
 
 
 def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
@@ -48,7 +58,8 @@ def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
 
     with open(log, "a", encoding="utf-8", buffering=1) as file, signals.sent_to(stop):
         write_to_log = Console(file)
-        for event in worker.train(flags, trial.config.replicas):
+        worker.start(trial.config.replicas)
+        for event in () if received else worker.train(flags):
             write_to_log(event)
             is_done = event == DONE
             if event.kind == "error":

@@ -19,13 +19,17 @@ class Worker:
         self.process: subprocess.Popen | None = None
         self.replicas: int | None = None
 
-    def train(self, flags: Sequence[str], replicas: int | None) -> Iterator[Event]:
-        """The run's events. Unless the last is DONE, the process has ended; see `close`."""
+    def start(self, replicas: int | None) -> None:
+        """Have a process ready for one more run."""
         if self.runs == MOST_RUNS or replicas != self.replicas:  # those are fixed on first use
             self.close()
         if self.process is None:
             self.process, self.runs = child.start_worker(self.errors), 0
         self.runs, self.replicas = self.runs + 1, replicas
+
+    def train(self, flags: Sequence[str]) -> Iterator[Event]:
+        """The run's events. Unless the last is DONE, the process has ended; see `close`."""
+        assert self.process is not None
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(list(flags)), file=self.process.stdin, flush=True)
         for event in child.events(self.process):
