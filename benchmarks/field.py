@@ -20,6 +20,8 @@ from sklearn.linear_model import LogisticRegression
 from mean_teacher_tf import listening, pipelines, resolve, train
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolution import labels_only
 from mean_teacher_tf.tasks.classification.scores import ClassScores
 
@@ -30,7 +32,10 @@ TOKEN = 384  # the first features are DINOv2-small's class token
 
 def rival(table: Path) -> ClassScores:
     config = resolve(dataset=table, test=table.with_name("test"), precision="float32")
-    data = sources.load(config)
+    return rival_on(config, sources.load(config))
+
+
+def rival_on(config: Config, data: Data) -> ClassScores:
     labeled = data.train.take(data.train.labeled)
     pipeline = pipelines.for_recipe(config)
     train_tokens, test_tokens = (

@@ -101,7 +101,7 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
         length = formatting.duration(seconds)
         messages.warn(
             f"There is no GPU, and this recipe takes about {length} on two CPU cores. "
-            f"--preset={quick} takes minutes."
+            f"--preset={quick} takes minutes. For the lowest error, use --network=pretrained."
         )
 
 

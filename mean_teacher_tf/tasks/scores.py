@@ -93,7 +93,7 @@ class Scores(ABC):
 
     def counted(self) -> str:
         """Such as "250 images in 110 groups of near-duplicates"."""
-        images = f"{len(self):,} images"
+        images = f"{len(self):,} image{'' if len(self) == 1 else 's'}"
         if self.group_count == len(self):
             return images
         return f"{images} in {self.group_count:,} groups of near-duplicates"

@@ -73,8 +73,8 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
     float32_network = networks.build(config.network, blueprint)
     pipeline.initialize(float32_network, inputs, config.seed)
     if start:
-        float32_network.layers[-2].set_weights(start.inputs.standardize.get_weights())
-        float32_network.layers[-1].set_weights(start.model.teacher.get_weights())
+        float32_network.get_layer("projection").set_weights(start.inputs.standardize.get_weights())
+        float32_network.get_layer("logits").set_weights(start.model.teacher.get_weights())
 
     with strategy.scope():
         student, teacher = _student_and_teacher(config, blueprint)

@@ -1,0 +1,50 @@
+"""--network=pretrained on a part of CIFAR-10, beside its twin and logistic regression.
+
+    python -m benchmarks.pretrained_cifar
+
+The part is the same for every seed, so its features are computed once.
+"""
+
+import dataclasses
+import tempfile
+
+import numpy as np
+
+from benchmarks.field import MODELS, rival_on
+from mean_teacher_tf import listening, resolve, train
+from mean_teacher_tf.data import sources, split
+from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.resolution import labels_only
+
+POOL, TEST = 2000, 1000
+LABEL_COUNTS, SEEDS = (40, 250), (0, 1, 2)
+
+
+def errors(config: Config, data: Data) -> list[float]:
+    found = [rival_on(config, data).error]
+    for each in (labels_only(config), config):
+        with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
+            run = train(dataclasses.replace(each, run_dir=folder), data, save=False)
+            found.append(run.result()["test_error"])
+    return found
+
+
+def main() -> None:
+    config = resolve(dataset="cifar10", network="pretrained", precision="float32")
+    whole = sources.load(config)  # TFDS keeps its images in a random order
+    pool, test = whole.train.take(range(POOL)), whole.test.take(range(TEST))
+    print("| Labels |", *(f"{model} |" for model in MODELS))
+    for count in LABEL_COUNTS:
+        results = []
+        for seed in SEEDS:
+            few = split.keep_labels(pool, count, whole.classes, seed)
+            data = dataclasses.replace(whole, train=few, test=test)
+            results.append(errors(dataclasses.replace(config, seed=seed), data))
+        columns = 100 * np.transpose(results)
+        cells = (f"{each.mean():.1f} ± {each.std(ddof=1):.1f} |" for each in columns)
+        print(f"| {count} |", *cells, flush=True)
+
+
+if __name__ == "__main__":
+    main()
