@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, f1_score
 
-from mean_teacher_tf import load, losses
+from mean_teacher_tf import load, losses, resolve, train
 from mean_teacher_tf.data.examples import Rows
 from mean_teacher_tf.pipelines import closed_form_tags
 from mean_teacher_tf.tasks.multilabel import TagObjective, thresholds
@@ -108,3 +108,13 @@ def test_from_a_table_to_served_tags(backbone, cli):
 
     cli("suggest", *teacher, "--count=6", "--output=next.csv")
     assert [row["tags"] for row in read_csv("next.csv")] == [""] * 6
+
+
+@pytest.mark.parametrize("finetune", [False, True])
+def test_tags_are_learnt_from_pixels_too(finetune, backbone):
+    flags = {"network": "compact", "width": 8, "image_size": 8, "steps": 80, "replicas": 2}
+    if finetune:
+        flags = {"finetune": True, "backbone": str(backbone), "image_size": 16, "steps": 5}
+    tables = {"dataset": tagged_table("a.csv", 40, 24), "test": tagged_table("b.csv", 12, 12, 50)}
+    run = train(resolve(**flags, **tables, precision="float32"), save=False)
+    assert run.result()["test_map"] > 0.9
