@@ -24,7 +24,7 @@ import tensorflow as tf
 
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.batches import Batches, Steps
+from mean_teacher_tf.data.batches import Batch, Batches, Steps
 from mean_teacher_tf.engine.devices import native_precision
 
 GFLOP_PER_STEP = 585  # as direct convolutions; Winograd's method does fewer
@@ -43,7 +43,7 @@ class Turns(keras.callbacks.Callback):
 
     def __init__(self, length: int, batch: Any, rivals: dict[str, subprocess.Popen]) -> None:
         super().__init__()
-        self.length, self.batch, self.rivals = length, tuple(map(tf.constant, batch)), rivals
+        self.length, self.batch, self.rivals = length, Batch(*map(tf.constant, batch)), rivals
         self.times: dict[str, list[float]] = collections.defaultdict(list)
         self.peaks: dict[str, float] = {}
         self.started = 0.0
