@@ -23,7 +23,7 @@ NETWORKS = {
     "speednet": {"network": "speednet", "method": "pi", "tau": 0.5, "consistency_weight": 100},
     "shake_shake": {"network": "shake_shake", "logit_distance": 0.01},
     "wrn28": {"network": "wrn28", "method": "pseudo_label", "weak_labeled": True},
-    "resnext152": {"network": "resnext152", "random_crop": 0.5, "recolour": 0.4},
+    "resnext152": {"network": "resnext152", "random_crop": 0.5},
     "frozen": {"network": "pretrained", "feature_views": 1, "method": "temporal_ensembling"},
     "finetuned": {"network": "pretrained", "finetune": True, "preset": "digits"},
 }
@@ -77,6 +77,8 @@ def test_it_compiles_with_every_augmentation(name, backbone, monkeypatch):
         | NOISY
         | {"backbone": str(backbone), "strong_augment": name in ("compact", "speednet")}
     )
+    if name == "compact":
+        flags |= {"random_crop": 0.5, "recolour": 0.4}
     if name == "speednet":  # the nearest-pixel warp
         flags |= {"rotate": 0, "zoom": 0}
     loss, update = losses_and_update(flags, "on")
