@@ -1,6 +1,7 @@
 """Short hashes, for cache keys and for telling whether two things have the same content."""
 
 import hashlib
+import os
 from pathlib import Path
 
 
@@ -16,6 +17,16 @@ def hex_digest(*parts: bytes) -> str:
 def file_digest(path: Path | str) -> int:
     with open(path, "rb") as file:
         return digest(hashlib.file_digest(file, "sha256").digest())
+
+
+def file_key(path: str) -> int:
+    """Changes whenever the file does, even if its modification time is put back."""
+    try:
+        stat = os.stat(path)
+        state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    except (OSError, ValueError):
+        state = 0, 0, 0  # reading it will say what is wrong
+    return digest(os.fsencode(path), repr(state).encode())
 
 
 def folder_digest(folder: Path) -> str:

@@ -2,28 +2,23 @@
 
 import dataclasses
 import itertools
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.base.hashing import digest, file_digest
+from mean_teacher_tf.base.hashing import file_digest, file_key
 from mean_teacher_tf.data import cache, depth, originals, parallel, pictures, previews
-from mean_teacher_tf.data.examples import Computed, Examples, Problems, Rows
+from mean_teacher_tf.data.examples import Examples, Problems
 from mean_teacher_tf.data.frames import Frame
 from mean_teacher_tf.data.legend import CLASSES, Legend
+from mean_teacher_tf.data.originals import Original, Seen
 from mean_teacher_tf.data.tables import Entry
 
 
-def key_of(path: str) -> int:
-    """Changes whenever the file does, even if its modification time is put back."""
-    try:
-        stat = os.stat(path)
-        state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    except (OSError, ValueError):
-        state = 0, 0, 0  # reading it will say what is wrong
-    return digest(os.fsencode(path), repr(state).encode())
+def keys_of(paths: Iterable[str]) -> np.ndarray:
+    """What the caches know these files by."""
+    return np.array([file_key(path) for path in paths], np.uint64)
 
 
 def in_order_of_bytes(examples: Examples) -> Examples:
@@ -33,8 +28,7 @@ def in_order_of_bytes(examples: Examples) -> Examples:
         return (np.array(file_digest(path), np.uint64) for path in examples.names[todo])
 
     store = cache.Store("file-hashes", (1,), np.uint64)
-    keys = np.array([key_of(path) for path in examples.names], np.uint64)
-    _, hashes = store.read(store.fill(keys, hash_files, "Hashing"))
+    _, hashes = store.read(store.fill(keys_of(examples.names), hash_files, "Hashing"))
     return examples.take(np.argsort(hashes, kind="stable"))
 
 
@@ -46,7 +40,7 @@ def _survey(entries: Sequence[Entry]) -> np.ndarray:
         return np.array([pictures.bits_used(path), pictures.has_more_pages(path)], np.uint8)
 
     store = cache.Store("file-depths", (2,), np.uint8)
-    keys = np.array([key_of(path) for path in paths], np.uint64)
+    keys = keys_of(paths)
     positions = store.fill(keys, lambda todo: parallel.in_order(look, paths[todo]), "Measuring")
     facts = np.zeros((len(entries), 2), np.uint8)
     facts[[_may_be_deep(entry.path) for entry in entries]] = store.read(positions)[0][:]
@@ -71,12 +65,13 @@ def bits_in_use(entries: Sequence[Entry]) -> int:
 
 def readable(entries: Sequence[Entry], frame: Frame) -> list[Entry]:
     """Those of the files that can be decoded, whose previews are then in the cache."""
-    _, positions = _cached([entry.path for entry in entries], frame, [], keep_pixels=False)
+    paths = [entry.path for entry in entries]
+    _, positions = _cached(paths, keys_of(paths), frame, [], keep_pixels=False)
     return list(itertools.compress(entries, positions != cache.MISSING))
 
 
 def _cached(
-    paths: Sequence[str], frame: Frame, skipped: Problems, keep_pixels: bool
+    paths: Sequence[str], keys: np.ndarray, frame: Frame, skipped: Problems, keep_pixels: bool
 ) -> tuple[cache.Store, np.ndarray]:
     """The store that holds these files' pixels or previews, and their positions in it."""
 
@@ -87,7 +82,6 @@ def _cached(
                 skipped.append((path, f"skipped: {result}"))
             yield None if isinstance(result, pictures.Unreadable) else result
 
-    keys = np.array([key_of(path) for path in paths], np.uint64)
     if keep_pixels:
         store = cache.Store(f"pixels-{frame.framing}-{frame.bits}", frame.shape, np.uint8)
         return store, store.fill(keys, decode, "Decoding")
@@ -112,30 +106,22 @@ def read(
     paths = np.array([entry.path for entry in entries], object)
     labels = legend.numbers(entries, class_names)
     skipped: Problems = []
-    store, positions = _cached(list(paths), frame, skipped, keep_pixels)
+    keys = keys_of(paths)
+    store, positions = _cached(list(paths), keys, frame, skipped, keep_pixels)
     good = positions != cache.MISSING
     if skipped and not good.any():
         raise UserError(f"No image could be read. The first, {skipped[0][0]}, was {skipped[0][1]}.")
     problems += skipped
     for path, (bits, more_pages) in zip(paths, _survey(entries).tolist(), strict=True):
         problems += [(path, remark) for remark in pictures.remarks(bits, more_pages, frame)]
+    paths, keys, labels = paths[good], keys[good], labels[good]
     rows, digests = store.read(positions[good])
-    if keep_pixels:
-        examples = Examples.of(rows, labels[good], digests, paths[good])
-    else:
+    signatures = None
+    if not keep_pixels:
         digests, signatures = previews.unpack(rows)
-        images = _decoded_on_demand(paths[good], digests, frame)
-        examples = Examples.of(images, labels[good], digests, paths[good], signatures)
-    stored = originals.of_files(paths[good], frame, were_decoded=True)
-    examples = dataclasses.replace(examples, legend=legend, originals=stored)
-    return examples.take(np.argsort(digests, kind="stable"))
-
-
-def _decoded_on_demand(paths: np.ndarray, digests: np.ndarray, frame: Frame) -> Rows:
-    def decode(ids: np.ndarray) -> Iterator[np.ndarray]:
-        for i, image in zip(ids, pictures.read_all(paths[ids], frame), strict=True):
-            if isinstance(image, pictures.Unreadable) or digest(image.tobytes()) != digests[i]:
-                raise UserError(f"{paths[i]} changed while it was being read. Run this again.")
-            yield image
-
-    return Rows.of(Computed((len(paths), *frame.shape), np.dtype(np.uint8), decode))
+    stored = originals.as_rows(
+        len(paths), lambda i: Original(paths[i], frame, seen=Seen(keys[i], digests[i]))
+    )
+    images = rows if keep_pixels else originals.framed(stored, frame)
+    examples = Examples.of(images, labels, digests, paths, signatures, originals=stored)
+    return dataclasses.replace(examples, legend=legend).take(np.argsort(digests, kind="stable"))

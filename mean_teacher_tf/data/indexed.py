@@ -52,12 +52,10 @@ def read_split(builder: Any, split: str, frame: Frame) -> Examples:
     store = cache.Store(catalogue.cache_name(builder, split), (2,), np.int64)
     filled = store.fill(positions.astype(np.uint64), survey, "Labels", chunk=16_384)
     labels, digests = store.read(filled)[0][:].T
-    return originals.examples_of(
-        originals.as_rows(len(records), original),
-        frame,
-        labels.astype(np.int32),
-        digests.astype(np.uint64),
-        positions,
+    stored = originals.as_rows(len(records), original)
+    images = originals.framed(stored, frame)
+    return Examples.of(
+        images, labels.astype(np.int32), digests.astype(np.uint64), positions, originals=stored
     )
 
 

@@ -27,9 +27,10 @@ def read(
     ends = np.cumsum([len(some) for some in paths.values()])
     parts = {}
     for role, digests in zip(paths, np.split(identities[first[which], 0], ends[:-1]), strict=True):
-        stored = originals.of_files(paths[role], frame, were_decoded=False)
+        stored = originals.of_files(paths[role], frame)
         labels = legend.numbers(sources[role], classes)
-        examples = originals.examples_of(stored, frame, labels, digests, paths[role])
+        images = originals.framed(stored, frame)
+        examples = Examples.of(images, labels, digests, paths[role], originals=stored)
         order = np.argsort(digests, kind="stable")
         parts[role] = dataclasses.replace(examples, legend=legend).take(order)
     return parts

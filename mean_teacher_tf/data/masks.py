@@ -93,7 +93,7 @@ def _surveys(entries: Sequence[Entry]) -> dict[str, Survey]:
         return parallel.in_order(lambda path: mask_files.survey(path).as_row(), paths[todo])
 
     store = cache.Store("mask-surveys", Survey.ROW_SHAPE, np.int64)
-    keys = np.array([files.key_of(path) for path in paths], np.uint64)
+    keys = files.keys_of(paths)
     rows, _ = store.read(store.fill(keys, look, "Masks"))
     return dict(zip(paths, map(Survey.from_row, rows[:]), strict=True))
 

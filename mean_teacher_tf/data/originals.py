@@ -3,22 +3,32 @@
 import functools
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest, file_key
 from mean_teacher_tf.data import parallel, pictures
-from mean_teacher_tf.data.examples import Computed, Examples, Rows
+from mean_teacher_tf.data.examples import Computed, Rows
 from mean_teacher_tf.data.frames import Box, Frame
 
 CROPS = 2  # the student's and the teacher's
 WIDEST = 4 / 3  # of a crop's width over its height, and the reverse
 ATTEMPTS = 10  # to draw a crop that fits into the picture
 GREY = 128
+PUT_IT_BACK = "Put it back, and the same command carries on."
+
+
+class Seen(NamedTuple):
+    """A file as it was when the run began."""
+
+    key: int  # see `file_key`
+    digest: int  # of its framed picture
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Original:
     name: str  # its path, unless `contents` gives its bytes
     frame: Frame
     contents: Callable[[], bytes] | None = None
-    was_decoded: bool = False  # whether it is known to have been whole
+    seen: Seen | None = None  # if it has been decoded before, and so was whole
 
     def read(self, boxes: pictures.Boxes | None = None) -> np.ndarray:
         """[parts, height, width, channels]: the framed picture, or the parts in `boxes`.
@@ -37,34 +47,39 @@ class Original:
         """
         try:
             source = self.contents() if self.contents else self.name
-            return pictures.read_parts(source, self.frame, boxes)
+            parts = pictures.read_parts(source, self.frame, boxes)
+            if self._has_changed():
+                raise UserError(f"{self.name} has changed since the run began. {PUT_IT_BACK}")
+            return parts
         except pictures.Unreadable as problem:
             is_the_disks_fault = getattr(problem.__cause__, "errno", None)
-            if self.was_decoded or is_the_disks_fault:
-                advice = "Put it back, and the same command carries on."
-                raise UserError(f"{self.name} cannot be read: {problem}. {advice}") from None
+            if self.seen or is_the_disks_fault:
+                raise UserError(f"{self.name} cannot be read: {problem}. {PUT_IT_BACK}") from None
             messages.warn_once(f"{self.name} is taken as a grey picture: {problem}.")
             return np.full((CROPS if boxes else 1, *self.frame.shape), GREY, np.uint8)
+
+    def _has_changed(self) -> bool:
+        """A file that was only touched, or saved again with the same pixels, has not."""
+        if self.seen is None or file_key(self.name) == self.seen.key:
+            return False
+        return digest(pictures.read(self.name, self.frame).tobytes()) != self.seen.digest
 
 
 def as_rows(count: int, original: Callable[[int], Original]) -> Rows:
     return Rows.of(Computed((count,), np.dtype(object), lambda ids: map(original, ids.tolist())))
 
 
-def of_files(paths: np.ndarray, frame: Frame, were_decoded: bool) -> Rows:
-    return as_rows(len(paths), lambda i: Original(paths[i], frame, was_decoded=were_decoded))
+def of_files(paths: np.ndarray, frame: Frame) -> Rows:
+    return as_rows(len(paths), lambda i: Original(paths[i], frame))
 
 
-def examples_of(
-    originals: Rows, frame: Frame, labels: np.ndarray, digests: np.ndarray, names: np.ndarray
-) -> Examples:
-    """Examples that are decoded whenever they are needed, and never before."""
+def framed(originals: Rows, frame: Frame) -> Rows:
+    """Their framed pictures, which are decoded whenever they are needed and never before."""
 
-    def decode(ids: np.ndarray) -> list[np.ndarray]:
-        return list(parallel.in_order(lambda original: original.read()[0], originals[ids]))
+    def decode(ids: np.ndarray) -> Iterator[np.ndarray]:
+        return parallel.in_order(lambda original: original.read()[0], originals[ids])
 
-    images = Rows.of(Computed((len(originals), *frame.shape), np.dtype(np.uint8), decode))
-    return Examples.of(images, labels, digests, names, originals=originals)
+    return Rows.of(Computed((len(originals), *frame.shape), np.dtype(np.uint8), decode))
 
 
 def of_pixels(images: Rows) -> Rows:
@@ -88,22 +103,18 @@ class RandomCrops:
 
     def read(self, ids: np.ndarray, seeds: list[list[int]]) -> np.ndarray:
         """uint8 [rows, 2, height, width, channels]. Each row's seed alone decides its crops."""
-        originals = self.originals[ids]
-        crops = np.empty((len(ids), CROPS, *originals[0].frame.shape), np.uint8)
+        rows = zip(self.originals[ids], seeds, strict=True)
+        return np.stack(list(parallel.in_order(lambda row: self._crops(*row), rows)))
 
-        def fill(row: int) -> None:
-            random = np.random.default_rng(seeds[row])
+    def _crops(self, original: Original, seed: list[int]) -> np.ndarray:
+        random = np.random.default_rng(seed)
+
+        def boxes(width: int, height: int) -> list[Box]:
             # A model that sees pictures stretched to a square learns on crops stretched alike.
-            is_stretched = originals[row].frame.framing == "stretch"
+            aspect = 1.0 if original.frame.framing == "stretch" else width / height
+            return [random_box(aspect, self.smallest, random) for _ in range(CROPS)]
 
-            def boxes(width: int, height: int) -> list[Box]:
-                aspect = 1.0 if is_stretched else width / height
-                return [random_box(aspect, self.smallest, random) for _ in range(CROPS)]
-
-            crops[row] = originals[row].read(boxes)
-
-        parallel.for_each(fill, range(len(ids)))
-        return crops
+        return original.read(boxes)
 
 
 def random_box(aspect: float, smallest: float, random: np.random.Generator) -> Box:

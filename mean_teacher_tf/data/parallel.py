@@ -42,14 +42,6 @@ def _thread_count() -> int:
     return min(joblib.cpu_count(), MOST_THREADS)  # it heeds affinity and a container's quota
 
 
-def for_each(function: Callable[[Item], None], items: Iterable[Item]) -> None:
-    """Call `function` on every item. Unlike `in_order`, it never wakes the caller in between."""
-    with ThreadPoolExecutor(_thread_count()) as pool:
-        calls = [pool.submit(function, item) for item in items]
-    for call in calls:
-        call.result()  # which raises what the call raised
-
-
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`function` of each item, computed only a little ahead of the consumer."""
     threads = _thread_count()

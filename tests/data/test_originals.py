@@ -79,6 +79,19 @@ def test_fine_tuning_gives_student_and_teacher_crops_of_their_own(dataset, backb
         assert_array_equal(setup.model.view(inputs, [0, 0], role), inputs[:, number])
 
 
+@pytest.mark.parametrize("recipe", [{"preset": "small"}, {"network": "pretrained"}])
+def test_a_file_may_be_saved_again_during_a_run_but_not_replaced(recipe):
+    class_folders("set", 2)
+    examples = sources.load(resolve(dataset="set", image_size=16, **recipe)).train
+    crops, path = RandomCrops(examples.originals, 0.5), examples.names[0]
+    before = crops.read(np.array([0]), [[0]])
+    Image.open(path).save(path, compress_level=0)
+    assert_array_equal(crops.read(np.array([0]), [[0]]), before)
+    shutil.copyfile(examples.names[1], path)
+    with pytest.raises(UserError, match="has changed since the run began"):
+        crops.read(np.array([0]), [[0]])
+
+
 def test_a_listing_opens_no_file_and_may_move_but_not_change(monkeypatch):
     class_folders("set/train", 4)
     class_folders("set/val", 1, start=9)
