@@ -8,7 +8,6 @@ are read from memory, and the figures say nothing of a disk.
 
 import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks.memory import megabytes_in_use
 from mean_teacher_tf import listening, resolve
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.data import folders
@@ -41,10 +41,6 @@ def link(files: list[Path], count: int, root: Path) -> None:
         (folder := root / f"n{label:08}").mkdir(parents=True)
         for number in range(label, count, CLASSES):
             os.link(files[number % len(files)], folder / f"{folder.name}_{number}.JPEG")
-
-
-def megabytes_in_use() -> float:
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def first_step(root: Path, count: int) -> None:

@@ -33,6 +33,11 @@ def noise_images(count: int) -> Examples:
     return Examples.of(images, np.arange(count, dtype=np.int32) % 10, digests, np.arange(count))
 
 
+def megabytes_in_use() -> float:
+    """By this process, besides the file cache."""
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def measure(count: int) -> tuple[list[float], float]:
     """Megabytes outside the file cache at each step, and seconds per step."""
     import keras
@@ -42,18 +47,15 @@ def measure(count: int) -> tuple[list[float], float]:
     used = []
 
     def note(*_: Any, **__: Any) -> None:
-        used.append(
-            int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-        )
+        used.append(megabytes_in_use())
 
     examples = split.keep_labels(noise_images(count), 4000, CLASSES, 0)
     data = Data(CLASSES, examples, examples.take([]), examples.take([]))
     with tempfile.TemporaryDirectory() as folder:
         config = resolve(preset="small", dataset="noise", steps=STEPS, run_dir=folder)
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=note)
-        return used, train(config, data, callbacks=[callback], save=False).result()[
-            "seconds_per_step"
-        ]
+        run = train(config, data, callbacks=[callback], save=False)
+        return used, run.result()["seconds_per_step"]
 
 
 def main() -> None:

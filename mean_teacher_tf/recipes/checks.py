@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
+from mean_teacher_tf.recipes.registry import METHODS, NETWORKS, MethodEntry
 
 if TYPE_CHECKING:
     from mean_teacher_tf.recipes.config import Config
@@ -38,9 +38,7 @@ def _check_loss(config: "Config") -> None:
             f"--consistency={config.consistency} passes no gradient to its target, which "
             "--method=pi needs. Use --method=pseudo_label."
         )
-    required = METHODS[config.method].required_loss
-    if required and config.consistency != required:
-        raise UserError(f"--method={config.method} needs --consistency={required}.")
+    check_method(config, METHODS[config.method])
     if config.tau != 1 and config.consistency != "tau":
         raise UserError(f"--tau={config.tau} needs --consistency=tau.")
 
@@ -112,5 +110,12 @@ def check_for_task(config: "Config", task: str) -> None:
     """For any task but classification. With --task=auto, it is known once the tables are read."""
     if not config.from_files:
         raise UserError(f"--task={task} needs your own files as --dataset, not {config.dataset}.")
-    if METHODS[config.method].only_classifies:
+    check_method(config, METHODS[config.method], task)
+
+
+def check_method(config: "Config", method: MethodEntry, task: str = "classification") -> None:
+    """What a user's own method needs is known only once it has been imported."""
+    if method.required_loss not in (None, config.consistency):
+        raise UserError(f"--method={config.method} needs --consistency={method.required_loss}.")
+    if method.only_classifies and task != "classification":
         raise UserError(f"--method={config.method} is only for classification, and this is {task}.")

@@ -171,7 +171,9 @@ class Flags:
         "all", one_of(["all", "unlabeled"]), "Which rows the consistency loss covers."
     )
     confidence_threshold: float = flag(
-        0.95, SHARE, "How sure a confident target must be. FreeMatch's own threshold stops here."
+        0.95,
+        SHARE,
+        "How sure a confident target must be, or at most in FreeMatch. Not for SoftMatch.",
     )
     rampup: float = flag(0.0, RAMP, "The share of the run over which the consistency weight rises.")
     logit_distance: float | None = flag(

@@ -20,10 +20,10 @@ from mean_teacher_tf.methods import Method
 from mean_teacher_tf.model import MeanTeacher
 from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
+from mean_teacher_tf.recipes.checks import check_method
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.registry import METHODS, MethodEntry
 from mean_teacher_tf.runs import checkpoints
-from mean_teacher_tf.tasks.classification import Classification
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictor import Predictor
 from mean_teacher_tf.views.augment import View
@@ -80,7 +80,7 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
         student, teacher = _student_and_teacher(config, blueprint)
         student.set_weights(float32_network.get_weights())
         view = inputs.mirrored_view()
-        model = _compiled_model(config, task, student, teacher, view, pipeline.shared_view())
+        model = _compiled_model(config, data, student, teacher, view, pipeline.shared_view())
         model.prepare_for(batches, len(data.classes))
         if inputs.first_targets is not None:
             model.method.start_from(inputs.first_targets)
@@ -140,13 +140,13 @@ def _student_and_teacher(config: Config, blueprint: Blueprint) -> tuple[keras.Mo
 
 def _compiled_model(
     config: Config,
-    task: Task,
+    data: Data,
     student: keras.Model,
     teacher: keras.Model,
     view: View,
     shared_view: View,
 ) -> MeanTeacher:
-    method, entry = _method(config, task)
+    method, entry = _method(config, data.legend.task)
     model = MeanTeacher(
         student,
         view,
@@ -158,7 +158,7 @@ def _compiled_model(
         shared_view=shared_view,
         weak_labeled=config.weak_labeled,
         teacher=teacher,
-        objective=task.objective(config.cutmix),
+        objective=tasks.for_data(data).objective(config.cutmix),
         seed=config.seed,
     )
     optimizer = OPTIMIZERS[config.optimizer](rates(config), config.weight_decay, config.decay_all)
@@ -167,17 +167,14 @@ def _compiled_model(
     return model
 
 
-def _method(config: Config, task: Task) -> tuple[Method, MethodEntry]:
+def _method(config: Config, task: str) -> tuple[Method, MethodEntry]:
     """A user's own method is treated as the one of ours that it is derived from."""
     chosen = METHODS[config.method].load()
     if not (isinstance(chosen, type) and issubclass(chosen, Method)):
         raise UserError(f"--method={config.method} must be a subclass of methods.Method.")
     ours = {entry.load(): entry for entry in METHODS.values()}
     entry = next(ours[base] for base in chosen.__mro__ if base in ours)
-    if entry.required_loss not in (None, config.consistency):
-        raise UserError(f"--method={config.method} needs --consistency={entry.required_loss}.")
-    if entry.only_classifies and not isinstance(task, Classification):
-        raise UserError(f"--method={config.method} is only for classification.")
+    check_method(config, entry, task)
     taken = inspect.signature(chosen).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
     names = [name for name in entry.arguments if name in taken or takes_any]

@@ -85,11 +85,11 @@ def _groups(
     """Each image's group of near-duplicates, and whether the run was trained on one of that."""
     known = run.digests()
     trained = np.concatenate([known["labeled"], known["unlabeled"]])
-    if run.description()["recipe"].get("identify") == "listing":
-        messages.warn("This run cannot tell its training images, so any among these are scored.")
-    elif "signatures" not in known:
-        messages.say("Copies", "this run kept no signatures, so only exact ones are left out")
     if "signatures" not in known:
+        if run.description()["recipe"].get("identify") == "listing":
+            messages.warn("This run cannot tell its training images, so any of them are scored.")
+        else:
+            messages.say("Copies", "this run kept no signatures, so only exact ones are left out")
         groups = duplicates.groups(found_signatures, digests, strata)
         return groups, np.isin(groups, groups[np.isin(digests, trained)])
     groups = duplicates.groups(

@@ -10,6 +10,7 @@ import keras
 import pytest
 
 from mean_teacher_tf import resolve
+from mean_teacher_tf.workflows.sweep import runner
 from tests.helpers import ROOT, TINY, assert_same_state, last_checkpoint, photo, read_csv, read_json
 
 PAGE = (ROOT / "docs/contributing.md").read_text()
@@ -77,6 +78,15 @@ def test_a_sweep_runs_own_code_and_its_own_layer_needs_the_module_later(cli, ref
     assert "--module" in refused(*command)
     cli(*command, "--module=example")
     assert len(read_csv("o.csv")) == 1
+
+
+def test_a_sweep_stops_when_the_module_is_edited(refused, monkeypatch):
+    def edit_and_fail(*_):
+        Path("example.py").write_text(Path("example.py").read_text() + "EDITED = True")
+        return "It failed."
+
+    monkeypatch.setattr(runner, "_train", edit_and_fail)
+    assert "two versions" in refused("sweep", "--network=example:perceptron", "--seeds=0,1")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data import sources
+from mean_teacher_tf.runs import migration
 from mean_teacher_tf.training import budget, loop
 from tests.helpers import TINY, read_json
 
@@ -19,6 +20,23 @@ def test_the_steps_are_fixed_once_and_the_same_command_finds_them(cli, refused, 
     assert read_json(run / "run.json")["recipe"]["ema_decay"] == 0.5
     assert "already finished" in cli("train", f"--flagfile={run}/config.flags", f"--run_dir={run}")
     assert "cannot go with --steps" in refused("train", "--minutes=2", "--steps=5")
+
+
+def test_the_budget_covers_reading_the_data(cli, monkeypatch):
+    moments, load = {}, migration.load_data
+
+    def noted_load(config):
+        moments.setdefault("reading", time.monotonic())
+        return load(config)
+
+    def affordable(config, data, hardware, end, judged):
+        moments["end"] = end
+        return 2
+
+    monkeypatch.setattr(migration, "load_data", noted_load)
+    monkeypatch.setattr(budget, "_affordable", affordable)
+    cli("train", *TINY, "--minutes=2")
+    assert moments["end"] - 120 <= moments["reading"]
 
 
 def test_more_time_buys_more_steps_and_none_is_refused(refused, monkeypatch):

@@ -12,6 +12,7 @@ from PIL import Image
 from mean_teacher_tf.commands import main
 from mean_teacher_tf.data.listing import Listing
 from mean_teacher_tf.workflows.sweep import runner
+from mean_teacher_tf.workflows.sweep.worker import Worker
 from tests import helpers
 from tests.helpers import TINY, class_folders, events, read_csv
 
@@ -102,6 +103,12 @@ def test_mistakes_are_refused_before_any_run(refused, trained, flags, words):
     class_folders("photos", 1)
     assert words in refused("sweep", *flags.split())
     assert not trained and not Path("sweeps").exists()
+
+
+def test_a_signal_while_the_process_starts_stops_the_sweep_before_its_run(monkeypatch):
+    monkeypatch.setattr(Worker, "start", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(Worker, "train", pytest.fail)
+    assert main(["sweep", *TINY, "--seeds=0"]) == 128 + signal.SIGTERM
 
 
 def test_a_real_sweep_is_stopped_carries_on_and_gets_past_a_failure(capsys):

@@ -111,7 +111,9 @@ class Evaluation(keras.callbacks.Callback):
         if step % period < self.every and not is_last:  # the last one covers the whole set
             self.board.pictures(step, self.set_name, self.setup.task.presenter.pictures(teacher))
         if is_first or is_last:
-            batch = Batch(*(part[:PICTURES_SHOWN] for part in self.setup.batches.at(step)))
+            batches = self.setup.batches
+            share = batches.at(step, replicas=max(1, batches.size // PICTURES_SHOWN))
+            batch = Batch(*(part[:PICTURES_SHOWN] for part in share))
             if pictures := self.setup.pipeline.pictures(self.setup.inputs, batch, step):
                 self.board.views(step, *pictures)
 
