@@ -83,9 +83,9 @@ def main(arguments: Sequence[str], serve: bool = True) -> None:
 def _describe_recipe(config: Config, hardware: "Devices") -> None:
     batch = str(config.batch_size)
     if 0 < config.labeled_per_batch < config.batch_size:
-        batch = f"{config.labeled_per_batch} + {config.batch_size - config.labeled_per_batch}"
+        batch += f" ({config.labeled_per_batch} labelled)"
     network = config.backbone if config.pretrained else config.network
-    length = f"{config.minutes:g} minutes" if config.minutes else f"{config.steps:,} steps"
+    length = f"{config.minutes:g} min" if config.minutes else f"{config.steps:,} steps"
     messages.say(
         "Recipe",
         f"{config.preset}: {config.method}, {network}, {length}, batch {batch}, seed {config.seed}",

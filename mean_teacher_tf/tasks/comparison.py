@@ -25,13 +25,20 @@ class Comparison:
         """With "can't tell", the teacher is the better bet: see docs/results.md."""
         return self.word == "hurt"
 
-    def __str__(self) -> str:
+    def in_words(self, title: str) -> str:
+        """`title` names the headline figure."""
         outcome = {
             "helped": "The unlabelled images helped",
             "hurt": "The unlabelled images hurt",
             "can't tell": "We can't tell whether the unlabelled images helped",
         }[self.word]
-        return (
-            f"{outcome}: {100 * self.difference:+.1f} points "
+        points = f"{100 * abs(self.difference):.1f} points"
+        change = f"{points} {'higher' if self.difference > 0 else 'lower'}"
+        words = (
+            f"{outcome}: with them, the {title} is {change if self.difference else 'the same'} "
             f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f})."
         )
+        looks_worse = self.difference < 0 if self.higher_is_better else self.difference > 0
+        if looks_worse and not self.favours_twin:
+            words += " That may be chance, so it does not count against the teacher."
+        return words

@@ -92,11 +92,11 @@ class Scores(ABC):
         return len(np.unique(self.group_of))
 
     def counted(self) -> str:
-        """Such as "250 images in 110 groups of near-duplicates"."""
+        """Such as "250 images, or 110 with near-duplicates counted once"."""
         images = f"{len(self):,} image{'' if len(self) == 1 else 's'}"
         if self.group_count == len(self):
             return images
-        return f"{images} in {self.group_count:,} groups of near-duplicates"
+        return f"{images}, or {self.group_count:,} with near-duplicates counted once"
 
     def in_words(self, digits: int = 1) -> str:
         first, *others = self.figures()

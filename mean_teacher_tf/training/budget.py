@@ -57,7 +57,7 @@ def fitted(config: Config, data: Data, hardware: Devices, started: float, judged
         messages.say("Budget", f"this run was given {steps:,} steps when it began, and keeps them")
     else:
         steps = _affordable(config, data, hardware, started + 60 * config.minutes, judged)
-        messages.say("Budget", f"{steps:,} steps fit into {config.minutes:g} minutes")
+        messages.say("Budget", f"{steps:,} steps fit into {config.minutes:g} min")
     return dataclasses.replace(_with_steps(config, steps), minutes=None, run_dir=str(run.path))
 
 
@@ -97,8 +97,9 @@ def _affordable(config: Config, data: Data, hardware: Devices, end: float, judge
     if hardware.any(seconds(FEWEST_STEPS) > left):
         least = 60 * (config.minutes or 0) - left + seconds(FEWEST_STEPS)
         raise UserError(
-            f"--minutes={config.minutes:g} leaves no time to train: the rest alone takes about "
-            f"{formatting.duration(least)}. What has been cached makes the next try quicker."
+            f"--minutes={config.minutes:g} leaves no time to train: reading, scoring and exporting "
+            f"take about {formatting.duration(least)}. Give more than that, or try again now that "
+            "the data is cached."
         )
     return -hardware.largest(-steps)  # the slowest worker decides
 

@@ -134,7 +134,8 @@ def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]
     parts = folds.make_one(data, config.seed)
     if not parts:
         return Predicted.none(data)
-    messages.say("Estimating", "there is no held-out set, so the recipe trains again on a fold")
+    who = "the labels-only model" if config.method == "supervised" else "the recipe"
+    messages.say("Estimating", f"there is no held-out set, so {who} trains again on a fold")
     data_hash = hex_digest(repr(parts[0].fingerprints()).encode())[:6]
     folder = run.path / "folds" / f"{config.method.rpartition(':')[2]}-{data_hash}"
     config = dataclasses.replace(config, run_dir=str(folder), eval_every=config.steps)

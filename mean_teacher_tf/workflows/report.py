@@ -43,7 +43,7 @@ class Report:
         shown = [Picture(path, f"{label}, or {other}?") for path, label, other, _ in disputed]
         hint = (
             "A model that did not train on these labels disagrees with them, the first most of "
-            "all. Some are just hard. suspects.csv ranks every label."
+            "all. Some are just hard. suspects.csv ranks all that were checked."
         )
         return pages.section("Doubtful labels", hint, pages.gallery(shown, self.bits))
 

@@ -153,6 +153,6 @@ def _compare(
         return lines, record, False
 
     comparison = scores.compared_with(twin.scores)
-    lines += [f"With labels only: {twin.scores.in_words()}.", str(comparison)]
+    lines += [f"With labels only: {twin.scores.in_words()}.", comparison.in_words(task.title)]
     record |= twin.scores.as_record("labels_only_") | {"verdict": comparison.word}
     return lines, record | dataclasses.asdict(comparison), comparison.favours_twin

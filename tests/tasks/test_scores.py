@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.comparison import Comparison
 
 
 def test_recall_confusion_and_confidence():
@@ -46,3 +47,20 @@ def test_top5_error_is_scikit_learns_and_ties_do_not_flatter_it():
     assert ClassScores(np.ones((500, 100)), labels).top5_error == 1
     assert ClassScores(np.full((500, 100), np.nan), labels).top5_error == 1
     assert "top5_error" not in ClassScores(probabilities[:, :10], labels % 10).as_record()
+
+
+@pytest.mark.parametrize(
+    ("difference", "higher_is_better", "words", "explains_shipping"),
+    [
+        (0.034, False, "3.4 points higher", True),
+        (-0.034, False, "3.4 points lower", False),
+        (-0.034, True, "3.4 points lower", True),
+        (0.0, True, "the same", False),
+    ],
+)
+def test_a_verdict_says_which_way_the_figure_moved(
+    difference, higher_is_better, words, explains_shipping
+):
+    said = Comparison(difference, -0.1, 0.1, higher_is_better).in_words("figure")
+    assert f"with them, the figure is {words}" in said
+    assert ("may be chance" in said) == explains_shipping

@@ -13,7 +13,7 @@ from tests.helpers import TINY, read_json
 def test_the_steps_are_fixed_once_and_the_same_command_finds_them(cli, refused, monkeypatch):
     answers = [30, 99]
     monkeypatch.setattr(budget, "_affordable", lambda *_: answers.pop(0))
-    assert "30 steps fit into 2 minutes" in cli("train", *TINY, "--minutes=2")
+    assert "30 steps fit into 2 min" in cli("train", *TINY, "--minutes=2")
     assert "already finished" in cli("train", *TINY, "--minutes=2")
     (run,) = Path("runs").iterdir()
     assert read_json(run / "result.json")["step"] == 30 and answers == [99]

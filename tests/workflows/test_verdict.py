@@ -76,7 +76,8 @@ def test_when_unlabelled_images_hurt_every_command_uses_the_twin(transformer, cl
     Path("run").rename("moved")
     evaluate = "evaluate", "--run_dir=moved", "--test=set/test"
     output = cli(*evaluate)
-    assert "hurt: +100.0 points" in output and "on 3 images: 0.00%" in output
+    assert "hurt: with them, the error is 100.0 points higher" in output
+    assert "on 3 images: 0.00%" in output
     assert "the labels-only model, which the verdict named" in output
     assert "on 3 images: 100.00%" in cli(*evaluate, "--model=teacher")
     assert "--model=best must be one of" in refused(*evaluate, "--model=best")

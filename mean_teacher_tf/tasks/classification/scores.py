@@ -130,8 +130,8 @@ class ClassScores(Scores):
             return super().meaning(is_random)
         if self.stands_for(is_random) == "balanced_error":
             return (
-                "The scored images are spread about evenly over the classes, so this stands for "
-                "the balanced error. Where some classes are more common, the error will differ."
+                "The scored images are spread about evenly over the classes. Among new images "
+                "where some classes are more common, the error will differ."
             )
         return (
             "The error holds where the classes are as common as among the scored images. "

@@ -41,7 +41,7 @@ class Board:
             for name, value in values.items()
         }
         with self.writers["train"].as_default():
-            hparams.hparams(plain)
+            hparams.hparams(plain, trial_id="")  # TensorBoard then names the row by its folder
 
     def predicted_classes(self, step: int, predicted: np.ndarray, classes: int) -> None:
         with self.writers["train"].as_default(step):
