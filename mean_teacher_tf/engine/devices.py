@@ -3,13 +3,12 @@
 import functools
 import json
 import os
-import platform
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+from mean_teacher_tf.base import cpu
 from mean_teacher_tf.base.errors import UserError
 
 
@@ -28,8 +27,7 @@ class Devices:
     def name(self) -> str:
         if self.kind == "GPU":
             return str(_gpu_details().get("device_name", "GPU"))
-        model = _cpu_info().get("model name") or platform.processor() or "CPU"
-        return f"{model}, {os.cpu_count()} cores"
+        return f"{cpu.name()}, {os.cpu_count()} cores"
 
     def best_precision(self) -> str:
         """The precision that suits every worker."""
@@ -76,7 +74,7 @@ def native_precision() -> str:
     if tf.config.get_visible_devices("GPU"):
         native = _gpu_details().get("compute_capability", (0, 0)) >= (8, 0)
     else:
-        native = bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info().get("flags", "").split()))
+        native = cpu.has("avx512_bf16") or cpu.has("amx_bf16")
     return "bfloat16" if native else "float32"
 
 
@@ -114,12 +112,12 @@ def find(batch_size: int, replicas: int | None) -> Devices:
 
 @functools.cache
 def _mirrored(kind: str, replicas: int) -> tf.distribute.Strategy:
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    logical = len(tf.config.get_logical_device_configuration(cpu) or [cpu])
+    physical = tf.config.list_physical_devices("CPU")[0]
+    logical = len(tf.config.get_logical_device_configuration(physical) or [physical])
     if kind == "CPU" and replicas > logical:
         try:
             wanted = [tf.config.LogicalDeviceConfiguration()] * replicas
-            tf.config.set_logical_device_configuration(cpu, wanted)
+            tf.config.set_logical_device_configuration(physical, wanted)
         except RuntimeError:
             raise UserError(
                 f"--replicas={replicas} must be set before TensorFlow is used."
@@ -149,10 +147,3 @@ def _cluster() -> tuple[int, bool]:
 
 def _gpu_details() -> dict:
     return tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
-
-
-def _cpu_info() -> dict[str, str]:
-    file = Path("/proc/cpuinfo")
-    lines = file.read_text().split("\n") if file.exists() else []
-    pairs = (line.partition(":") for line in lines)
-    return {key.strip(): value.strip() for key, _, value in pairs}

@@ -15,10 +15,9 @@ SLOPE = 0.1  # of every leaky ReLU
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str, training: bool) -> tf.Tensor:
-    kernel = tf.cast(kernel, x.dtype)
     if training and winograd.pays(x, kernel):
-        return winograd.convolve(x, kernel, padding)
-    return tf.nn.conv2d(x, kernel, 1, padding)
+        return winograd.convolve(x, tf.convert_to_tensor(kernel), padding)
+    return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), 1, padding)
 
 
 def _channel_sums(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

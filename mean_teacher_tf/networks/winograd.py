@@ -1,6 +1,6 @@
 """A 3x3 convolution with a quarter of the multiplications: Winograd's F(4x4, 3x3).
 
-Float32 convolutions on a CPU already run at the machine's peak rate, so only less arithmetic
+Convolutions on a CPU already run at the machine's peak rate, so only less arithmetic
 makes them faster. Each 4x4 tile of output is A [(G w G') * (B d B')] A', for the 6x6 tile d of
 input around it. Over all channels, the product in the middle is 36 matrix products.
 
@@ -15,21 +15,27 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from mean_teacher_tf.base import cpu
+
+# These come from the points 0, 1, -1, 2 and -1/2. They magnify rounding errors less than the usual
+# ones do, and every product of two entries of A or of B is exact in bfloat16.
 # fmt: off
-_B = np.array([[4,  0, -5,  0, 1, 0],
-               [0, -4, -4,  1, 1, 0],
-               [0,  4, -4, -1, 1, 0],
-               [0, -2, -1,  2, 1, 0],
-               [0,  2, -1, -2, 1, 0],
-               [0,  4,  0, -5, 0, 1]])
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_A = np.array([[1, 1,  1, 1,  1, 0],
-               [0, 1, -1, 2, -2, 0],
-               [0, 1,  1, 4,  4, 0],
-               [0, 1, -1, 8, -8, 1]])
+_B = np.array([[2,  3, -4, -3,  2, 0],
+               [0, -2, -5, -1,  2, 0],
+               [0,  2,  1, -5,  2, 0],
+               [0, -1, -2,  1,  2, 0],
+               [0,  4, -2, -4,  2, 0],
+               [0,  2,  3, -4, -3, 2]]) / 2
+_G = np.array([[15, 0, 0], [-5, -5, -5], [5, -5, 5], [1, 2, 4], [-16, 8, -4], [0, 0, 15]]) / 15
+_A = np.array([[8, 8,  8,  8,  8, 0],
+               [0, 8, -8, 16, -4, 0],
+               [0, 8,  8, 32,  2, 0],
+               [0, 8, -8, 64, -1, 8]]) / 8
 # fmt: on
 
 FEWEST_CHANNELS, SMALLEST_SIDE = 48, 8  # below these, the transforms cost more than is saved
+# In bfloat16, a layer's rounding error grows from 0.3% to 1.8%, which a small saving is not worth.
+FEWEST_CHANNELS_IN_BFLOAT16 = 96
 TILES_AT_A_TIME = 256
 GROUPS_IN_PARALLEL = 2
 
@@ -37,19 +43,24 @@ GROUPS_IN_PARALLEL = 2
 def pays(x: tf.Tensor, kernel: tf.Tensor) -> bool:
     """Whether `convolve` can do this convolution, and is quicker than TensorFlow's own."""
     rows, height, width, _ = x.shape
+    channels = min(kernel.shape[2:])
+    if x.dtype == tf.bfloat16:  # AMX multiplies so quickly that the transforms would dominate
+        wide = channels >= FEWEST_CHANNELS_IN_BFLOAT16
+        worth_it = wide and cpu.has("avx512_bf16") and not cpu.has("amx_bf16")
+    else:
+        worth_it = x.dtype == tf.float32 and channels >= FEWEST_CHANNELS
     return (
-        x.dtype == tf.float32
+        worth_it
         and tuple(kernel.shape[:2]) == (3, 3)
         and bool(rows)
         and height == width
         and height >= SMALLEST_SIDE
-        and min(kernel.shape[2:]) >= FEWEST_CHANNELS
         and not tf.config.list_logical_devices("GPU")
     )
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
-    """`tf.nn.conv2d(x, kernel, 1, padding)` for square images and a 3x3 kernel."""
+    """`tf.nn.conv2d(x, kernel, 1, padding)` for square images and a 3x3 float32 kernel."""
     rows, side, *_ = x.shape
     outputs, border = kernel.shape[3], int(padding == "SAME")
     output_side = side + 2 * border - 2
@@ -62,7 +73,7 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
     @tf.custom_gradient
     def with_gradient(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         with tf.control_dependencies([x]):  # or every layer's would be held from the start
-            weights, x_groups = _transformed(_G, kernel), in_groups(x)
+            weights, x_groups = tf.cast(_transformed(_G, kernel), x.dtype), in_groups(x)
 
         def forward(i: tf.Tensor) -> tf.Tensor:
             tiles = _transformed(_B, _tiles(x_groups[i], 6, border, output_side))
@@ -72,17 +83,18 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
             # dx is the convolution of dy with the kernel turned round. The sum of x * dx is
             # linear in that kernel, so the same tiles of dy give the kernel's gradient too.
             with tf.control_dependencies([dy]):
-                turned_weights = _transformed(_G, _turned(kernel))
-                zeros = tf.zeros_like(turned_weights)
+                turned_weights = tf.cast(_transformed(_G, _turned(kernel)), x.dtype)
+                zeros = tf.zeros_like(turned_weights, tf.float32)
             dy_groups = in_groups(dy)
 
             def backward(i: tf.Tensor, dx: tf.TensorArray, total: tf.Tensor) -> Any:
                 dy_tiles = _transformed(_B, _tiles(dy_groups[i], 6, 2 - border, side))
                 x_tiles = _transformed(_A.T, _tiles(x_groups[i], 4, 0, side))
                 dx = dx.write(i, _joined(_transformed(_A, dy_tiles @ turned_weights), side))
-                return i + 1, dx, total + tf.matmul(dy_tiles, x_tiles, transpose_a=True)
+                products = tf.matmul(dy_tiles, x_tiles, transpose_a=True)
+                return i + 1, dx, total + tf.cast(products, tf.float32)
 
-            start = 0, tf.TensorArray(tf.float32, rows // group), zeros
+            start = 0, tf.TensorArray(x.dtype, rows // group), zeros
             _, dx, total = tf.while_loop(
                 lambda i, *_: i < rows // group, backward, start, None, GROUPS_IN_PARALLEL
             )
@@ -90,7 +102,7 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
 
         numbers = tf.range(rows // group)  # given the groups themselves, it would copy them
         y = tf.map_fn(
-            forward, numbers, fn_output_signature=tf.float32, parallel_iterations=GROUPS_IN_PARALLEL
+            forward, numbers, fn_output_signature=x.dtype, parallel_iterations=GROUPS_IN_PARALLEL
         )
         return tf.reshape(y, [rows, output_side, output_side, outputs]), gradient
 
@@ -104,9 +116,14 @@ def _turned(kernel: tf.Tensor) -> tf.Tensor:
 
 def _transformed(matrix: np.ndarray, tiles: tf.Tensor) -> tf.Tensor:
     """M t M' for each tile t, where the first two axes run over a tile's rows and columns."""
-    (after, before), factor = matrix.shape, tf.constant(matrix, tf.float32)
-    half_done = tf.reshape(factor @ tf.reshape(tiles, [before, -1]), [after, before, -1])
-    return tf.reshape(factor @ half_done, [after, after, *tiles.shape[2:]])
+    after, before = matrix.shape
+    if tiles.dtype == tf.bfloat16:  # one larger product is quicker there, and rounds only once
+        both_ways = tf.constant(np.kron(matrix, matrix), tf.bfloat16)
+        done = both_ways @ tf.reshape(tiles, [before**2, -1])
+    else:
+        factor = tf.constant(matrix, tf.float32)
+        done = factor @ tf.reshape(factor @ tf.reshape(tiles, [before, -1]), [after, before, -1])
+    return tf.reshape(done, [after, after, *tiles.shape[2:]])
 
 
 def _tiles(images: tf.Tensor, size: int, border: int, covered: int) -> tf.Tensor:
@@ -123,7 +140,7 @@ def _tiles(images: tf.Tensor, size: int, border: int, covered: int) -> tf.Tensor
         inside, (np.arange(rows)[:, None, None] * side + y) * side + x, rows * side**2
     )
     if not inside.all():
-        pixels = tf.concat([pixels, tf.zeros([1, channels])], 0)
+        pixels = tf.concat([pixels, tf.zeros([1, channels], images.dtype)], 0)
     return tf.gather(pixels, positions.reshape(size, size, -1).astype(np.int32))
 
 

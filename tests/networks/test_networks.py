@@ -145,6 +145,33 @@ def test_winograd_is_a_convolution(side, channels, rows, padding):
         )
 
 
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_winograd_in_bfloat16_is_within_a_few_percent(padding):
+    with mock.patch.object(winograd, "TILES_AT_A_TIME", 8):
+        assert_agree(
+            lambda x, kernel: winograd.convolve(tf.cast(x, tf.bfloat16), kernel, padding),
+            lambda x, kernel: tf.nn.conv2d(x, kernel, 1, padding),
+            normal(4, 10, 10, 16),
+            normal(3, 3, 16, 16, seed=1),
+            tolerance=0.025,
+        )
+
+
+@pytest.mark.parametrize(
+    ("instructions", "channels", "chosen"),
+    [
+        ({"avx512_bf16"}, 96, True),
+        ({"avx512_bf16"}, 64, False),
+        ({"avx512_bf16", "amx_bf16"}, 96, False),
+        (set(), 96, False),
+    ],
+)
+def test_bfloat16_takes_winograd_only_where_it_saves_much(instructions, channels, chosen):
+    x, kernel = tf.zeros([2, 8, 8, channels], tf.bfloat16), tf.zeros([3, 3, channels, channels])
+    with mock.patch.object(winograd.cpu, "has", instructions.__contains__):
+        assert winograd.pays(x, kernel) == chosen
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.06)])
 def test_fused_mean_only_batch_norm(dtype, tolerance):
     assert_agree(
