@@ -1,8 +1,8 @@
 """A 3x3 convolution with a quarter of the multiplications: Winograd's F(4x4, 3x3).
 
-Convolutions on a CPU already run at the machine's peak rate, so only less arithmetic
-makes them faster. Each 4x4 tile of output is A [(G w G') * (B d B')] A', for the 6x6 tile d of
-input around it. Over all channels, the product in the middle is 36 matrix products.
+Convolutions on a CPU already run at the machine's peak rate, so only less arithmetic makes them
+faster. Each 4x4 tile of output is A [(G w G') * (B d B')] A', for the 6x6 tile d of input around
+it. Over all channels, the product in the middle is 36 matrix products.
 
 Transformed tiles are larger than the images. So they are made for a few images at a time, which
 fit the CPU's cache, and none are kept for the gradient.

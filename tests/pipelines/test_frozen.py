@@ -135,7 +135,7 @@ def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
     photo(Path("set/red/late.png"), "red", 702)
     listed = sources.load(config).train
     photo(Path("set/red/late.png"), "blue", 702)
-    with pytest.raises(UserError, match=r"late\.png changed"):
+    with pytest.raises(UserError, match=r"late\.png has changed"):
         pipeline.plain(listed)
 
 
