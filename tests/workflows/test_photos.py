@@ -67,7 +67,8 @@ def test_from_folders_to_a_served_model(cli, refused, quick):
         wrong = Image.open("rest/red/red10.png" if number == 0 else "test/青/blue50.png")
         wrong.resize((41 + number, 31)).save(f"test/=1+1/copy{number}.jpg", quality=95)
     output = cli("evaluate", "--run_dir=moved", "--test=test")
-    assert "copy0.jpg: not scored" in output and "on 41 images, or 12 with" in output
+    assert "copy0.jpg: not scored" in output
+    assert "on 41 images, or 12 with near-duplicates counted once" in output
     (mistakes,) = Path("moved").glob("evaluations/*/mistakes.csv")
     assert [row["predicted"] for row in read_csv(mistakes)] == ["青"] * 29
     assert "=1+1 taken for 青 (29)" in mistakes.with_name("report.html").read_text()
