@@ -1,11 +1,15 @@
 """Semi-supervised image classification with Mean Teacher, in Keras 3 and TensorFlow."""
 
 import importlib
+import os
 from typing import Any
 
 import wrapt
 
 __version__ = "0.3.0"
+
+# TensorFlow reads this when it first uses a GPU, and would otherwise take all of its memory.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 # Names load on first use, so that `--help` does not wait for TensorFlow.
 _HOMES = {

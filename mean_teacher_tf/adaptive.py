@@ -25,19 +25,25 @@ class _Adaptive(PseudoLabel):
                 for name, value in values.items()
             }
 
-    def _move(self, name: str, now: tf.Tensor, rows: tf.Tensor) -> None:
+    def _move(self, name: str, now: tf.Tensor, unlabeled: tf.Tensor) -> None:
         """A batch with fewer than two unlabelled rows leaves the average as it is."""
         average = self.state[name]
-        average.assign(tf.where(rows > 1, average + (1 - self.momentum) * (now - average), average))
+        moved = average + (1 - self.momentum) * (now - average)
+        average.assign(tf.where(tf.reduce_sum(unlabeled) > 1, moved, average))
 
 
-def _unlabeled_targets(outcome: Outcome) -> tuple[tf.Tensor, tf.Tensor]:
-    """Their probabilities, from every replica, and how many they are."""
+def _targets(outcome: Outcome) -> tuple[tf.Tensor, tf.Tensor]:
+    """Every replica's target probabilities, and for each row 1 if it is unlabelled, or else 0."""
     labels, probabilities = gather(outcome.labels, outcome.target_probabilities)
     assert outcome.target_probabilities is not None
     classes = outcome.target_probabilities.shape[1]
     probabilities = tf.ensure_shape(probabilities, [None, classes])  # workers' gathering forgets it
-    return probabilities[labels < 0], tf.reduce_sum(tf.cast(labels < 0, tf.float32))
+    return probabilities, tf.cast(labels < 0, tf.float32)
+
+
+def _mean(values: tf.Tensor, unlabeled: tf.Tensor) -> tf.Tensor:
+    """Over the unlabelled rows. Picking them out would give XLA a shape that varies."""
+    return tf.reduce_sum(_normalized(unlabeled) * tf.transpose(values), -1)
 
 
 def _normalized(weights: tf.Tensor) -> tf.Tensor:
@@ -82,10 +88,10 @@ class FreeMatch(_Adaptive):
         return self.FAIRNESS * tf.reduce_mean(unlabeled) * any_accepted * term
 
     def remember(self, outcome: Outcome) -> None:
-        q, rows = _unlabeled_targets(outcome)
-        self._move("threshold", tf.reduce_mean(tf.reduce_max(q, 1)), rows)
-        self._move("probabilities", tf.reduce_mean(q, 0), rows)
-        self._move("votes", tf.reduce_mean(_votes(q), 0), rows)
+        q, unlabeled = _targets(outcome)
+        self._move("threshold", _mean(tf.reduce_max(q, 1), unlabeled), unlabeled)
+        self._move("probabilities", _mean(q, unlabeled), unlabeled)
+        self._move("votes", _mean(_votes(q), unlabeled), unlabeled)
 
 
 class SoftMatch(_Adaptive):
@@ -105,11 +111,13 @@ class SoftMatch(_Adaptive):
         return tf.exp(-2 * tf.square(shortfall) / (self.state["variance"] + 1e-12))
 
     def remember(self, outcome: Outcome) -> None:
-        q, rows = _unlabeled_targets(outcome)
-        usual, now = self.state["probabilities"], tf.reduce_mean(q, 0)
+        q, unlabeled = _targets(outcome)
+        usual, now, rows = self.state["probabilities"], _mean(q, unlabeled), tf.reduce_sum(unlabeled)
         is_first = (tf.reduce_sum(usual) == 0) & (rows > 1)
         usual.assign(tf.where(is_first, now, usual))
-        self._move("probabilities", now, rows)
-        mean, variance = tf.nn.moments(self._sureness(q), [0])
-        self._move("mean", mean, rows)
-        self._move("variance", variance * rows / (rows - 1), rows)
+        self._move("probabilities", now, unlabeled)
+        sureness = self._sureness(q)
+        mean = _mean(sureness, unlabeled)
+        variance = _mean(tf.square(sureness - mean), unlabeled) * rows / (rows - 1)
+        self._move("mean", mean, unlabeled)
+        self._move("variance", variance, unlabeled)

@@ -26,26 +26,18 @@ class EMA(keras.callbacks.Callback):
         if not (0 <= decay < 1 and 0 <= rampup_decay < 1):
             raise ValueError("An EMA decay must be at least 0 and below 1.")
         self.caps = rampup_steps, rampup_decay, decay
-        self.traced_for: keras.Model | None = None
 
     def decay_after(self, step: tf.Tensor) -> tf.Tensor:
         return schedules.ema_decay(step, *self.caps)
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        model = self.model
-        if model is self.traced_for:
-            return
-        self.traced_for = model
-        pairs = zip(model.teacher.weights, model.student.weights, strict=True)
-        averaged = [(teacher, student) for teacher, student in pairs if student.trainable]
-
-        def average() -> None:
-            rate = 1.0 - self.decay_after(tf.convert_to_tensor(model.step))
-            for teacher, student in averaged:
+    def update(self, model: keras.Model) -> None:
+        """Move one replica's teacher."""
+        rate = 1.0 - self.decay_after(tf.convert_to_tensor(model.step))
+        for teacher, student in zip(model.teacher.weights, model.student.weights, strict=True):
+            if student.trainable:
                 teacher.value.assign_sub(rate * (teacher.value - student.value))
 
-        update = tf.function(lambda: model.distribute_strategy.run(average), autograph=False)
-        self.update = update.get_concrete_function()
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.update()
+    def on_train_begin(self, logs: Any = None) -> None:
+        """Keras calls back once for a whole execution, so the update goes into its steps."""
+        settings = self.caps if type(self) is EMA else self  # equal ones need no new compilation
+        self.model.run_after_each_step(self.update, key=settings)

@@ -73,7 +73,7 @@ class Method:
         return tf.constant(0.0)
 
     def remember(self, outcome: Outcome) -> None:
-        """Update `state`. It runs on each replica after the step, outside XLA."""
+        """Update `state`. It runs on each replica after the step, and XLA may compile it."""
 
 
 class TeacherTargets(Method):
@@ -155,8 +155,13 @@ class TemporalEnsembling(Method):
     def remember(self, outcome: Outcome) -> None:
         # Every replica takes in the whole batch, so that all hold the same table.
         ids, labels, logits = gather(outcome.ids, outcome.labels, outcome.student_logits)
-        streamed = (labels < 0) | self.mixed  # the labelled stream repeats within an epoch
-        seen, which = tf.unique(ids[streamed])  # a batch across two epochs may hold an image twice
-        now = tf.math.unsorted_segment_mean(tf.nn.softmax(logits[streamed]), which, tf.size(seen))
-        rows = self.decay * tf.gather(self.table.value, seen) + (1 - self.decay) * now
-        self.table.value.scatter_update(tf.IndexedSlices(rows, seen))
+        streamed = tf.cast((labels < 0) | self.mixed, tf.float32)[:, None]  # not the labelled stream
+        image = tf.searchsorted(tf.sort(ids), ids)  # one number for all rows of the same image
+
+        def sum_by_image(values: tf.Tensor) -> tf.Tensor:
+            return tf.gather(tf.math.unsorted_segment_sum(values, image, tf.size(ids)), image)
+
+        past, count = tf.gather(self.table.value, ids), sum_by_image(streamed)
+        now = sum_by_image(streamed * tf.nn.softmax(logits)) / tf.maximum(count, 1.0)
+        rows = tf.where(count > 0, self.decay * past + (1 - self.decay) * now, past)
+        self.table.value.scatter_update(tf.IndexedSlices(rows, ids))

@@ -68,18 +68,16 @@ class MeanTeacher(FitAdapter):
         self.trackers = [keras.metrics.Mean(name=name) for name in TRAINING_METRICS]
 
     def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
-        step = tf.convert_to_tensor(self.step)
+        step = tf.cast(self.step, tf.int32)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         seed = tf.random.fold_in(tf.stack([self.seed, step]), tf.cast(replica, tf.int32))
 
-        compute = self._gradients
-        if self.xla:  # what synchronises the replicas must stay outside
-            compute = tf.function(compute, jit_compile=True, autograph=False)
+        compute = self.compiled_part(self._gradients)
         gradients, terms, outcome, teacher_logits = compute(batch, step, seed)
 
-        self.optimizer.apply(gradients, self.student.trainable_weights)
+        self.update_student(gradients)
         self.method.remember(outcome)
-        self.step.assign(step + 1)
+        self.step.assign_add(1)
         return self.record(terms, teacher_logits, batch.labels)
 
     def _gradients(self, batch: Batch, step: tf.Tensor, seed: tf.Tensor) -> Any:
@@ -99,7 +97,9 @@ class MeanTeacher(FitAdapter):
             _reseed(self.student, again_seed)
             return self._heads(self.student, teacher_view)[0]
 
-        with tf.GradientTape() as tape:
+        weights = self.student.trainable_weights
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch([weight.value for weight in weights])  # so frozen layers are not recorded
             passes = Passes(tf.stop_gradient(teacher_logits), student_again, ids, labels, step)
             target = self.method.target(passes)
             view = self.view(inputs, _reseed(self.student, student_seed), "student")
@@ -124,7 +124,7 @@ class MeanTeacher(FitAdapter):
             loss += sum(tf.cast(penalty, tf.float32) for penalty in self.student.losses)
             if self.logit_distance:
                 loss += self.logit_distance * tf.reduce_mean(losses.distance(logits, second_head))
-            # The optimizer sums the replicas' gradients.
+            # The replicas' gradients are summed.
             share = loss / self.distribute_strategy.num_replicas_in_sync
 
         agree = tf.argmax(logits, -1) == tf.argmax(teacher_logits, -1)
@@ -134,7 +134,6 @@ class MeanTeacher(FitAdapter):
             "consistency_loss": consistency,
             "agreement": tf.reduce_mean(tf.cast(agree, tf.float32)),
         }
-        weights = self.student.trainable_weights
         gradients = tape.gradient(share, weights, unconnected_gradients="zero")
         outcome = Outcome(ids, labels, step, logits, target_probabilities)
         return gradients, terms, outcome, teacher_logits

@@ -3,11 +3,14 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
+from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data import sources
@@ -135,6 +138,24 @@ def events(folder):
 
 def mirrored(replicas):
     return devices.find(replicas, replicas).strategy
+
+
+@contextmanager
+def compilations():
+    """Afterwards, the list holds how often XLA compiled something inside, by the profiler."""
+    count = []
+    with tempfile.TemporaryDirectory() as folder:
+        with tf.profiler.experimental.Profile(folder):
+            yield count
+        (file,) = Path(folder).rglob("*.xplane.pb")
+        planes = xplane_pb2.XSpace.FromString(file.read_bytes()).planes
+    names = (
+        plane.event_metadata[event.metadata_id].name
+        for plane in planes
+        for line in plane.lines
+        for event in line.events
+    )
+    count.append(sum(name.startswith("HLO passes through layout assignment") for name in names))
 
 
 def softmax(logits):

@@ -86,7 +86,7 @@ def test_a_shared_view_reaches_both_and_weak_labelled_rows_reach_the_student():
 
 
 class Still(EMA):
-    def on_train_batch_end(self, batch, logs=None):
+    def update(self, model):
         pass
 
 

@@ -15,7 +15,6 @@ def set_environment() -> None:
     """The variables that TensorFlow and Keras read when they are imported."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("NO_GCE_CHECK", "true")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if platform.machine() == "x86_64":
         # By itself, TensorFlow uses oneDNN only on recent CPUs. It is quicker on older ones too.

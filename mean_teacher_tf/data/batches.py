@@ -12,6 +12,7 @@ from mean_teacher_tf.data.legend import CLASSES, Legend
 from mean_teacher_tf.data.originals import CROPS, RandomCrops
 
 STEPS_AHEAD = 4  # whose batches are read while the model trains
+MAX_STACK_BYTES = 64 * 2**20  # so that large images neither fill the memory nor take long to read
 
 
 class Batch(NamedTuple):
@@ -21,6 +22,20 @@ class Batch(NamedTuple):
     labels: Any  # int32 classes, tags or masks, with -1 wherever nothing is known
     ids: Any = None  # each row's position among the training examples, where that is known
     labeled: Any = None  # whether each row has a label. Without this, any class but -1 is one.
+
+
+def as_batch(element: Any) -> Batch:
+    """A dataset's element as a `Batch`."""
+    if isinstance(element, Batch):
+        return element
+    if isinstance(element, tuple) and len(element) == 3:
+        raise ValueError(
+            "To Keras, the third element of a batch is a sample weight, which MeanTeacher does "
+            "not take. Give batches of (inputs, labels)."
+        )
+    if not isinstance(element, tuple) or len(element) != 2:
+        raise ValueError("Give batches of (inputs, labels), with -1 for an unlabelled row.")
+    return Batch(*element)
 
 
 class _Stream:
@@ -98,32 +113,54 @@ class Batches:
             inputs = self.inputs[ids]
         return Batch(inputs, self.legend.values(labels), ids, labels != UNLABELED)
 
+    def row_specs(self) -> Batch:
+        """The shape and type of one row of each part of a batch."""
+        input_shape = (*[CROPS] * bool(self.crops), *self.inputs.shape[1:])
+        label_shape = self.legend.values(self.labels[:0]).shape[1:]
+        dtypes = self.inputs.dtype, tf.int32, tf.int32, tf.bool
+        return Batch(*map(tf.TensorSpec, (input_shape, label_shape, (), ()), dtypes))
+
+    def longest_stack(self, replicas: int) -> int:
+        """How many batches may be stacked for one replica."""
+        row_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in self.row_specs())
+        return max(1, MAX_STACK_BYTES * replicas // (row_bytes * self.size))
+
 
 class Steps(NamedTuple):
-    """The batches of steps `start` to `stop`."""
+    """The batches of steps `start` to `stop`, one at a time or in stacks [stack, rows, ...]."""
 
     batches: Batches
     start: int
     stop: int
+    stack: int = 1
 
     def dataset(self, own: range = range(1), replicas: int = 1) -> tf.data.Dataset:
-        """For each step, the rows of each of the replicas in `own`."""
-        batches = self.batches
-        rows = None if batches.size % replicas else batches.size // replicas
-        input_shape = (*[CROPS] * bool(batches.crops), *batches.inputs.shape[1:])
-        label_shape = batches.legend.values(batches.labels[:0]).shape[1:]
-        shapes = [(rows, *shape) for shape in (input_shape, label_shape, (), ())]
-        dtypes = tf.as_dtype(batches.inputs.dtype), tf.int32, tf.int32, tf.bool
+        """For each step or stack, the rows of each of the replicas in `own`."""
+        specs = self.batches.row_specs()
+        rows = None if self.batches.size % replicas else self.batches.size // replicas
+        leading = [rows] if self.stack == 1 else [self.stack, rows]
 
         def at(number: int) -> Batch:
-            step, turn = divmod(int(number), len(own))
-            return batches.at(step, own[turn], replicas)
+            element, turn = divmod(int(number), len(own))
+            return self._stack_at(self.start + element * self.stack, own[turn], replicas)
 
         def read(number: tf.Tensor) -> Batch:
-            batch = tf.numpy_function(at, [number], dtypes, stateful=False)
-            return Batch(*map(tf.ensure_shape, batch, shapes))
+            parts = tf.numpy_function(at, [number], [spec.dtype for spec in specs], stateful=False)
+            return Batch(*map(tf.ensure_shape, parts, ([*leading, *each.shape] for each in specs)))
 
+        count = math.ceil((self.stop - self.start) / self.stack) * len(own)
+        # Keras takes a dataset's length for its number of steps, so this one does not state any.
+        numbers = tf.data.Dataset.counter().take_while(lambda number: number < count)
         options = tf.data.Options()
         options.autotune.enabled = False
-        numbers = tf.data.Dataset.range(self.start * len(own), self.stop * len(own))
-        return numbers.map(read).prefetch(STEPS_AHEAD * len(own)).with_options(options)
+        ahead = math.ceil(STEPS_AHEAD / self.stack) * len(own)
+        return numbers.map(read).prefetch(ahead).with_options(options)
+
+    def _stack_at(self, first: int, replica: int, replicas: int) -> Batch:
+        """The last stack is filled up with copies, which keep its shape and are never used."""
+        steps = range(first, min(first + self.stack, self.stop))
+        batches = [self.batches.at(step, replica, replicas) for step in steps]
+        if self.stack == 1:
+            return batches[0]
+        batches += batches[-1:] * (self.stack - len(batches))
+        return Batch(*map(np.stack, zip(*batches, strict=True)))

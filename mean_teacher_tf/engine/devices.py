@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from mean_teacher_tf.base import cpu
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.engine.private_api import mirrored_strategy
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Devices:
 
     def all_equal(self, number: int) -> bool:
         """Whether every worker has the same number."""
-        highest, lowest = self.largest(number), -self.largest(-number)
-        return highest == lowest
+        return self.largest(number) == self.smallest(number)
+
+    def smallest(self, number: int) -> int:
+        return -self.largest(-number)
 
     def largest(self, number: int) -> int:
         """The largest of the workers' numbers. Every worker must make the same calls."""
@@ -90,8 +93,11 @@ def find(batch_size: int, replicas: int | None) -> Devices:
     kind = "GPU" if gpus else "CPU"
     workers, is_chief = _cluster()
     if workers > 1:
+        if replicas and replicas < gpus:  # a worker takes every GPU that it sees
+            tf.config.set_visible_devices(tf.config.get_visible_devices("GPU")[:replicas], "GPU")
+            gpus = replicas
         if replicas not in (None, max(gpus, 1)):
-            raise UserError(f"--replicas={replicas}: a worker uses all its GPUs, or one CPU.")
+            raise UserError(f"--replicas={replicas}: this worker has {gpus or 'no'} GPUs.")
         if batch_size % (total := workers * max(gpus, 1)):
             raise UserError(
                 f"--batch_size={batch_size} must be a multiple of the {total} replicas."
@@ -122,9 +128,7 @@ def _mirrored(kind: str, replicas: int) -> tf.distribute.Strategy:
             raise UserError(
                 f"--replicas={replicas} must be set before TensorFlow is used."
             ) from None
-    # Logical CPUs share their memory, and their collective ops would clash between strategies.
-    summing = tf.distribute.ReductionToOneDevice() if kind == "CPU" else None
-    return tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(replicas)], summing)
+    return mirrored_strategy([f"{kind}:{i}" for i in range(replicas)])
 
 
 _multi_worker = functools.cache(tf.distribute.MultiWorkerMirroredStrategy)

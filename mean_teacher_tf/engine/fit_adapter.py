@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.batches import Batch, Batches, Steps
+from mean_teacher_tf.data.batches import Batch, Batches, Steps, as_batch
 from mean_teacher_tf.data.examples import UNLABELED, Rows
-from mean_teacher_tf.engine.keras_private import PrebuiltModel
+from mean_teacher_tf.engine.execution import Executor, Logs, mean_over_replicas, with_xla
+from mean_teacher_tf.engine.fit_loop import FitLoop
+from mean_teacher_tf.engine.private_api import PrebuiltModel, without_other_replicas
 from mean_teacher_tf.engine.sharding import shard
+from mean_teacher_tf.recipes.schema import MAX_STEPS_PER_EXECUTION
 
 
 class FitAdapter(PrebuiltModel):
@@ -25,6 +28,7 @@ class FitAdapter(PrebuiltModel):
 
     train_function: Callable | None
     test_function: Callable | None
+    steps_per_execution: int
 
     def __init__(self, network: keras.Model, teacher: keras.Model | None, seed: int) -> None:
         super().__init__(autocast=False)
@@ -33,7 +37,10 @@ class FitAdapter(PrebuiltModel):
         # Left trainable: freezing it would stop its batch norm from keeping statistics.
         self.teacher = keras.models.clone_model(network) if teacher is None else teacher
         self.teacher.set_weights(network.get_weights())
-        self.step = self.add_weight((), "zeros", "int32", trainable=False, name="step")
+        # On a GPU, TensorFlow keeps int32 variables in host memory, where XLA cannot reach them.
+        self.step = self.add_weight((), "zeros", "int64", trainable=False, name="step")
+        self.after_step: Callable[[keras.Model], None] = lambda model: None
+        self.after_step_key: Hashable = None
         self.seed = seed
         self.built = True
 
@@ -57,27 +64,31 @@ class FitAdapter(PrebuiltModel):
         optimizer: Any = "adam",
         metrics: Sequence[Any] = ("accuracy",),
         jit_compile: bool | str = "auto",
+        steps_per_execution: int = 1,
         **kwargs: Any,
     ) -> None:
         """As in Keras, without a loss. `metrics` score the teacher on labelled rows.
 
-        `jit_compile` covers the views, the passes and the gradients; "auto" means on GPUs.
+        `jit_compile="auto"` means on GPUs. With `steps_per_execution`, that many steps share a call
+        and the callbacks run once for them all. The teacher still moves after every step.
         """
         if kwargs.get("loss") is not None:
             raise ValueError("MeanTeacher has its own loss: leave `loss` out.")
-        if kwargs.get("steps_per_execution", 1) != 1:
-            raise ValueError("The teacher moves after every step: steps_per_execution must be 1.")
+        if not (isinstance(steps_per_execution, int | np.integer) and steps_per_execution > 0):
+            raise ValueError("`steps_per_execution` must be a whole number, 1 or more.")
+        kwargs |= {"jit_compile": False, "steps_per_execution": int(steps_per_execution)}
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         self.xla = on_gpu if jit_compile == "auto" else bool(jit_compile)
         weighted = [*metrics, *(kwargs.pop("weighted_metrics", None) or ())]
         self.has_metrics = bool(weighted)
         with self.distribute_strategy.scope():
-            super().compile(optimizer, weighted_metrics=weighted, jit_compile=False, **kwargs)
+            super().compile(optimizer, weighted_metrics=weighted, **kwargs)
             if isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer):
                 raise ValueError("mixed_float16 is not supported: use mixed_bfloat16 or float32.")
             if not self.optimizer.built:
                 self.optimizer.build(self.student.trainable_weights)
             self.build_metrics(self._classes(2))
+        self.make_train_function(force=True)
 
     def _classes(self, otherwise: int) -> int:
         """The number of logits. A subclassed network does not state it."""
@@ -103,8 +114,8 @@ class FitAdapter(PrebuiltModel):
         for name in ("sample_weight", "class_weight", "validation_split"):
             if kwargs.get(name) is not None:
                 raise ValueError(f"MeanTeacher.fit does not take `{name}`.")
-        if self.steps_per_execution != 1:
-            raise ValueError("The teacher moves after every step: steps_per_execution must be 1.")
+        if not self.compiled:
+            raise ValueError("Call `compile` before `fit`.")
         callbacks = self.ordered_callbacks(callbacks or ())
 
         if isinstance(x, tf.data.Dataset):
@@ -119,9 +130,41 @@ class FitAdapter(PrebuiltModel):
             kwargs["steps_per_epoch"] = steps
             start = int(self.step.numpy())
             x = Steps(batches, start, start + steps * epochs)
-        kwargs |= {"epochs": epochs, "callbacks": callbacks, "shuffle": False}
-        with _user_errors_unwrapped():
+        return self._fit(x, callbacks, epochs=epochs, **kwargs)
+
+    def _fit(
+        self,
+        x: Steps | tf.data.Dataset,
+        callbacks: Sequence[keras.callbacks.Callback],
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        longest = min(self.steps_per_execution, MAX_STEPS_PER_EXECUTION)
+        steps = kwargs.get("steps_per_epoch")
+        if isinstance(x, Steps):
+            replicas = self.distribute_strategy.num_replicas_in_sync
+            longest = min(longest, x.batches.longest_stack(replicas))
+            x, steps = x._replace(stack=longest), steps or x.stop - x.start
+            kwargs["steps_per_epoch"] = steps
+        elif not steps and x.cardinality() > 0:
+            steps = int(x.cardinality())
+        params = {"verbose": kwargs.get("verbose", "auto"), "epochs": kwargs["epochs"]}
+        stacked = isinstance(x, Steps) and longest > 1
+        self.loop = FitLoop(
+            self, callbacks, lambda: self.executor, longest, stacked, steps=steps, **params
+        )
+        self.train_function = self.loop.train_function
+        kwargs |= {"callbacks": self.loop, "shuffle": False}
+        with _user_errors_unwrapped(), self._counting_single_steps():
             return super().fit(shard(x, self.distribute_strategy), **kwargs)
+
+    @contextmanager
+    def _counting_single_steps(self) -> Iterator[None]:
+        """Keras's loops would count `steps_per_execution` steps for every call."""
+        wanted, self.steps_per_execution = self.steps_per_execution, 1
+        try:
+            yield
+        finally:
+            self.steps_per_execution = wanted
 
     def _batches(self, x: np.ndarray, y: Any, size: int, labeled: int | None) -> Batches:
         y = np.asarray(y).reshape(-1)
@@ -141,12 +184,14 @@ class FitAdapter(PrebuiltModel):
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """The teacher's cross-entropy and metrics, over the labelled rows."""
         self._share_statistics()
-        return super().evaluate(*args, **kwargs)
+        with self._counting_single_steps():
+            return super().evaluate(*args, **kwargs)
 
     def predict(self, *args: Any, **kwargs: Any) -> np.ndarray:
         """The teacher's class probabilities."""
         self._share_statistics()
-        return super().predict(*args, **kwargs)
+        with self._counting_single_steps():
+            return super().predict(*args, **kwargs)
 
     def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
         """Save the teacher as a plain Keras model that predicts what this one does.
@@ -181,31 +226,65 @@ class FitAdapter(PrebuiltModel):
         probabilities = tf.nn.softmax(teacher_logits)
         return self.compute_metrics(None, tf.maximum(labels, 0), probabilities, mask)
 
+    def compiled_part(self, function: Callable) -> Callable:
+        """For a part of the step in which no replica waits for another.
+
+        With several replicas XLA compiles such parts, and with one it compiles whole executions.
+        """
+        return with_xla(function) if self.xla and not self._xla_takes_all else function
+
+    @property
+    def _xla_takes_all(self) -> bool:
+        is_alone = self.distribute_strategy.num_replicas_in_sync == 1
+        return self.xla and is_alone and not self.run_eagerly
+
+    def update_student(self, gradients: list[tf.Tensor]) -> None:
+        """Sum the replicas' gradients. Each replica's optimizer then moves its own copy."""
+
+        @without_other_replicas()
+        def apply(total: list[tf.Tensor]) -> None:
+            self.optimizer.apply(total, self.student.trainable_weights)
+
+        self.compiled_part(apply)(tf.distribute.get_replica_context().all_reduce("SUM", gradients))
+
+    def run_after_each_step(self, update: Callable[[keras.Model], None], key: Hashable) -> None:
+        """Have `update(model)` traced into every step. An equal `key` stands for the same update."""
+        if key != self.after_step_key:
+            self.after_step, self.after_step_key = update, key
+            self.make_train_function(force=True)
+
+    def limit_execution(self, steps: int) -> None:
+        """For a callback's `on_train_batch_begin`: end the coming execution within `steps`."""
+        self.loop.limit = min(self.loop.limit, steps)
+
     def make_train_function(self, force: bool = False) -> None:
-        if self.train_function is None or force:
-            self.train_function = self._on_every_replica(self.train_step)
+        def step(batch: Batch) -> Logs:
+            logs = self.train_step(_with_int_labels(batch))
+            self.compiled_part(lambda: self.after_step(self))()
+            return logs
+
+        if force:
+            self.executor = Executor(
+                self.distribute_strategy,
+                step,
+                self.get_metrics_result,
+                self._xla_takes_all,
+                self.run_eagerly,
+            )
 
     def make_test_function(self, force: bool = False) -> None:
-        if self.test_function is None or force:
-            self.test_function = self._on_every_replica(self.test_step)
-
-    def _on_every_replica(self, step: Callable) -> Callable[[Iterator], dict[str, tf.Tensor]]:
-        """Run `step` on the next batch, and average its logs.
-
-        Keras's own wrapper fails on several workers, and on batches whose size is not static.
-        """
+        """Keras's own fails on several workers, and on batches whose size is not static."""
+        if self.test_function is not None and not force:
+            return
         strategy = self.distribute_strategy
 
-        def on_replica(batch: Batch) -> dict[str, tf.Tensor]:
-            return step(batch._replace(labels=_as_labels(batch.labels)))
-
-        def run(batch: Batch) -> dict[str, tf.Tensor]:
-            logs = strategy.run(on_replica, (batch,))
-            return {name: strategy.reduce("MEAN", value, None) for name, value in logs.items()}
+        def run(batch: Batch) -> Logs:
+            logs = strategy.run(lambda own: self.test_step(_with_int_labels(own)), (batch,))
+            return mean_over_replicas(strategy, logs)
 
         if not self.run_eagerly:
             run = tf.function(run, reduce_retracing=True, autograph=False)
-        return lambda batches: run(as_batch(next(batches)))
+        self.test_function = lambda batches: run(as_batch(next(batches)))
 
 
 @contextmanager
@@ -219,24 +298,11 @@ def _user_errors_unwrapped() -> Iterator[None]:
         raise
 
 
-def as_batch(element: Any) -> Batch:
-    """A dataset's element as a `Batch`."""
-    if isinstance(element, Batch):
-        return element
-    if isinstance(element, tuple) and len(element) == 3:
-        raise ValueError(
-            "To Keras, the third element of a batch is a sample weight, which MeanTeacher does "
-            "not take. Give batches of (inputs, labels)."
-        )
-    if not isinstance(element, tuple) or len(element) != 2:
-        raise ValueError("Give batches of (inputs, labels), with -1 for an unlabelled row.")
-    return Batch(*element)
-
-
-def _as_labels(labels: tf.Tensor) -> tf.Tensor:
-    """int32, from any numeric type. Classes may come as [rows, 1]."""
+def _with_int_labels(batch: Batch) -> Batch:
+    """Labels as int32, from any numeric type. Classes may come as [rows, 1]."""
+    labels = batch.labels
     is_column = len(labels.shape) == 2 and labels.shape[1] in (1, None)
-    return tf.cast(tf.squeeze(labels, 1) if is_column else labels, tf.int32)
+    return batch._replace(labels=tf.cast(tf.squeeze(labels, 1) if is_column else labels, tf.int32))
 
 
 def _check_network(network: keras.Model) -> None:

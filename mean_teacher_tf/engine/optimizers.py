@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.engine.keras_private import momentum_of
+from mean_teacher_tf.engine.private_api import momentum_of
 
 
 class Schedule(Protocol):

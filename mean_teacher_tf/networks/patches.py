@@ -29,9 +29,9 @@ class PatchTransformer(Transformer):
 
     cached_as = "float16"
 
-    def encode(self, pixels: tf.Tensor, precision: str) -> tf.Tensor:
+    def encode(self, pixels: tf.Tensor, precision: str, training: bool = False) -> tf.Tensor:
         sizes = self.architecture
-        after_block = self.run_blocks(pixels, precision)
+        after_block = self.run_blocks(pixels, precision, training)
         parts = [
             self.by_image(self.normed(after_block[number - 1]))[:, sizes.leading_tokens :]
             for number in (sizes.depth, *middle_blocks(sizes.depth))

@@ -135,11 +135,11 @@ class Transformer(_Weighted):
         self.blocks = [Block(sizes, name=f"block{i + 1}") for i in range(sizes.depth)]
         self.built = True
 
-    def call(self, pixels: tf.Tensor) -> tf.Tensor:
-        return self.encode(pixels, self.compute_dtype)
+    def call(self, pixels: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.encode(pixels, self.compute_dtype, training)
 
-    def encode(self, pixels: tf.Tensor, precision: str) -> tf.Tensor:
-        sizes, after_block = self.architecture, self.run_blocks(pixels, precision)
+    def encode(self, pixels: tf.Tensor, precision: str, training: bool = False) -> tf.Tensor:
+        sizes, after_block = self.architecture, self.run_blocks(pixels, precision, training)
         final = self.by_image(self.normed(after_block[-1]))
         middle = [self.by_image(after_block[number - 1]) for number in middle_blocks(sizes.depth)]
         parts = [final[:, 0]]
@@ -147,11 +147,14 @@ class Transformer(_Weighted):
             parts += mean_and_deviation(tokens[:, sizes.leading_tokens :])
         return tf.concat(parts, axis=1)
 
-    def run_blocks(self, pixels: tf.Tensor, precision: str) -> list[tf.Tensor]:
+    def run_blocks(self, pixels: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
         """The tokens after each block, as [images * tokens, width]."""
         tokens = [self._embed(pixels)]
         for block in self.blocks:
-            tokens.append(_block(tokens[-1], block.tensors(), self.architecture, precision))
+            # The gradient of a nested tf.function takes shapes from its outputs. XLA then treats
+            # all its inputs as constants, and compiles again for every batch.
+            run = _block.python_function if training and block.trainable else _block
+            tokens.append(run(tokens[-1], block.tensors(), self.architecture, precision))
         return tokens[1:]
 
     def normed(self, tokens: tf.Tensor) -> tf.Tensor:

@@ -21,6 +21,8 @@ from mean_teacher_tf.recipes.kinds import (
 )
 from mean_teacher_tf.recipes.registry import METHODS, NETWORKS, TASKS
 
+MAX_STEPS_PER_EXECUTION = 1000
+
 
 @dataclass(frozen=True)
 class Flags:
@@ -89,7 +91,7 @@ class Flags:
     backbone: str = flag(
         "hf://facebook/dinov2-small",
         TEXT,
-        "The pretrained network's keras-hub preset, or a folder that holds one.",
+        "The pretrained network: a keras-hub preset, hf://NAME, hf://NAME@REVISION or a folder.",
     )
     finetune: bool = flag(False, SWITCH, "Train the pretrained backbone too.")
     finetune_share: float = flag(
@@ -233,10 +235,16 @@ class Flags:
         one_of(["auto", "on", "off"]),
         "Whether XLA compiles the step. With auto it does on GPUs.",
     )
+    steps_per_execution: int | None = setting(
+        None,
+        or_none("auto", whole(1, MAX_STEPS_PER_EXECUTION)),
+        "The most steps that share one call to the device. With auto it is 50 on GPUs, and 1 on "
+        "CPUs. It changes no result beyond rounding.",
+    )
     checkpoint_every: int = setting(500, whole(1), "How many steps lie between checkpoints.")
     log_every: int = setting(50, whole(1), "How many steps lie between TensorBoard points.")
     eval_every: int = setting(500, whole(1), "How many steps lie between evaluations.")
-    profile: bool = setting(False, SWITCH, "Trace five steps for TensorBoard's profiler.")
+    profile: bool = setting(False, SWITCH, "Trace five steps or more for TensorBoard's profiler.")
     verdict: bool = setting(
         True, SWITCH, "On your own files, compare the teacher with a labels-only twin."
     )

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 import keras
-import numpy as np
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
@@ -19,7 +18,7 @@ from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training import cross_validation
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.callbacks.monitor import scored_per_evaluation
-from mean_teacher_tf.training.callbacks.progress import WARM_UP
+from mean_teacher_tf.training.callbacks.progress import WARM_UP, Clock, ExecutionLength
 
 TIMED_SHARE, MOST_TIMED_SECONDS = 0.03, 20.0  # how long the steps are timed for
 FEWEST_TIMED, MOST_TIMED = 3, 2000  # steps
@@ -29,18 +28,18 @@ TRACES_PER_MODEL, TRACES_PER_EXPORT = 2.0, 2.0
 
 
 class _Stopwatch(keras.callbacks.Callback):
-    """Notes when each step ends, and stops them all once `seconds` have been timed."""
+    """Notes when the first step ends, and stops training once the clock has timed `seconds`."""
 
-    def __init__(self, seconds: float, hardware: Devices) -> None:
+    def __init__(self, clock: Clock, seconds: float, hardware: Devices) -> None:
         super().__init__()
-        self.seconds, self.hardware = seconds, hardware
-        self.ends: list[float] = []
+        self.clock, self.seconds, self.hardware = clock, seconds, hardware
+        self.first_end = 0.0
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.ends.append(time.monotonic())
-        if batch >= WARM_UP + FEWEST_TIMED:
-            is_enough = self.ends[-1] - self.ends[WARM_UP] > self.seconds
-            self.model.stop_training = self.hardware.any(is_enough)
+        self.first_end = self.first_end or time.monotonic()
+        seconds, steps = self.clock.timed
+        if steps >= FEWEST_TIMED:
+            self.model.stop_training = self.hardware.any(seconds > self.seconds)
 
 
 def fitted(config: Config, data: Data, hardware: Devices, started: float, judged: bool) -> Config:
@@ -70,10 +69,12 @@ def _affordable(config: Config, data: Data, hardware: Devices, end: float, judge
     setup = build(config, data, hardware.strategy)
     for examples in data.held_out.values():
         setup.pipeline.plain(examples)  # any features are computed now, and count as spent
-    watch = _Stopwatch(min(TIMED_SHARE * 60 * (config.minutes or 0), MOST_TIMED_SECONDS), hardware)
-    began, batches = time.monotonic(), Steps(setup.batches, 0, MOST_TIMED)
-    setup.model.fit(batches, steps_per_epoch=MOST_TIMED, callbacks=[setup.ema, watch], verbose=0)
-    tracing, step = watch.ends[0] - began, float(np.diff(watch.ends[WARM_UP:]).mean())
+    clock = Clock(0, MOST_TIMED)
+    timed_seconds = min(TIMED_SHARE * 60 * (config.minutes or 0), MOST_TIMED_SECONDS)
+    watch = _Stopwatch(clock, timed_seconds, hardware)
+    callbacks, began = [setup.ema, clock, ExecutionLength(clock, hardware), watch], time.monotonic()
+    setup.model.fit(Steps(setup.batches, 0, MOST_TIMED), callbacks=callbacks, verbose=0)
+    tracing, step = watch.first_end - began, clock.timed[0] / clock.timed[1]
     scoring = _seconds_to_score(setup, data)
 
     has_twin = judged and cross_validation.has_twin(config, data)
@@ -101,7 +102,7 @@ def _affordable(config: Config, data: Data, hardware: Devices, end: float, judge
             f"take about {formatting.duration(least)}. Give more than that, or try again now that "
             "the data is cached."
         )
-    return -hardware.largest(-steps)  # the slowest worker decides
+    return hardware.smallest(steps)  # the slowest worker decides
 
 
 def _seconds_to_score(setup: Setup, data: Data) -> float:

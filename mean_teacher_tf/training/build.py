@@ -28,6 +28,8 @@ from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictor import Predictor
 from mean_teacher_tf.views.augment import View
 
+STEPS_PER_EXECUTION_ON_GPUS = 50
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -112,8 +114,7 @@ def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> tu
 
 def fit_quietly(config: Config, setup: Setup, batches: Batches) -> None:
     """All the steps, with nothing logged or saved."""
-    steps = Steps(batches, 0, config.steps)
-    setup.model.fit(steps, steps_per_epoch=config.steps, callbacks=[setup.ema], verbose=0)
+    setup.model.fit(Steps(batches, 0, config.steps), callbacks=[setup.ema], verbose=0)
 
 
 def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
@@ -163,7 +164,8 @@ def _compiled_model(
     )
     optimizer = OPTIMIZERS[config.optimizer](rates(config), config.weight_decay, config.decay_all)
     xla = "auto" if config.xla == "auto" else config.xla == "on"
-    model.compile(optimizer, metrics=(), jit_compile=xla)
+    usual = STEPS_PER_EXECUTION_ON_GPUS if tf.config.list_logical_devices("GPU") else 1
+    model.compile(optimizer, (), xla, steps_per_execution=config.steps_per_execution or usual)
     return model
 
 

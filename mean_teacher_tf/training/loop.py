@@ -21,7 +21,7 @@ from mean_teacher_tf.training import cross_validation
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.callbacks.board import Board
 from mean_teacher_tf.training.callbacks.monitor import Evaluation, Logging
-from mean_teacher_tf.training.callbacks.progress import Clock, Profile, ProgressBar
+from mean_teacher_tf.training.callbacks.progress import Clock, ExecutionLength, Profile, ProgressBar
 from mean_teacher_tf.training.callbacks.saving import Checkpoint, FiniteLoss
 from mean_teacher_tf.training.outputs import Outputs
 
@@ -136,12 +136,10 @@ def _fit(
             board.flush()  # first, so that a kill leaves no gap in the curves
             checkpoints.save(run.checkpoints, arrays)
 
+    steps = Steps(setup.batches, clock.step, config.steps)
     checkpoint = Checkpoint(clock, config.checkpoint_every, hardware, save)
-    callbacks = [setup.ema, clock, FiniteLoss(clock), *watching, checkpoint, *users_callbacks]
-    with checkpoint.catching_signals():
-        setup.model.fit(
-            Steps(setup.batches, clock.step, config.steps),
-            steps_per_epoch=config.steps - clock.step,
-            callbacks=callbacks,
-            verbose=0,
-        )
+    intervals = config.log_every, config.eval_every, config.checkpoint_every
+    counting = clock, ExecutionLength(clock, hardware, intervals)
+    callbacks = [setup.ema, *counting, FiniteLoss(clock), *watching, checkpoint, *users_callbacks]
+    with checkpoint.active():
+        setup.model.fit(steps, callbacks=callbacks, verbose=0)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import EMA, MeanTeacher
-from mean_teacher_tf.engine import keras_private
+from mean_teacher_tf.engine import private_api
 from tests.helpers import ROOT, mirrored, softmax
 
 X = np.random.default_rng(0).normal(size=(21, 4)).astype(np.float32)
@@ -35,15 +35,12 @@ def test_the_examples_in_the_docs():
 def test_nothing_can_leave_the_teacher_behind():
     model = MeanTeacher(network())
     with pytest.raises(ValueError, match="steps_per_execution"):
-        model.compile(steps_per_execution=4)
+        model.compile(steps_per_execution=0)
     model.compile()
     with pytest.raises(ValueError, match="teacher would not move"):
         model.train_on_batch(X, Y)
     with pytest.raises(ValueError, match="one EMA"):
         model.fit(X, Y, callbacks=[EMA(), EMA()])
-    model.steps_per_execution = 2
-    with pytest.raises(ValueError, match="steps_per_execution"):
-        model.fit(X, Y)
 
 
 def test_mistakes_are_named():
@@ -112,7 +109,7 @@ def test_two_replicas_score_each_row_once_with_the_saved_statistics():
 def test_keras_still_has_the_private_names_that_are_used():
     adam, variables = keras.optimizers.Adam(), [keras.Variable(np.zeros(n, "f")) for n in (1, 2)]
     adam.build(variables)
-    assert keras_private.momentum_of(adam, variables[1]).shape == (2,)
+    assert private_api.momentum_of(adam, variables[1]).shape == (2,)
     assert hasattr(keras.Model, "_maybe_symbolic_build")
     drawn = []
 

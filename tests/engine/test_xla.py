@@ -1,4 +1,4 @@
-"""The step that GPUs run, compiled here for two CPU replicas."""
+"""The step that GPUs run, compiled here for CPUs."""
 
 import dataclasses
 
@@ -10,11 +10,11 @@ import tensorflow as tf
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.batches import Steps
+from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.training.build import build
-from tests.helpers import mirrored
+from tests.helpers import class_folders, compilations, mask_folders, mirrored, tagged_table
 
 QUIET = {"shift": 0, "rotate": 0, "zoom": 0, "noise": 0, "dropout": 0, "flip": False}
-NOISY = {"shift": 2, "rotate": 10, "zoom": 0.1, "noise": 0.1, "dropout": 0.3, "flip": True}
 pytestmark = pytest.mark.usefixtures("three_blocks")
 
 NETWORKS = {
@@ -63,24 +63,51 @@ def test_without_noise_it_agrees_with_the_uncompiled_step(name, backbone, monkey
         assert np.linalg.norm(compiled - plain) < 0.02 * np.linalg.norm(plain)
 
 
-@pytest.mark.parametrize("name", ["compact", "speednet", "shake_shake", "frozen"])
-def test_it_compiles_with_every_augmentation(name, backbone, monkeypatch):
-    compiled, function = [], tf.function
+def tiny(preset, transformer):
+    """The preset with its own method, views, losses and optimizer, on a few small images."""
+    values = presets.read(preset)
+    flags = {"preset": preset, "labels": 6, "image_size": 16, "batch_size": 8, "width": 4}
+    if values.get("task") == "segmentation":
+        flags["dataset"] = mask_folders("masks", 8, 6)
+    else:
+        flags["dataset"] = class_folders("photos", 4)
+    if values["network"] == "pretrained":
+        flags |= {"backbone": str(transformer), "image_size": 32}
+    if values["network"] == "convnet13":
+        flags |= {"width_scale": 1 / 32}
+    return flags
 
-    def spy(*args, **kwargs):
-        compiled.append(kwargs.get("jit_compile"))
-        return function(*args, **kwargs)
 
-    monkeypatch.setattr(tf, "function", spy)
-    flags = (
-        NETWORKS[name]
-        | NOISY
-        | {"backbone": str(backbone), "strong_augment": name in ("compact", "speednet")}
-    )
-    if name == "compact":
-        flags |= {"random_crop": 0.5, "recolour": 0.4}
-    if name == "speednet":  # the nearest-pixel warp
-        flags |= {"rotate": 0, "zoom": 0}
-    loss, update = losses_and_update(flags, "on")
-    assert True in compiled
-    assert np.isfinite(loss).all() and np.isfinite(update).all() and update.any()
+def assert_ready_for_a_gpu(flags, steps_per_execution=3):
+    on_a_gpu = {"xla": "on", "precision": "bfloat16", "steps_per_execution": steps_per_execution}
+    config = resolve(**flags, **on_a_gpu, steps=2)
+    setup = build(config, sources.load(config), mirrored(1))
+    model, before = setup.model, setup.model.teacher.get_weights()
+    with compilations() as count:
+        logs = model.fit(Steps(setup.batches, 0, 7), callbacks=[setup.ema], verbose=0).history
+    assert count == [1]
+    assert np.isfinite(logs["loss"]).all() and model.step.numpy() == 7
+    assert not np.array_equal(model.teacher.get_weights()[-1], before[-1])
+    # A GPU's int32 variables lie in host memory, out of XLA's reach. On a CPU they would work.
+    (traced,) = [each for function in traced_functions(model) for each in function]
+    assert len(traced.variables) > len(model.trainable_weights)
+    assert [each.name for each in traced.variables if each.dtype == tf.int32] == []
+
+
+def traced_functions(model):
+    functions = (each for each in vars(model.executor).values() if hasattr(each, "python_function"))
+    return [each._list_all_concrete_functions() for each in functions]
+
+
+@pytest.mark.parametrize("preset", presets.names())
+def test_every_preset_compiles_once_and_would_run_on_a_gpu(preset, transformer):
+    assert_ready_for_a_gpu(tiny(preset, transformer))
+
+
+def test_so_does_fine_tuning_one_step_at_a_time(transformer):
+    assert_ready_for_a_gpu(tiny("photos_finetune", transformer), steps_per_execution=1)
+
+
+def test_so_do_tags(transformer):
+    table = tagged_table("tags.csv", 12, 8)
+    assert_ready_for_a_gpu({"dataset": table, "backbone": str(transformer), "image_size": 16})
