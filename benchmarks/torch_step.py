@@ -1,13 +1,15 @@
 """The same Mean Teacher step on ConvNet-13 in PyTorch, for speed.py to race against.
 
 It runs in an environment of its own. For each line on standard input it takes that many steps,
-and answers with the seconds per step and its peak memory in bytes.
+and answers with the seconds per step and its peak memory in bytes. Its one argument is a mode, such
+as "cuda bfloat16 compiled graph".
 """
 
 import copy
 import resource
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -54,18 +56,35 @@ def view(images: Tensor) -> Tensor:
     return (crops + 0.15 * torch.randn(crops.shape)).contiguous().permute(0, 3, 1, 2)
 
 
+def in_a_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
+    """`step`, recorded once so that a single launch replays it."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):  # compiling and tuning must be over before the recording
+        for _ in range(5):
+            step()
+    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
+
+
 def main(mode: str) -> None:
+    device, graphed = "cuda" if "cuda" in mode else "cpu", "graph" in mode
+    if device == "cuda":
+        torch.set_default_device(device)
+        torch.backends.cudnn.benchmark = True
     student = convnet13().to(memory_format=torch.channels_last)
     teacher = copy.deepcopy(student).requires_grad_(False)
     assert sum(each.numel() for each in student.parameters()) == 3_121_812
-    optimizer = torch.optim.Adam(student.parameters(), 3e-4, fused=True)
+    optimizer = torch.optim.Adam(student.parameters(), 3e-4, fused=True, capturable=graphed)
     if "compiled" in mode:
         student, teacher = torch.compile(student), torch.compile(teacher)
     images, labels = torch.randn(BATCH, 3, 32, 32), torch.randint(10, (BATCH,))
     labels[8:] = -1
 
     def step() -> None:
-        with torch.autocast("cpu", torch.bfloat16, enabled="bfloat16" in mode):
+        with torch.autocast(device, torch.bfloat16, "bfloat16" in mode, cache_enabled=not graphed):
             with torch.no_grad():
                 target = teacher(view(images)).float()
             logits = student(view(images)).float()
@@ -77,10 +96,13 @@ def main(mode: str) -> None:
         with torch.no_grad():
             torch._foreach_lerp_(list(teacher.parameters()), list(student.parameters()), 0.001)
 
+    run = in_a_cuda_graph(step) if graphed else step
     for line in sys.stdin:
         started = time.perf_counter()
         for _ in range(int(line)):
-            step()
+            run()
+        if device == "cuda":
+            torch.cuda.synchronize()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         print((time.perf_counter() - started) / int(line), peak, flush=True)
 

@@ -18,21 +18,26 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-with contextlib.suppress(ImportError):
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
+from PIL import Image, ImageFile
 
 URL = "http://127.0.0.1:8501/v1/models/classifier:predict"
 BITS, PHOTOMETRIC, LARGEST, WHITE_IS_ZERO = 258, 262, 281, 0  # TIFF tags, and one value
 PART_OF_RANGE = "its values fill only part of 16 bits, so send it as a 16-bit PNG"
 
 
+def _opened(path: Path) -> ImageFile.ImageFile:
+    """pillow-heif's wheels bundle a GPL codec, so it is loaded only for a file that needs it."""
+    with open(path, "rb") as file, contextlib.suppress(ImportError):
+        if file.read(12)[4:].startswith((b"ftyphe", b"ftypmif1", b"ftypmsf1")):
+            import pillow_heif
+
+            pillow_heif.register_heif_opener()
+    return Image.open(path)
+
+
 def servable(path: Path) -> bytes:
     """A JPEG or PNG file as it is, and any other format as a PNG."""
-    with Image.open(path) as image:
+    with _opened(path) as image:
         if image.format in ("JPEG", "MPO", "PNG"):
             return path.read_bytes()
         if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):

@@ -112,7 +112,8 @@ class SoftMatch(_Adaptive):
 
     def remember(self, outcome: Outcome) -> None:
         q, unlabeled = _targets(outcome)
-        usual, now, rows = self.state["probabilities"], _mean(q, unlabeled), tf.reduce_sum(unlabeled)
+        usual, now = self.state["probabilities"], _mean(q, unlabeled)
+        rows = tf.reduce_sum(unlabeled)
         is_first = (tf.reduce_sum(usual) == 0) & (rows > 1)
         usual.assign(tf.where(is_first, now, usual))
         self._move("probabilities", now, unlabeled)

@@ -155,7 +155,8 @@ class TemporalEnsembling(Method):
     def remember(self, outcome: Outcome) -> None:
         # Every replica takes in the whole batch, so that all hold the same table.
         ids, labels, logits = gather(outcome.ids, outcome.labels, outcome.student_logits)
-        streamed = tf.cast((labels < 0) | self.mixed, tf.float32)[:, None]  # not the labelled stream
+        # The labelled stream repeats within an epoch, so its rows do not count.
+        streamed = tf.cast((labels < 0) | self.mixed, tf.float32)[:, None]
         image = tf.searchsorted(tf.sort(ids), ids)  # one number for all rows of the same image
 
         def sum_by_image(values: tf.Tensor) -> tf.Tensor:

@@ -68,23 +68,19 @@ class MeanTeacher(FitAdapter):
         self.trackers = [keras.metrics.Mean(name=name) for name in TRAINING_METRICS]
 
     def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
-        step = tf.cast(self.step, tf.int32)
-        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-        seed = tf.random.fold_in(tf.stack([self.seed, step]), tf.cast(replica, tf.int32))
-
-        compute = self.compiled_part(self._gradients)
-        gradients, terms, outcome, teacher_logits = compute(batch, step, seed)
-
+        gradients, terms, outcome, teacher_logits = self.compiled_part(self._gradients)(batch)
         self.update_student(gradients)
         self.method.remember(outcome)
         self.step.assign_add(1)
         return self.record(terms, teacher_logits, batch.labels)
 
-    def _gradients(self, batch: Batch, step: tf.Tensor, seed: tf.Tensor) -> Any:
+    def _gradients(self, batch: Batch) -> Any:
         """The passes over one replica's rows: the student's gradients, and what to keep and log."""
         inputs, labels, ids, labeled = batch
         labeled = labels >= 0 if labeled is None else labeled
-        objective = self.objective
+        objective, step = self.objective, tf.cast(self.step, tf.int32)
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        seed = tf.random.fold_in(tf.stack([self.seed, step]), tf.cast(replica, tf.int32))
         student_seed, teacher_seed, again_seed, shared_seed = tf.unstack(tf.random.split(seed, 4))
         inputs = self.shared_view(inputs, shared_seed, "student")
         labels = objective.follow(labels, self.shared_view, shared_seed)

@@ -1,20 +1,24 @@
 import gc
 import os
+import sys
 import tempfile
 
 from mean_teacher_tf.commands import startup
 
 # Before TensorFlow loads. Child processes inherit these.
 startup.set_environment()
-os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling outweighs running
+if "gpu" not in sys.argv:  # only `pytest -m gpu` sees GPUs
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling outweighs running
 os.environ.pop("TF_CONFIG", None)
 gc.set_threshold(100_000)  # tracing makes many objects, and searching them slows every test
 CACHE = tempfile.TemporaryDirectory()
 os.environ["MEAN_TEACHER_CACHE"] = CACHE.name
 
 import hypothesis
+import pillow_heif
 import pytest
 import tensorflow as tf
 
@@ -25,6 +29,7 @@ from tests import made_up_imagenet
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
 )
+pillow_heif.register_heif_opener()  # for tests to write HEIC files
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None
 )

@@ -81,6 +81,8 @@ def main(arguments: Sequence[str], serve: bool = True) -> None:
 
 
 def _describe_recipe(config: Config, hardware: "Devices") -> None:
+    from mean_teacher_tf.engine.devices import usual_steps_per_execution
+
     batch = str(config.batch_size)
     if 0 < config.labeled_per_batch < config.batch_size:
         batch += f" ({config.labeled_per_batch} labelled)"
@@ -93,7 +95,9 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
     count = hardware.strategy.num_replicas_in_sync
     workers = f" on {hardware.workers} workers" if hardware.workers > 1 else ""
     replicas = f"{count} replicas{workers}" if count > 1 else "1 replica"
-    messages.say("Devices", f"{hardware.name}; {replicas}; {config.precision}")
+    steps = config.steps_per_execution or usual_steps_per_execution()
+    shared = f"; up to {steps} steps a call" if steps > 1 else ""
+    messages.say("Devices", f"{hardware.name}; {replicas}; {config.precision}{shared}")
     seconds = config.steps * config.batch_size * NETWORKS[config.network].cpu_seconds_per_row
     seconds *= config.width_scale**2
     if hardware.kind == "CPU" and not config.minutes and seconds > LONGEST_WITHOUT_WARNING:

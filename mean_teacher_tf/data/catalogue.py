@@ -1,19 +1,15 @@
 """Finding a set in TFDS's catalogue, and preparing it, with no look into Google Cloud Storage."""
 
-import contextlib
-import io
 import os
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
-import requests
 
-from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data import preparing
 
 
 def prepared(name: str, data_dir: str, file_format: str | None = None) -> Any:
@@ -22,7 +18,7 @@ def prepared(name: str, data_dir: str, file_format: str | None = None) -> Any:
     keys(builder)  # which refuses a set of another kind before any download
     if builder.is_prepared():
         return builder
-    _download(builder, name, file_format)
+    preparing.prepare(builder, name, file_format)
     return find(name, data_dir)  # class names and sizes are known only now
 
 
@@ -64,38 +60,3 @@ def keys(builder: Any) -> tuple[str, str]:
         ):
             return image, label
     raise UserError(f"--dataset={builder.name} is not an image classification set.")
-
-
-def _download(builder: Any, name: str, file_format: str | None) -> None:
-    import tensorflow_datasets as tfds
-
-    advice = (
-        f"--dataset={name} is not prepared in {builder.data_dir_root}, and {{}}. "
-        "Point --data_dir at a prepared copy, or run once with a network."
-    )
-    manual = Path(builder.data_dir_root, "downloads", "manual")
-    missing = [
-        url for url in builder.url_infos or () if not (manual / url.rsplit("/")[-1]).exists()
-    ]
-    by_hand = [url.rsplit("/")[-1] for url in missing if "ILSVRC2012" in url]
-    if by_hand:
-        raise UserError(
-            f"--dataset={name} needs {' and '.join(by_hand)} in {manual}. "
-            "They are at image-net.org, for registered users."
-        )
-    if missing and missing[0].startswith("http"):
-        try:  # TFDS itself would retry for minutes
-            requests.head(missing[0], timeout=5)
-        except requests.RequestException:
-            host = urlsplit(missing[0]).hostname
-            raise UserError(advice.format(f"{host} cannot be reached")) from None
-    messages.say("Download", f"{name}, once, into {builder.data_dir_root}")
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):  # its progress bars use stderr
-            builder.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False),
-                file_format=file_format,
-            )
-    except Exception as error:  # each builder fails in its own way
-        reason = " ".join(str(error).split())[:300]
-        raise UserError(advice.format(f"TFDS could not prepare it ({reason})")) from error

@@ -2,12 +2,10 @@
 
 import os
 import warnings
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import pillow_heif
 from PIL import Image, ImageFile
 
-pillow_heif.register_heif_opener()
 # Pillow's own warnings are about metadata, or about a limit below the one that we enforce.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -22,6 +20,21 @@ RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf"
 # These are plainly pictures, so they are reported although they are not read.
 UNREAD_SUFFIXES = RAW_SUFFIXES | {".jxl", ".jp2", ".j2k", ".svg", ".psd", ".dcm", ".exr", ".hdr"}
 UNREAD_SUFFIXES |= {".tga", ".pcx", ".dds", ".fits", ".raw"}
+_HEIF_BRANDS = b"heic heix heim heis hevc hevx hevm hevs mif1 msf1".split()
+
+
+def _is_heif(start: bytes) -> bool:
+    return start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS
+
+
+def _open_heif(*arguments: Any) -> ImageFile.ImageFile:
+    """pillow-heif's wheels bundle a GPL codec, so it is loaded only for a file that needs it."""
+    from pillow_heif import HeifImageFile
+
+    return HeifImageFile(*arguments)
+
+
+Image.register_open("HEIF", _open_heif, _is_heif)
 
 
 def has_suffix(name: str) -> bool:

@@ -12,6 +12,8 @@ from mean_teacher_tf.base import cpu
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.engine.private_api import mirrored_strategy
 
+STEPS_PER_EXECUTION_ON_GPUS = 50
+
 
 @dataclass(frozen=True)
 class Devices:
@@ -79,6 +81,11 @@ def native_precision() -> str:
     else:
         native = cpu.has("avx512_bf16") or cpu.has("amx_bf16")
     return "bfloat16" if native else "float32"
+
+
+def usual_steps_per_execution() -> int:
+    """A CPU gains little from sharing a call, since it does the host's work itself."""
+    return STEPS_PER_EXECUTION_ON_GPUS if tf.config.get_visible_devices("GPU") else 1
 
 
 def use_full_float32() -> None:

@@ -61,9 +61,12 @@ class Executor:
         self.last_range = slice(0)
 
     def run_stack(self, stack: Batch, start: int, stop: int) -> Logs:
-        """The ends go in as tensors, so that one compilation serves every range."""
+        """The ends go in as a tensor, so that one compilation serves every range.
+
+        As int32 they stay on the host, so a loop outside XLA need not ask a GPU whether to go on.
+        """
         self.last_range = slice(start, stop)
-        return self._traced_stack(stack, np.array([start, stop], np.int64))
+        return self._traced_stack(stack, np.array([start, stop], np.int32))
 
     def losses_by_step(self, last_logs: Logs) -> Sequence[Logs]:
         """The running means of the loss terms after each step of the last execution."""
@@ -82,7 +85,7 @@ class Executor:
 
     def _step_at(self, stack: Batch, index: tf.Tensor) -> None:
         logs = self.step(Batch(*(None if part is None else part[index] for part in stack)))
-        is_current = tf.range(MAX_STEPS_PER_EXECUTION, dtype=tf.int64)[:, None] == index
+        is_current = tf.range(MAX_STEPS_PER_EXECUTION)[:, None] == index
         terms = tf.stack([logs[term] for term in LOSS_TERMS])
         self.losses.assign(tf.where(is_current, terms, self.losses))
 

@@ -248,7 +248,7 @@ class FitAdapter(PrebuiltModel):
         self.compiled_part(apply)(tf.distribute.get_replica_context().all_reduce("SUM", gradients))
 
     def run_after_each_step(self, update: Callable[[keras.Model], None], key: Hashable) -> None:
-        """Have `update(model)` traced into every step. An equal `key` stands for the same update."""
+        """Have `update(model)` traced into every step. An equal `key` means an equal update."""
         if key != self.after_step_key:
             self.after_step, self.after_step_key = update, key
             self.make_train_function(force=True)

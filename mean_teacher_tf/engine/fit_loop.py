@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.data.batches import as_batch
+from mean_teacher_tf.data.batches import Batch, as_batch
 from mean_teacher_tf.engine.execution import Executor, Logs
 
 
@@ -41,7 +41,7 @@ class FitLoop(keras.callbacks.CallbackList):
         self.limit = longest  # on the steps of the next execution
         self.steps_ahead = 0  # that have run, and that Keras has yet to count
         self.logs: Logs = {}
-        self.stack, self.position = None, longest
+        self.stack, self.position = Batch(None, None), longest  # the next step's place in it
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         if not self.steps_ahead:

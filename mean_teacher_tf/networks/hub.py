@@ -2,14 +2,18 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import requests
 
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.formatting import did_you_mean
+from mean_teacher_tf.networks import hugging_face
 
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
@@ -33,26 +37,44 @@ def keras_hub() -> Any:
 
 
 @contextlib.contextmanager
-def failures_explained(problem: str, advice: str = "") -> Iterator[None]:
+def failures_explained(problem: str) -> Iterator[None]:
     try:
         yield
     except UserError:
         raise
+    except requests.ConnectionError as error:
+        advice = hugging_face.WITHOUT_A_NETWORK
+        raise UserError(f"{problem}: its host cannot be reached. {advice}") from error
     except Exception as error:  # the hubs and their clients raise many kinds
         reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"{problem}: {reason} {advice}".strip()) from error
+        raise UserError(f"{problem}: {reason}") from error
 
 
 def load(preset: str) -> tuple[keras.Model, Scaling]:
     """The backbone at its own image size. Of an image and text model, the image half."""
-    advice = "Without a network, give a local folder or use --preset=small."
-    with failures_explained(f"--backbone={preset} could not be loaded", advice):
-        backbone = keras_hub().models.Backbone.from_preset(preset)
+    with failures_explained(f"--backbone={preset} could not be loaded"):
+        _check_name(preset)
+        backbone = _from_preset(keras_hub().models.Backbone, preset)
         if type(backbone).__name__ in ("CLIPBackbone", "SigLIPBackbone"):
             backbone = backbone.vision_encoder
         if len(backbone.inputs) != 1 or len(backbone.inputs[0].shape) != 4:
             raise unsupported(preset, backbone)
         return backbone, _scaling(preset)
+
+
+def _check_name(preset: str) -> None:
+    known = keras_hub().models.Backbone.presets
+    if "://" in preset or preset in known or os.path.exists(preset):
+        return
+    hint = did_you_mean(preset, known)
+    if preset.count("/") == 1:
+        hint = f" For a Hugging Face model, write {hugging_face.SCHEME}{preset}."
+    raise UserError(f"--backbone={preset} is neither a folder nor a keras-hub preset.{hint}")
+
+
+def _from_preset(kind: Any, preset: str, **options: Any) -> Any:
+    with hugging_face.at_revision(preset) as name:
+        return kind.from_preset(name, **options)
 
 
 def at_size(backbone: keras.Model, preset: str, size: int) -> keras.Model:
@@ -61,7 +83,7 @@ def at_size(backbone: keras.Model, preset: str, size: int) -> keras.Model:
     if own_size in (None, size):
         return backbone
     try:
-        resized = keras_hub().models.Backbone.from_preset(preset, image_shape=(size, size, 3))
+        resized = _from_preset(keras_hub().models.Backbone, preset, image_shape=(size, size, 3))
         if type(resized) is type(backbone):
             return resized
     except Exception:  # each family refuses another size in its own way
@@ -93,7 +115,7 @@ def unsupported(preset: str, backbone: keras.Model) -> UserError:
 def _scaling(preset: str) -> Scaling:
     """As a keras-hub preset or a Hugging Face model states it, and otherwise ImageNet's."""
     with contextlib.suppress(FileNotFoundError):
-        converter = keras_hub().layers.ImageConverter.from_preset(preset)
+        converter = _from_preset(keras_hub().layers.ImageConverter, preset)
         if converter is not None and converter.scale is not None:
             offset = 0.0 if converter.offset is None else converter.offset
             return _per_colour(converter.scale, offset)
@@ -112,9 +134,7 @@ def _per_colour(scale: Any, offset: Any) -> Scaling:
 def _preprocessor_config(preset: str) -> dict[str, Any]:
     """keras-hub passes over this file for most families."""
     file = Path(preset, "preprocessor_config.json")
-    if preset.startswith("hf://"):
-        from huggingface_hub import errors, hf_hub_download
-
-        with contextlib.suppress(errors.RemoteEntryNotFoundError):
-            file = Path(hf_hub_download(preset.removeprefix("hf://"), file.name))
+    if preset.startswith(hugging_face.SCHEME):
+        with contextlib.suppress(FileNotFoundError):
+            file = Path(hugging_face.download(preset, file.name))
     return json.loads(file.read_bytes()) if file.exists() else {}

@@ -49,8 +49,8 @@ class PatchFineTuning(Pixels):
     @classmethod
     def from_config(cls, config: Config) -> Self:
         pixels = Pixels.from_config(config)
-        same = "dataset", "backbone", "image_size", "flip", "seed", "precision", "xla"
-        same += ("steps_per_execution",)
+        same = ["dataset", "backbone", "image_size", "flip", "seed"]
+        same += ["precision", "xla", "steps_per_execution"]
         values = presets.read("masks") | {name: getattr(config, name) for name in same}
         values["steps"] = min(values["steps"], FROZEN_STEPS_PER_STEP * config.steps)
         # The larger of the two batches is sure to cover the replicas.

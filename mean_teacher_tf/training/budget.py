@@ -18,7 +18,7 @@ from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training import cross_validation
 from mean_teacher_tf.training.build import Setup, build
 from mean_teacher_tf.training.callbacks.monitor import scored_per_evaluation
-from mean_teacher_tf.training.callbacks.progress import WARM_UP, Clock, ExecutionLength
+from mean_teacher_tf.training.callbacks.progress import Clock, ExecutionLength
 
 TIMED_SHARE, MOST_TIMED_SECONDS = 0.03, 20.0  # how long the steps are timed for
 FEWEST_TIMED, MOST_TIMED = 3, 2000  # steps
@@ -37,7 +37,7 @@ class _Stopwatch(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.first_end = self.first_end or time.monotonic()
-        seconds, steps = self.clock.timed
+        seconds, steps = self.clock.timed.tolist()
         if steps >= FEWEST_TIMED:
             self.model.stop_training = self.hardware.any(seconds > self.seconds)
 

@@ -15,6 +15,7 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.batches import Batches, Steps
 from mean_teacher_tf.data.examples import Data
 from mean_teacher_tf.ema import EMA
+from mean_teacher_tf.engine.devices import usual_steps_per_execution
 from mean_teacher_tf.engine.optimizers import OPTIMIZERS
 from mean_teacher_tf.methods import Method
 from mean_teacher_tf.model import MeanTeacher
@@ -27,8 +28,6 @@ from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictor import Predictor
 from mean_teacher_tf.views.augment import View
-
-STEPS_PER_EXECUTION_ON_GPUS = 50
 
 
 @dataclass(frozen=True)
@@ -164,8 +163,8 @@ def _compiled_model(
     )
     optimizer = OPTIMIZERS[config.optimizer](rates(config), config.weight_decay, config.decay_all)
     xla = "auto" if config.xla == "auto" else config.xla == "on"
-    usual = STEPS_PER_EXECUTION_ON_GPUS if tf.config.list_logical_devices("GPU") else 1
-    model.compile(optimizer, (), xla, steps_per_execution=config.steps_per_execution or usual)
+    steps = config.steps_per_execution or usual_steps_per_execution()
+    model.compile(optimizer, metrics=(), jit_compile=xla, steps_per_execution=steps)
     return model
 
 

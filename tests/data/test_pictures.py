@@ -3,6 +3,8 @@
 import gc
 import io
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from PIL import Image, ImageFile
 
 from mean_teacher_tf.data import parallel, pictures
 from mean_teacher_tf.data.frames import Frame
-from tests.helpers import class_folders, load, photo
+from tests.helpers import class_folders, importing_the_checkout, load, photo
 
 FRAME = Frame((16, 16, 3), "stretch")
 GREY = np.random.default_rng(0).integers(0, 256, (16, 16), np.uint8)
@@ -67,6 +69,26 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_part_of_its_picture(options):
         Path("cut.jpg").write_bytes(contents[: int(share * len(contents))])
         with pytest.raises(pictures.Unreadable, match=r"truncated|broken"):
             pictures.read("cut.jpg", FRAME)
+
+
+def test_the_heic_codec_is_loaded_only_for_a_heic_file():
+    for name in ("a.png", "a.heic"):
+        Image.fromarray(GREY).save(name)
+    code = """
+import pathlib, sys
+from export import client
+from mean_teacher_tf.data import formats
+read = {"product": formats.opened, "client": client.servable}[sys.argv[1]]
+for name in ("a.png", "a.heic"):
+    read(pathlib.Path(name))
+    print("pillow_heif" in sys.modules)
+"""
+    for reader in ("product", "client"):
+        command = [sys.executable, "-c", code, reader]
+        assert subprocess.check_output(command, env=importing_the_checkout()).split() == [
+            b"False",
+            b"True",
+        ]
 
 
 def test_heic_is_read_itself_and_not_its_preview():

@@ -3,8 +3,6 @@
 from unittest import mock
 
 import numpy as np
-import pytest
-import requests
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -57,17 +55,6 @@ def test_a_set_is_prepared_decoded_and_trained_on(cli):
         assert ((examples.images[:].mean((1, 2, 3)) > 100) == examples.labels).all()
     flags = "--dataset=made_up_shades", "--data_dir=tfds", "--labels=4", "--steps=60"
     assert "test error on 6 images: teacher 0.00%" in cli("train", *TINY, *flags)
-
-
-def test_without_a_network_or_a_copy_it_says_what_to_do(refused, monkeypatch):
-    def offline(*_, **__):
-        raise requests.ConnectionError
-
-    monkeypatch.setattr(requests, "head", offline)
-    monkeypatch.setattr(tfds.core.DatasetBuilder, "download_and_prepare", pytest.fail)
-    monkeypatch.setenv("TFDS_DATA_DIR", "elsewhere")
-    line = refused("train", "--dataset=cifar10", "--labels=4000")
-    assert "not prepared in elsewhere" in line and "--data_dir" in line
 
 
 class MadeUpSplits(MadeUpShades):

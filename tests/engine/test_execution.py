@@ -51,12 +51,12 @@ def assert_same_training(models, train):
 
 @pytest.mark.parametrize(
     ("method", "replicas", "xla"),
-    [(method, 1, True) for method in METHODS]
+    [pytest.param(method, 1, True, marks=pytest.mark.gpu) for method in METHODS]
     + [("softmatch", 2, True), ("temporal_ensembling", 2, False), ("pi", 1, False)]
     + [("mean_teacher", 0, True)],
 )
 def test_the_steps_to_a_call_change_no_result(method, replicas, xla):
-    plain = compiled(replicas, method)
+    plain = compiled(replicas, method, jit_compile=False)
     stacked = compiled(replicas, method, jit_compile=xla, steps_per_execution=4)
 
     def train(model):

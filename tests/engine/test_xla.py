@@ -99,15 +99,18 @@ def traced_functions(model):
     return [each._list_all_concrete_functions() for each in functions]
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("preset", presets.names())
 def test_every_preset_compiles_once_and_would_run_on_a_gpu(preset, transformer):
     assert_ready_for_a_gpu(tiny(preset, transformer))
 
 
+@pytest.mark.gpu
 def test_so_does_fine_tuning_one_step_at_a_time(transformer):
     assert_ready_for_a_gpu(tiny("photos_finetune", transformer), steps_per_execution=1)
 
 
+@pytest.mark.gpu
 def test_so_do_tags(transformer):
     table = tagged_table("tags.csv", 12, 8)
     assert_ready_for_a_gpu({"dataset": table, "backbone": str(transformer), "image_size": 16})

@@ -1,0 +1,61 @@
+"""A backbone's files from the Hugging Face Hub, at one revision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+from mean_teacher_tf.base.errors import UserError
+
+SCHEME = "hf://"
+# The commits that our figures were measured with. A name without @REVISION gets these, or `main`.
+PINNED = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+WITHOUT_A_NETWORK = "Connect once, give --backbone a local folder, or use --preset=small."
+
+
+@contextmanager
+def at_revision(backbone: str) -> Iterator[str]:
+    """Yield the name for keras-hub, which knows no revisions. Inside, it gets this one's files."""
+    if not backbone.startswith(SCHEME):
+        yield backbone
+        return
+    import huggingface_hub
+
+    def fetch(repo_id: str, filename: str) -> str:
+        return download(backbone, filename)
+
+    with mock.patch.object(huggingface_hub, "hf_hub_download", fetch):
+        yield backbone.partition("@")[0]
+
+
+def download(backbone: str, filename: str) -> str:
+    """The path of one file, in the Hub's cache. FileNotFoundError if the model has no such."""
+    from huggingface_hub import errors, file_download
+
+    name, _, revision = backbone.removeprefix(SCHEME).partition("@")
+    revision = revision or PINNED.get(name, "main")
+    try:
+        return file_download.hf_hub_download(name, filename, revision=revision)
+    except errors.RemoteEntryNotFoundError:
+        raise FileNotFoundError(f"it has no {filename}.") from None
+    except errors.LocalEntryNotFoundError as error:
+        if file_download.try_to_load_from_cache(name, filename, revision=revision):
+            raise FileNotFoundError(f"it has no {filename}.") from None  # as the cache has noted
+        problem = f"is not downloaded yet, and Hugging Face cannot be reached. {WITHOUT_A_NETWORK}"
+        if isinstance(error.__cause__, errors.HfHubHTTPError):
+            status = error.__cause__.response.status_code
+            problem = f"cannot be downloaded: Hugging Face answers with HTTP status {status}."
+    except errors.GatedRepoError:
+        problem = (
+            f"is a gated model. Ask for access at https://huggingface.co/{name}, and then log in "
+            "with `hf auth login` or set HF_TOKEN."
+        )
+    except errors.RepositoryNotFoundError:
+        problem = (
+            "is not on Hugging Face. Check its spelling. For a private model, log in with "
+            "`hf auth login` or set HF_TOKEN."
+        )
+    except errors.RevisionNotFoundError:
+        problem = f"names the revision {revision}, which is no branch, tag or commit of {name}."
+    except errors.HFValidationError:
+        problem = "must have the form hf://OWNER/MODEL or hf://OWNER/MODEL@REVISION."
+    raise UserError(f"--backbone={backbone} {problem}")
