@@ -12,7 +12,7 @@ import keras
 from mean_teacher_tf import listening, resolve, train
 from mean_teacher_tf.networks.blueprint import Blueprint
 
-STEPS = 12_000
+STEPS = 15_000
 
 
 def linear(blueprint: Blueprint) -> list[keras.Layer]:
@@ -22,11 +22,17 @@ def linear(blueprint: Blueprint) -> list[keras.Layer]:
 def main() -> None:
     flags = {"preset": "cifar10", "dataset": "digits", "labels": 100, "image_size": 8}
     flags |= {"network": "benchmarks.host:linear", "standardize": "channel", "shift": 0, "noise": 0}
-    flags |= {"steps": STEPS, "log_every": 100, "eval_every": 4000, "checkpoint_every": 500}
+    paper = resolve(dataset="cifar10", labels=4000)
+    intervals = "log_every", "eval_every", "checkpoint_every"
+    flags |= {name: getattr(paper, name) for name in intervals}
     for steps_per_execution in (1, 50):
         with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
             config = resolve(
-                **flags, xla="on", steps_per_execution=steps_per_execution, run_dir=folder
+                **flags,
+                steps=STEPS,
+                xla="on",
+                steps_per_execution=steps_per_execution,
+                run_dir=folder,
             )
             seconds = train(config, save=False).result()["seconds_per_step"]
         print(f"--steps_per_execution={steps_per_execution}: {1000 * seconds:.2f} ms a step")

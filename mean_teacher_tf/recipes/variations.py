@@ -45,7 +45,8 @@ def _cifar10(chosen: Config) -> Values:
         steps_per_label, longest_run = 7.5, 150_000
         labels = max(labels, FEWEST_PUBLISHED_CIFAR10_LABELS)
         labels = min(labels, int(longest_run / steps_per_label))
-        return _paper_length(int(labels * steps_per_label), rampdown_steps=labels)
+        steps = int(labels * steps_per_label)
+        return _paper_length(steps, rampdown_steps=labels) | {"eval_every": steps // 15}
     if labels < FEWEST_PUBLISHED_CIFAR10_LABELS:
         return dict(HALF_LABELED)
     return {"consistency_weight": FULL_WEIGHT * labels / CIFAR10_IMAGES}

@@ -109,7 +109,7 @@ def _watching(
     board: Board,
     is_chief: bool,
 ) -> list[keras.callbacks.Callback]:
-    """The callbacks that measure the run. Every worker takes part in reading the metrics."""
+    """The callbacks that measure the run. Every worker resets its metrics as it logs."""
     callbacks = [Logging(setup, clock, board, config.log_every)]
     if is_chief:
         callbacks.append(Evaluation(setup, data, clock, board, bar, config.eval_every))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorboard.plugins.hparams import api as hparams
+from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 
 from mean_teacher_tf.base import atomic
 
@@ -31,9 +32,10 @@ class Board:
                 )
 
     def scalars(self, step: int, values: Mapping[str, Any], who: str = "train") -> None:
-        with self.writers[who].as_default(step):
-            for tag, value in values.items():
-                tf.summary.scalar(tag, value)
+        """They go out in one operation, since a GPU idles meanwhile."""
+        each = (scalar_pb(tag, float(value)).SerializeToString() for tag, value in values.items())
+        with self.writers[who].as_default():
+            tf.summary.experimental.write_raw_pb(b"".join(each), step)
 
     def hyperparameters(self, values: Mapping[str, Any]) -> None:
         plain = {

@@ -30,6 +30,7 @@ class Logging(keras.callbacks.Callback):
         self.health = Health(clock.total)
         self.last_step, self.last_time = clock.step, time.perf_counter()
         self.schedules = tf.function(self._schedules, autograph=False)
+        self.reset_metrics = tf.function(setup.model.reset_metrics, autograph=False)
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.clock.step == 0:
@@ -38,8 +39,8 @@ class Logging(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not self.clock.due(self.every):
             return
-        means = {name: float(value) for name, value in self.model.get_metrics_result().items()}
-        self.model.reset_metrics()
+        means = logs  # since the metrics were last reset
+        self.reset_metrics()
         step, now = self.clock.step, time.perf_counter()
         images = (step - self.last_step) * self.setup.batches.size
         values = {

@@ -68,6 +68,12 @@ class Checkpoint(keras.callbacks.Callback):
             finally:
                 self._finish_writing()
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        """The first replica's copies are saved. Reading them directly is twice as quick."""
+        copies = self.devices.strategy.experimental_local_results
+        state = checkpoints.state_of(self.model)
+        self.state = {name: copies(variable.value)[0] for name, variable in state.items()}
+
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self.writing and self.writing.done():
             self._finish_writing()
@@ -89,8 +95,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     def _save_state(self) -> None:
         self._finish_writing()
-        state = checkpoints.state_of(self.model)
-        arrays = {name: np.asarray(variable.numpy()) for name, variable in state.items()}
+        arrays = {name: np.asarray(variable.numpy()) for name, variable in self.state.items()}
         for name, array in arrays.items():
             if not np.isfinite(array).all():
                 raise Diverged(self.clock.step, f"The weight {name}")
