@@ -1,7 +1,8 @@
 """A backbone's files from the Hugging Face Hub, at one revision."""
 
+import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest import mock
 
 from mean_teacher_tf.base.errors import UserError
@@ -9,6 +10,8 @@ from mean_teacher_tf.base.errors import UserError
 SCHEME = "hf://"
 # The commits that our figures were measured with. A name without @REVISION gets these, or `main`.
 PINNED = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+SCALING_FILES = "image_converter.json", "preprocessor_config.json"
+WEIGHTS_FILES = "model.safetensors", "model.weights.h5"
 WITHOUT_A_NETWORK = "Connect once, give --backbone a local folder, or use --preset=small."
 
 
@@ -23,6 +26,9 @@ def at_revision(backbone: str) -> Iterator[str]:
     def fetch(repo_id: str, filename: str) -> str:
         return download(backbone, filename)
 
+    for filename in SCALING_FILES:  # before the weights, which then mark a whole download
+        with suppress(FileNotFoundError):
+            download(backbone, filename)
     with mock.patch.object(huggingface_hub, "hf_hub_download", fetch):
         yield backbone.partition("@")[0]
 
@@ -38,12 +44,15 @@ def download(backbone: str, filename: str) -> str:
     except errors.RemoteEntryNotFoundError:
         raise FileNotFoundError(f"it has no {filename}.") from None
     except errors.LocalEntryNotFoundError as error:
-        if file_download.try_to_load_from_cache(name, filename, revision=revision):
-            raise FileNotFoundError(f"it has no {filename}.") from None  # as the cache has noted
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        # The cache notes most files that do not exist. With the weights there, it has all that do.
+        cached = functools.partial(file_download.try_to_load_from_cache, name, revision=revision)
+        has_weights = any(isinstance(cached(each), str) for each in WEIGHTS_FILES)
+        if cached(filename) or has_weights or (status == 404 and filename != "config.json"):
+            raise FileNotFoundError(f"it has no {filename}.") from None
         problem = f"is not downloaded yet, and Hugging Face cannot be reached. {WITHOUT_A_NETWORK}"
-        if isinstance(error.__cause__, errors.HfHubHTTPError):
-            status = error.__cause__.response.status_code
-            problem = f"cannot be downloaded: Hugging Face answers with HTTP status {status}."
+        if status:  # a mirror gives no more than that
+            problem = f"is refused with HTTP status {status}. Check its spelling, or try later."
     except errors.GatedRepoError:
         problem = (
             f"is a gated model. Ask for access at https://huggingface.co/{name}, and then log in "

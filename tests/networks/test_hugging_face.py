@@ -32,6 +32,7 @@ def asked_for(transformer, tmp_path, monkeypatch):
         if revision not in COMMITS:
             status, code = 404, "RevisionNotFound"
         status, code = ERRORS.get(name, (status, code))
+        code = "" if name == "mirrored/tiny" else code  # mirrors drop the Hub's own headers
         content = file.read_bytes() if status == 200 else b""
         request.send_response(status)
         request.send_header("X-Error-Code", code)
@@ -56,6 +57,7 @@ def asked_for(transformer, tmp_path, monkeypatch):
     [
         ("hf://meta/tiny", "main"),
         ("hf://meta/tiny@v2", "v2"),
+        ("hf://mirrored/tiny", "main"),
         (DEFAULT, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         (f"{DEFAULT}@main", "main"),
     ],
@@ -76,6 +78,7 @@ def test_every_file_is_of_one_revision_and_loads_again_offline(
         ("hf://meta/tpyo", "Check its spelling"),
         ("hf://meta/blocked", "HTTP status 403"),
         ("hf://meta/tiny@v9", "revision v9"),
+        ("hf://mirrored/tiny@v9", "HTTP status 404"),
         ("hf://a/b/c", "must have the form"),
         ("meta/tiny", "write hf://meta/tiny"),
         ("dinov2_smal", "Did you mean dinov2_small"),
