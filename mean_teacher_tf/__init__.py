@@ -6,7 +6,7 @@ from typing import Any
 
 import wrapt
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # TensorFlow reads this when it first uses a GPU, and would otherwise take all of its memory.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
