@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import tensorflow as tf
-
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import download
@@ -82,6 +80,7 @@ def _folder_for(builder: Any, filenames: list[str]) -> Path:
 @contextlib.contextmanager
 def _before_each_download(fetch: Callable[[list[str]], None]) -> Iterator[None]:
     """Only the builder knows which of its archives a config needs, so we wait until it asks."""
+    import tensorflow as tf
     import tensorflow_datasets as tfds
 
     output = sys.stdout
