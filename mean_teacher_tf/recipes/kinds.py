@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -38,7 +39,10 @@ def whole(low: int, high: int = 2**31 - 1) -> Kind:
 
 
 def real(words: str, allows: Callable[[float], bool]) -> Kind:
-    return Kind(words, lambda text: float(Fraction(text)), allows)
+    def is_allowed(value: Any) -> bool:
+        return isinstance(value, numbers.Real) and allows(float(value))
+
+    return Kind(words, lambda text: float(Fraction(text)), is_allowed)
 
 
 def one_of(names: Collection[str]) -> Kind:
@@ -60,7 +64,9 @@ def or_none(word: str, kind: Kind) -> Kind:
 
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-SWITCH = Kind("true or false", lambda text: _TRUTH[text.lower()])
+SWITCH = Kind(
+    "true or false", lambda text: _TRUTH[text.lower()], lambda value: value in (True, False)
+)
 PATHS = Kind("a folder or a table", str)
 TEXT = Kind("one line of text", str, lambda value: "\n" not in value)
 MASK_VALUE = Kind(

@@ -4,33 +4,34 @@ import dataclasses
 from collections.abc import Container
 from typing import Any
 
+import numpy as np
+
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.formatting import did_you_mean
 from mean_teacher_tf.recipes import paths, presets, rules, stored, variations
 from mean_teacher_tf.recipes.config import FIELDS, Config, Values
+from mean_teacher_tf.recipes.flagfiles import read_value
 
 
 def resolve(**explicit: Any) -> Config:
     """The Config that the command line makes of these flags.
 
     It starts from a preset. Each layer below sees the recipe so far and replaces some of its
-    values. The explicit flags win over all of them.
+    values. The explicit flags win over all of them, as does the recipe of an earlier release's run.
     """
     for name in sorted(explicit):
         if name not in FIELDS:
             raise UserError(f"--{name} is not a flag.{did_you_mean(name, FIELDS)}")
     if explicit.get("minutes") and "steps" in explicit:
         raise UserError("--minutes decides the steps, so it cannot go with --steps.")
-    explicit = paths.locate(explicit)
-    earlier_recipe = stored.recipe_to_keep(explicit)
-    if explicit.get("task", "auto") == "auto":
-        explicit.pop("task", None)
-        if paths.has_masks(explicit.get("dataset", "")) and not earlier_recipe:
-            explicit["task"] = "segmentation"
+    explicit = paths.locate({name: _plain(name, value) for name, value in explicit.items()})
+    if explicit.get("task") == "auto":
+        del explicit["task"]
+    explicit = stored.recipe_to_keep(explicit) | explicit
+    if "task" not in explicit and paths.has_masks(explicit.get("dataset", "")):
+        explicit["task"] = "segmentation"
     values = presets.choose(explicit)
     explicit["preset"] = values["preset"]
-    if earlier_recipe:
-        return Config(**values | earlier_recipe | explicit)
 
     def chosen() -> Config:
         """The recipe so far. Its labelled rows are left open until the batch size is known."""
@@ -49,6 +50,12 @@ def resolve(**explicit: Any) -> Config:
 
     config = Config(**values | explicit)
     return labels_only(config, keep=explicit) if config.method == "supervised" else config
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Text is read as on the command line, and NumPy's numbers become Python's."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return read_value(name, value) if isinstance(value, str) else value
 
 
 def labels_only(config: Config, keep: Container[str] = ()) -> Config:

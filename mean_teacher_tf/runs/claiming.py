@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import filelock
 import numpy as np
 
+from mean_teacher_tf import __version__
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data import sheets
@@ -35,7 +36,7 @@ def claimed(run: Run, config: Config, data: Data) -> Iterator[None]:
         if run.started:
             migration.upgrade(run, config)
         else:
-            run.write("run.json", identity.describe(config, data))
+            run.write("run.json", {"release": __version__} | identity.describe(config, data))
         _clear_partial_writes(run)
         _record_inputs(run, config, data)
         yield

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from mean_teacher_tf import __version__
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.data import sheets, sources
@@ -28,7 +29,10 @@ def load_data(config: Config, run_dir: str | Path | None = None) -> Data:
     """The recipe's data, split as its run recorded if an earlier release began that run."""
     run_dir = run_dir or config.run_dir
     run = Run(Path(run_dir))
-    if not (run_dir and run.started and run.began_in_format_1):
+    if not (run_dir and run.started) or run.description().get("release") == __version__:
+        return sources.load(config)
+    if not run.began_in_format_1:
+        messages.say("Recipe", "an earlier release began this run; it keeps its recipe")
         return sources.load(config)
     try:
         stored = _stored_split(run)

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from mean_teacher_tf import UserError, resolve
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.recipes.config import Config
@@ -83,6 +85,18 @@ from tests.helpers import ROOT
 def test_recipes(flags, expected):
     config = read_config(flags.split())
     assert {name: getattr(config, name) for name in expected} == expected
+
+
+def test_python_may_give_text_or_numpys_numbers():
+    given = resolve(flip="false", steps=np.int64(10), noise=np.float32(0.5), rampup="1/4")
+    plain = resolve(flip=False, steps=10, noise=0.5, rampup=0.25)
+    assert given == plain and as_flagfile(given) == as_flagfile(plain)
+
+
+@pytest.mark.parametrize("flags", [{"flip": "no"}, {"flip": None}, {"noise": None}, {"steps": 1.5}])
+def test_a_value_of_another_kind_is_named(flags):
+    with pytest.raises(UserError, match=f"--{next(iter(flags))}=.* must be"):
+        resolve(**flags)
 
 
 @pytest.mark.parametrize("preset", presets.names())
