@@ -56,7 +56,8 @@ class MeanTeacher(FitAdapter):
         objective: Objective | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__(network, teacher, seed)
+        objective = objective or Objective()
+        super().__init__(network, teacher, seed, objective.activation)
         self.method = METHODS[method].load()() if isinstance(method, str) else method
         loss, usual_weight = self.method.default_loss
         weight = usual_weight if consistency_weight is None else consistency_weight
@@ -64,7 +65,7 @@ class MeanTeacher(FitAdapter):
         self.consistency_weight = weight if callable(weight) else schedules.ramp_up(weight, 0)
         self.consistency_on_labeled, self.logit_distance = consistency_on_labeled, logit_distance
         self.view, self.shared_view, self.weak_labeled = view, shared_view, weak_labeled
-        self.objective = objective or Objective()
+        self.objective = objective
         self.trackers = [keras.metrics.Mean(name=name) for name in TRAINING_METRICS]
 
     def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
@@ -77,7 +78,8 @@ class MeanTeacher(FitAdapter):
     def _gradients(self, batch: Batch) -> Any:
         """The passes over one replica's rows: the student's gradients, and what to keep and log."""
         inputs, labels, ids, labeled = batch
-        labeled = labels >= 0 if labeled is None else labeled
+        if labeled is None:
+            labeled = tf.reduce_any(labels >= 0, list(range(1, len(labels.shape))))
         objective, step = self.objective, tf.cast(self.step, tf.int32)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         seed = tf.random.fold_in(tf.stack([self.seed, step]), tf.cast(replica, tf.int32))
@@ -143,6 +145,8 @@ class MeanTeacher(FitAdapter):
     def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
         # Keras averages the replicas' results unweighted, so each scores the whole batch.
         logits, labels = gather(self.teacher_logits(batch.inputs), batch.labels)
+        logits = self.objective.choices(logits)
+        labels = self.objective.labels_for(logits, labels)
         loss = losses.classification(logits, labels)
         logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))
         return {name: logs[name] for name in logs if name not in TRAINING_METRICS}

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mean_teacher_tf import EMA, Augment, DualHead, MeanTeacher
+from mean_teacher_tf.tasks.multilabel import TagObjective
 from tests.by_hand import RANDOM, X, Y, fit, linear, scaled_for_teacher
 from tests.helpers import mirrored, softmax
 
@@ -157,6 +158,22 @@ def test_replicas_change_neither_weights_nor_metrics():
     for replicas in (2, 4):
         for got, expected in zip(trained(replicas), one, strict=True):
             assert_allclose(got, expected, atol=2e-5)
+
+
+def test_the_objective_decides_what_is_predicted_scored_and_saved():
+    model = MeanTeacher(linear(), objective=TagObjective())
+    model.compile()
+    tags = np.where(np.arange(8)[:, None] < 5, X[:, :3] > 0, -1)
+    tags[0, 1] = -1
+    fit(model, y=tags, steps=2)
+    w, b = model.teacher.get_weights()
+    p, known = 1 / (1 + np.exp(-(X @ w + b))), tags >= 0
+    assert_allclose(model.predict(X, verbose=0), p, atol=1e-6)
+    model.save("tags.keras")
+    assert_allclose(keras.saving.load_model("tags.keras")(X), p, atol=1e-6)
+    right = np.where(tags == 1, p, 1 - p)[known]
+    expected = [-np.log(right).mean(), (right > 0.5).mean()]
+    assert_allclose(model.evaluate(X, tags, verbose=0), expected, rtol=1e-5)
 
 
 def test_the_teachers_batch_norm_keeps_statistics_of_its_own():

@@ -16,6 +16,7 @@ from mean_teacher_tf.commands import finished, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data import summary
 from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.recipes.paths import has_masks
 from mean_teacher_tf.recipes.resolution import resolve
 
 FLAGS = {
@@ -54,11 +55,15 @@ def main(arguments: Sequence[str]) -> None:
     if run:
         columns = suggest.next_round(run, images, count, problems)
     elif images:
-        columns = suggest.first_round(resolve(dataset=images, **own), images, count, problems)
+        config = resolve(dataset=images, task="classification", **own)  # for one vector an image
+        columns = suggest.first_round(config, images, count, problems)
     summary.warn_of(problems)
-    column, job = "label", "fill in the label column (several tags as sea;sunset)"
+    keep = ", and keep the column picked"
+    column, job = "label", f"fill in the label column (several tags as sea;sunset){keep}"
     if run and run.task_name() == "multilabel":
-        column, job = "tags", "fill in the tags column, as in sea;sunset or none"
+        column, job = "tags", f"fill in the tags column, as in sea;sunset or none{keep}"
+    elif not run and has_masks(str(images)):
+        job = "draw a mask for each of these images"
     sheet = suggest.write(output, columns, column)
-    messages.say("Table", f"{output}: {job}, and keep the column picked")
+    messages.say("Table", f"{output}: {job}")
     messages.say("Pictures", str(sheet))

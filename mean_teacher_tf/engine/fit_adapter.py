@@ -30,7 +30,9 @@ class FitAdapter(PrebuiltModel):
     test_function: Callable | None
     steps_per_execution: int
 
-    def __init__(self, network: keras.Model, teacher: keras.Model | None, seed: int) -> None:
+    def __init__(
+        self, network: keras.Model, teacher: keras.Model | None, seed: int, activation: str
+    ) -> None:
         super().__init__(autocast=False)
         _check_network(network)
         self.student = network
@@ -41,11 +43,11 @@ class FitAdapter(PrebuiltModel):
         self.step = self.add_weight((), "zeros", "int64", trainable=False, name="step")
         self.after_step: Callable[[keras.Model], None] = lambda model: None
         self.after_step_key: Hashable = None
-        self.seed = seed
+        self.seed, self.activation = seed, activation
         self.built = True
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(self.teacher_logits(inputs))
+        return keras.activations.get(self.activation)(self.teacher_logits(inputs))
 
     def teacher_logits(self, inputs: tf.Tensor) -> tf.Tensor:
         return tf.cast(self.teacher(inputs, training=False), tf.float32)
@@ -199,7 +201,8 @@ class FitAdapter(PrebuiltModel):
         `save_weights` keeps all that is needed to carry on training.
         """
         self._share_statistics()
-        predictor = keras.Sequential([self.teacher, keras.layers.Softmax(dtype="float32")])
+        activation = keras.layers.Activation(self.activation, dtype="float32")
+        predictor = keras.Sequential([self.teacher, activation])
         if not predictor.built:  # a subclassed network does not state its input
             predictor.build(**self.student.get_build_config())
         predictor.save(filepath, overwrite, **kwargs)

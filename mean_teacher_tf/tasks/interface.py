@@ -108,7 +108,7 @@ class Task(ABC):
 
     def probabilities(self, logits: tf.Tensor) -> tf.Tensor:
         """Before any calibration."""
-        return tf.nn.softmax(logits)
+        return getattr(tf.nn, self.objective(cutmix=0.0).activation)(logits)
 
     # Scoring
 

@@ -14,6 +14,8 @@ class Objective:
     loss and method works along the last axis.
     """
 
+    activation = "softmax"  # by Keras's name: what turns a network's outputs into probabilities
+
     def choices(self, outputs: tf.Tensor) -> tf.Tensor:
         """A network's outputs as such logits."""
         return outputs

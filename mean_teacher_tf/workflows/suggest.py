@@ -14,6 +14,7 @@ from mean_teacher_tf.pipelines import for_recipe
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.paths import has_masks
 from mean_teacher_tf.runs import migration
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
@@ -26,7 +27,13 @@ Columns = dict[str, list]
 def first_round(config: Config, images: Path, count: int, problems: Problems) -> Columns:
     """A varied set from the backbone's features alone."""
     size = config.image_size or DEFAULT_IMAGE_SIZE
-    entries = Listing(problems).unlabeled(images, "images")
+    if has_masks(str(images)):
+        training = Listing(problems, task="segmentation").dataset(images).get("train", [])
+        entries = [entry for entry in training if not entry.label]
+        if not entries:
+            raise UserError(f"--images={images} has no training image without a mask.")
+    else:
+        entries = Listing(problems).unlabeled(images, "images")
     frame = Frame((size, size, 3), config.framing, files.bits_in_use(entries))
     pool = _considered(_read(config, entries, frame, problems), count)
     vectors = FrozenFeatures.from_config(config).vectors(pool)

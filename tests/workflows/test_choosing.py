@@ -3,6 +3,7 @@
 import numpy as np
 
 from mean_teacher_tf.workflows import choosing
+from tests.helpers import mask_folders, read_csv
 
 CLUSTER = np.repeat(range(4), 50)
 NOISE = np.random.default_rng(0).normal(0, 0.05, (200, 8))
@@ -24,3 +25,12 @@ def test_random_picks_ignore_the_model_and_no_group_is_picked_twice():
         assert len(set(groups[picks])) == 30 and is_random[:15].sum() == is_random[15:].sum() == 5
         random_picks.append(list(picks[is_random]))
     assert random_picks[0] == random_picks[1]
+
+
+def test_a_first_set_for_segmentation_has_only_images_without_a_mask(cli, refused, transformer):
+    mask_folders("cells", 9, 3)
+    flags = "suggest", "--images=cells", f"--backbone={transformer}", "--image_size=16"
+    assert "more than the 6 unlabelled" in refused(*flags, "--count=7", "--output=next.csv")
+    assert "draw a mask" in cli(*flags, "--count=6", "--output=next.csv")
+    chosen = sorted(row["path"] for row in read_csv("next.csv"))
+    assert chosen == [f"cells/images/{number}.png" for number in range(3, 9)]

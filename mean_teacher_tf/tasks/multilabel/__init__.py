@@ -18,6 +18,8 @@ from mean_teacher_tf.tasks.objective import Objective
 
 
 class TagObjective(Objective):
+    activation = "sigmoid"
+
     def choices(self, outputs: tf.Tensor) -> tf.Tensor:
         """Each tag is absent or present. The softmax of (0, z) gives the sigmoid of z."""
         return tf.stack([tf.zeros_like(outputs), outputs], axis=-1)
@@ -48,9 +50,6 @@ class MultiLabel(Task):
 
     def objective(self, cutmix: float) -> Objective:
         return TagObjective()
-
-    def probabilities(self, logits: tf.Tensor) -> tf.Tensor:
-        return tf.sigmoid(logits)
 
     def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> TagScores:
         fitted = self.thresholds if is_test else None
