@@ -27,6 +27,7 @@ class Failed(Exception):
 @dataclass(frozen=True)
 class RemoteFile:
     url: str
+    name: str
     size: int
     sha256: str
 
@@ -75,7 +76,7 @@ def _extend(remote: RemoteFile, partial: Path, had: int) -> None:
         response.raise_for_status()
         is_resumed = response.status_code == requests.codes.partial_content
         position = file.seek(had if is_resumed else 0)  # some hosts always send the whole file
-        if int(response.headers.get("Content-Length", rest := remote.size - position)) != rest:
+        if _is_another_file(response, remote.size - position):
             raise Failed(f"{remote.url} answers with another file, such as a login page")
         with closing(messages.Progress("Download", remote.size // 1000, "kB", had // 1000)) as bar:
             try:
@@ -87,6 +88,12 @@ def _extend(remote: RemoteFile, partial: Path, had: int) -> None:
                     raise
     if position <= had:
         raise requests.ConnectionError("The answer ended early.")
+
+
+def _is_another_file(response: requests.Response, expected_bytes: int) -> bool:
+    if length := response.headers.get("Content-Length"):
+        return int(length) != expected_bytes
+    return response.headers.get("Content-Type", "").startswith("text/html")
 
 
 def _may_pass(error: BaseException) -> bool:

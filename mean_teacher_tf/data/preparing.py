@@ -20,12 +20,13 @@ def prepare(builder: Any, name: str, file_format: str | None) -> None:
     import tensorflow_datasets as tfds
 
     archives = {
-        url: (info.filename, download.RemoteFile(url, int(info.size), info.checksum))
+        url: download.RemoteFile(url, info.filename, int(info.size), info.checksum)
         for url, info in (builder.url_infos or {}).items()
         if info.filename
     }
-    folder = _folder_for(builder, [filename for filename, _ in archives.values()])
-    missing = [filename for filename, _ in archives.values() if not (folder / filename).exists()]
+    downloads = Path(builder.data_dir_root, "downloads")
+    folder = _folder_for(builder, downloads / "manual", list(archives.values()))
+    missing = [each.name for each in archives.values() if not (folder / each.name).exists()]
     if by_hand := [filename for filename in missing if "ILSVRC2012" in filename]:
         raise UserError(
             f"--dataset={name} needs {' and '.join(by_hand)} in {folder}. "
@@ -34,47 +35,68 @@ def prepare(builder: Any, name: str, file_format: str | None) -> None:
     not_prepared = f"--dataset={name} is not prepared in {builder.data_dir_root}, and"
 
     def fetch(urls: list[str]) -> None:
-        """What has no checksum, or lies behind Google Drive's pages, is left to TFDS."""
-        for filename, remote in (archives[url] for url in urls if url in archives):
-            is_plain = remote.url.startswith("http") and ".google.com/" not in remote.url
-            if (folder / filename).exists() or not is_plain:
-                continue
-            by_hand = f"If you have {filename}, put it in {folder}"
-            messages.say("Download", f"{remote.url}, {formatting.megabytes(remote.size)}, once")
-            messages.say("", f"{by_hand}. After Ctrl-C, the same command carries on.")
-            try:
-                download.fetch(remote, folder / filename)
-            except download.Failed as reason:
-                advice = f"{by_hand}, or point --data_dir at a prepared copy."
-                raise UserError(f"{not_prepared} {reason}. {advice}") from reason
+        for remote in (archives[url] for url in urls if url in archives):
+            if (folder / remote.name).exists():
+                _check(folder / remote.name, remote, name)
+            elif not _is_left_to_tfds(remote, [downloads, downloads / builder.name]):
+                _download(remote, folder, not_prepared)
         messages.say("Preparing", f"{name}, once, in {builder.data_dir_root}")
 
-    config = tfds.download.DownloadConfig(manual_dir=folder, try_download_gcs=False)
+    # TFDS reuses whatever was extracted from a file of the same name, so each set has its folder.
+    extracted = downloads / "extracted" / builder.info.full_name
+    config = tfds.download.DownloadConfig(extracted, folder, try_download_gcs=False)
     try:
         with _before_each_download(fetch), contextlib.redirect_stdout(io.StringIO()):
             builder.download_and_prepare(download_config=config, file_format=file_format)
     except UserError:
         raise
     except Exception as error:  # each builder fails in its own way
-        for filename, remote in archives.values():
-            if (path := folder / filename).exists() and not remote.matches(path):
-                raise UserError(
-                    f"{path} has the wrong checksum for --dataset={name}, so it is cut short or "
-                    "another file. Move it away, and it will be downloaded."
-                ) from error
         reason = " ".join(str(error).split())[:300]
         advice = "Point --data_dir at a prepared copy, or run once with a network."
         raise UserError(f"{not_prepared} TFDS could not prepare it ({reason}). {advice}") from error
 
 
-def _folder_for(builder: Any, filenames: list[str]) -> Path:
+def _folder_for(builder: Any, shared: Path, archives: list[download.RemoteFile]) -> Path:
     """TFDS's folder for archives if it has this set's, and otherwise one of the set's own in it.
 
-    Sets share file names, as MNIST and Fashion-MNIST do.
+    File names are shared among sets, as by MNIST and Fashion-MNIST, and among a set's configs.
     """
-    shared = Path(builder.data_dir_root, "downloads", "manual")
-    is_there = any((shared / filename).exists() for filename in filenames)
-    return shared if is_there or builder.MANUAL_DOWNLOAD_INSTRUCTIONS else shared / builder.name
+    is_there = any(_has_size(shared / each.name, each.size) for each in archives)
+    if is_there or builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
+        return shared
+    if builder.builder_config and len({each.name for each in archives}) < len(archives):
+        return shared / builder.name / builder.builder_config.name
+    return shared / builder.name
+
+
+def _has_size(path: Path, size: int) -> bool:
+    return path.is_file() and path.stat().st_size == size
+
+
+def _is_left_to_tfds(remote: download.RemoteFile, its_caches: list[Path]) -> bool:
+    """So is what lies behind Google Drive's pages, and what TFDS has downloaded before."""
+    if not remote.url.startswith("http") or ".google.com/" in remote.url:
+        return True
+    return any(_has_size(file, remote.size) for cache in its_caches for file in cache.glob("*"))
+
+
+def _check(path: Path, remote: download.RemoteFile, name: str) -> None:
+    if not remote.matches(path):
+        raise UserError(
+            f"{path} has the wrong checksum for --dataset={name}, so it is cut short or another "
+            "file. Move it away, and it will be downloaded."
+        )
+
+
+def _download(remote: download.RemoteFile, folder: Path, not_prepared: str) -> None:
+    by_hand = f"If you have {remote.name}, put it in {folder}"
+    messages.say("Download", f"{remote.url}, {formatting.megabytes(remote.size)}, once")
+    messages.say("", f"{by_hand}. After Ctrl-C, the same command carries on.")
+    try:
+        download.fetch(remote, folder / remote.name)
+    except download.Failed as reason:
+        advice = f"{by_hand}, or point --data_dir at a prepared copy."
+        raise UserError(f"{not_prepared} {reason}. {advice}") from reason
 
 
 @contextlib.contextmanager

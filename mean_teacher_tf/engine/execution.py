@@ -17,6 +17,7 @@ from mean_teacher_tf.recipes.schema import MAX_STEPS_PER_EXECUTION
 
 Logs = dict[str, Any]
 LOSS_TERMS = ("classification_loss", "consistency_loss", "loss")  # the parts before their sum
+BLOCK = 10  # steps that a compiled loop takes without a look at where it ends
 
 
 def mean_over_replicas(strategy: tf.distribute.Strategy, logs: Logs) -> Logs:
@@ -78,13 +79,31 @@ class Executor:
 
     def _run_stack(self, stack: Batch, ends: tf.Tensor) -> Logs:
         if self.xla:  # the loop is compiled too, so it lies inside the one replica
-            self._on_replicas(functools.partial(_repeat, self._step_at), stack, ends)
+            self._on_replicas(self._compiled_loop, stack, ends)
         else:
-            _repeat(functools.partial(self._on_replicas, self._step_at), stack, ends)
+            _repeat(lambda index: self._on_replicas(self._step_at, stack, index), ends[0], ends[1])
         return mean_over_replicas(self.strategy, self.strategy.run(self.read_logs))
 
+    def _compiled_loop(self, stack: Batch, ends: tf.Tensor) -> None:
+        """Blocks of steps, and then single ones.
+
+        XLA waits for a GPU at every turn of a loop, unless the number of turns is a constant.
+        """
+        step_at = functools.partial(tf.function(self._step_at, autograph=False), stack)
+        start, stop, blocks = ends[0], ends[1], 0
+
+        def run_block(number: tf.Tensor) -> None:
+            _repeat(lambda offset: step_at(start + number * BLOCK + offset), 0, BLOCK)
+
+        if stack.labels.shape[0] >= BLOCK:
+            blocks = (stop - start) // BLOCK
+            _repeat(run_block, 0, blocks)
+        _repeat(step_at, start + blocks * BLOCK, stop)
+
     def _step_at(self, stack: Batch, index: tf.Tensor) -> None:
-        logs = self.step(Batch(*(None if part is None else part[index] for part in stack)))
+        # For `part[index]`, XLA would take the ends for constants, and compile each range anew.
+        batch = Batch(*(None if part is None else tf.gather(part, index) for part in stack))
+        logs = self.step(batch)
         is_current = tf.range(MAX_STEPS_PER_EXECUTION)[:, None] == index
         terms = tf.stack([logs[term] for term in LOSS_TERMS])
         self.losses.assign(tf.where(is_current, terms, self.losses))
@@ -97,10 +116,11 @@ class Executor:
         return self.strategy.run(on_replica, arguments)
 
 
-def _repeat(step_at: Callable[[Batch, tf.Tensor], Any], stack: Batch, ends: tf.Tensor) -> None:
-    def body(index: tf.Tensor) -> list[tf.Tensor]:
-        step_at(stack, index)
+def _repeat(action: Callable[[tf.Tensor], Any], start: Any, stop: Any) -> None:
+    """`for index in range(start, stop): action(index)`, as a loop in the graph."""
+
+    def turn(index: tf.Tensor) -> list[tf.Tensor]:
+        action(index)
         return [index + 1]
 
-    start, stop = ends[0], ends[1]
-    tf.while_loop(lambda index: index < stop, body, [start])
+    tf.while_loop(lambda index: index < stop, turn, [start])

@@ -154,7 +154,6 @@ class FitAdapter(PrebuiltModel):
         self.loop = FitLoop(
             self, callbacks, lambda: self.executor, longest, stacked, steps=steps, **params
         )
-        self.train_function = self.loop.train_function
         kwargs |= {"callbacks": self.loop, "shuffle": False}
         with _user_errors_unwrapped(), self._counting_single_steps():
             return super().fit(shard(x, self.distribute_strategy), **kwargs)
@@ -234,12 +233,15 @@ class FitAdapter(PrebuiltModel):
 
         With several replicas XLA compiles such parts, and with one it compiles whole executions.
         """
-        return with_xla(function) if self.xla and not self._xla_takes_all else function
+        return with_xla(function) if self._uses_xla and not self._xla_takes_all else function
+
+    @property
+    def _uses_xla(self) -> bool:
+        return self.xla and not self.run_eagerly
 
     @property
     def _xla_takes_all(self) -> bool:
-        is_alone = self.distribute_strategy.num_replicas_in_sync == 1
-        return self.xla and is_alone and not self.run_eagerly
+        return self._uses_xla and self.distribute_strategy.num_replicas_in_sync == 1
 
     def update_student(self, gradients: list[tf.Tensor]) -> None:
         """Sum the replicas' gradients. Each replica's optimizer then moves its own copy."""
@@ -274,6 +276,8 @@ class FitAdapter(PrebuiltModel):
                 self._xla_takes_all,
                 self.run_eagerly,
             )
+        if hasattr(self, "loop"):  # a callback may compile again in the middle of a `fit`
+            self.train_function = self.loop.train_function
 
     def make_test_function(self, force: bool = False) -> None:
         """Keras's own fails on several workers, and on batches whose size is not static."""

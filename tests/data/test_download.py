@@ -1,5 +1,6 @@
 """The first download, from a stand-in host on 127.0.0.1."""
 
+import gzip
 import hashlib
 import io
 import signal
@@ -13,7 +14,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from mean_teacher_tf import UserError, listening
-from mean_teacher_tf.data import catalogue, download
+from mean_teacher_tf.data import catalogue, download, preparing
 from tests.helpers import serving
 
 FILENAME = "cifar-10-binary.tar.gz"
@@ -48,12 +49,15 @@ def send(request, until=None, content=ARCHIVE, ranges=True):
     request.wfile.write(content[start:until])
 
 
+def url_info(content, filename):
+    size, sha256 = tfds.core.utils.Size(len(content)), hashlib.sha256(content).hexdigest()
+    return tfds.download.checksums.UrlInfo(size, sha256, filename)
+
+
 def point_tfds_at(url, monkeypatch):
     builder = catalogue.find("cifar10", "tfds")
-    sha256 = hashlib.sha256(ARCHIVE).hexdigest()
-    info = tfds.download.checksums.UrlInfo(tfds.core.utils.Size(len(ARCHIVE)), sha256, FILENAME)
     monkeypatch.setattr(type(builder), "_cifar_info", builder._cifar_info._replace(url=url))
-    monkeypatch.setattr(type(builder), "url_infos", {url: info})
+    monkeypatch.setattr(type(builder), "url_infos", {url: url_info(ARCHIVE, FILENAME)})
     monkeypatch.setattr(download, "PAUSE", 0)
 
 
@@ -77,6 +81,13 @@ def prepare():
 
 def busy(request):
     request.send_error(503)
+
+
+def login_page(request):
+    request.send_response(200)
+    request.send_header("Content-Type", "text/html")
+    request.end_headers()
+    request.wfile.write(b"<html>Log in</html>")
 
 
 def test_a_cut_connection_carries_on_where_it_stopped(host, capsys):
@@ -133,6 +144,7 @@ def test_ctrl_c_does_not_wait_and_loses_nothing(host):
     [
         (lambda request: send(request, content=ARCHIVE[::-1]), "has the wrong checksum"),
         (lambda request: send(request, content=b"<html>Log in</html>"), "with another file"),
+        (login_page, "with another file"),
         (lambda request: request.send_error(404), "HTTP status 404"),
     ],
 )
@@ -147,12 +159,43 @@ def test_a_wrong_answer_is_named_and_never_kept(host, answer, words):
 @pytest.mark.parametrize("folder", [FOLDER, FOLDER.parent])
 def test_an_archive_that_one_has_is_checked_and_used(host, folder):
     folder.mkdir(parents=True)
-    (folder / FILENAME).write_bytes(ARCHIVE[:MOST])
+    (folder / FILENAME).write_bytes(ARCHIVE[::-1])
     with pytest.raises(UserError, match=f"{folder / FILENAME} has the wrong checksum"):
         prepare()
     (folder / FILENAME).write_bytes(ARCHIVE)
     prepare()
     assert not host.starts
+
+
+class MadeUpTwins(tfds.core.GeneratorBasedBuilder):
+    """Each config has another archive of the same name, which holds its one example's text."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    BUILDER_CONFIGS = tuple(tfds.core.BuilderConfig(name=name) for name in ("one", "two"))
+    url_infos = None
+
+    def _info(self):
+        return self.dataset_info_from_configs(
+            features=tfds.features.FeaturesDict({"text": tfds.features.Text()})
+        )
+
+    def _split_generators(self, manager):
+        (url,) = (url for url in self.url_infos if f"/{self.builder_config.name}/" in url)
+        return {"train": self._generate_examples(manager.download_and_extract(url))}
+
+    def _generate_examples(self, path):
+        yield 0, {"text": path.read_text()}
+
+
+def test_archives_of_one_name_are_never_taken_for_each_other(monkeypatch):
+    packed = {f"/{name}/data.gz": gzip.compress(name.encode()) for name in ("one", "two")}
+    with serving(lambda request: send(request, content=packed[request.path])) as url:
+        infos = {url + path: url_info(content, "data.gz") for path, content in packed.items()}
+        monkeypatch.setattr(MadeUpTwins, "url_infos", infos)
+        for name in ("one", "two"):
+            builder = catalogue.find(f"made_up_twins/{name}", "tfds")
+            preparing.prepare(builder, name, None)
+            assert [each["text"] for each in builder.as_dataset("train")] == [name.encode()]
 
 
 def test_without_a_network_or_a_copy_it_says_what_to_do(refused, monkeypatch):

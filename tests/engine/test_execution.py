@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from mean_teacher_tf import EMA, MeanTeacher
 from mean_teacher_tf.data import batches
+from mean_teacher_tf.engine.execution import with_xla
 from mean_teacher_tf.recipes.registry import METHODS
 from tests.by_hand import linear, scaled_for_teacher
 from tests.helpers import compilations, mirrored
@@ -92,6 +93,30 @@ def test_executions_end_where_asked_and_one_compilation_serves_them_all():
         model.fit(X, Y, 8, steps_per_epoch=2, callbacks=[ends, EMA(0.9)], verbose=0)
     assert ends.steps == [3, 5, 10, 12, 14] and ends.batches == [2, 4, 9, 11, 1]
     assert count == [1]
+
+
+@pytest.mark.gpu
+def test_a_long_call_runs_in_blocks_of_a_length_that_xla_knows():
+    models = compiled(jit_compile=True, steps_per_execution=24), compiled(jit_compile=False)
+    with compilations() as count:  # the calls take the steps 0 to 24, 24 to 27, 27 to 48, 48 to 54
+        assert_same_training(models, lambda m: m.fit(X, Y, 8, 2, steps_per_epoch=27, verbose=0))
+    assert count == [1]
+    model = compiled(0, jit_compile=True, steps_per_execution=24)
+    model.fit(X, Y, 8, verbose=0)
+    loop = with_xla(model.executor._compiled_loop)
+    program = loop.experimental_get_compiler_ir(model.loop.stack, tf.constant([0, 24]))
+    assert '"known_trip_count":{"n":"10"}' in program("optimized_hlo")
+
+
+def test_a_callback_can_compile_again():
+    def slow_down(epoch, logs):
+        model.compile(keras.optimizers.SGD(0.0))
+        model.make_train_function(force=True)
+
+    model = compiled(0)
+    before = model.student.layers[-1].kernel.numpy()
+    model.fit(X, Y, 8, callbacks=[keras.callbacks.LambdaCallback(slow_down)], verbose=0)
+    assert model.step.numpy() == 6 and (model.student.layers[-1].kernel.numpy() == before).all()
 
 
 def test_another_decay_takes_effect_in_the_next_fit():

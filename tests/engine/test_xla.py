@@ -84,7 +84,8 @@ def assert_ready_for_a_gpu(flags, steps_per_execution=3):
     setup = build(config, sources.load(config), mirrored(1))
     model, before = setup.model, setup.model.teacher.get_weights()
     with compilations() as count:
-        logs = model.fit(Steps(setup.batches, 0, 7), callbacks=[setup.ema], verbose=0).history
+        for ends in ((0, 5), (5, 7)):
+            logs = model.fit(Steps(setup.batches, *ends), callbacks=[setup.ema], verbose=0).history
     assert count == [1]
     assert np.isfinite(logs["loss"]).all() and model.step.numpy() == 7
     assert not np.array_equal(model.teacher.get_weights()[-1], before[-1])
@@ -106,8 +107,9 @@ def test_every_preset_compiles_once_and_would_run_on_a_gpu(preset, transformer):
 
 
 @pytest.mark.gpu
-def test_so_does_fine_tuning_one_step_at_a_time(transformer):
-    assert_ready_for_a_gpu(tiny("photos_finetune", transformer), steps_per_execution=1)
+@pytest.mark.parametrize("steps_per_execution", [1, 50])
+def test_so_does_fine_tuning_with_calls_of_other_lengths(steps_per_execution, transformer):
+    assert_ready_for_a_gpu(tiny("photos_finetune", transformer), steps_per_execution)
 
 
 @pytest.mark.gpu
