@@ -26,8 +26,8 @@ def prepare(builder: Any, name: str, file_format: str | None) -> None:
     }
     downloads = Path(builder.data_dir_root, "downloads")
     folder = _folder_for(builder, downloads / "manual", list(archives.values()))
-    missing = [each.name for each in archives.values() if not (folder / each.name).exists()]
-    if by_hand := [filename for filename in missing if "ILSVRC2012" in filename]:
+    imagenet = [url.rpartition("/")[2] for url in builder.url_infos or () if "ILSVRC2012" in url]
+    if by_hand := [filename for filename in imagenet if not (folder / filename).exists()]:
         raise UserError(
             f"--dataset={name} needs {' and '.join(by_hand)} in {folder}. "
             "They are at image-net.org, for registered users."

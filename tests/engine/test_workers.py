@@ -91,7 +91,8 @@ def test_two_workers_survive_a_kill_and_learn_as_one_does(start_workers):
 
 
 def test_two_workers_keep_the_same_state_of_a_method(start_workers):
-    workers = start_workers("--method=freematch", "--steps=20")
+    as_on_gpus = "--xla=on", "--steps_per_execution=8"
+    workers = start_workers("--method=freematch", "--steps=20", "--log_every=20", *as_on_gpus)
     outputs = [worker.communicate(timeout=400)[0] for worker in workers]
     assert [worker.returncode for worker in workers] == [0, 0], outputs
     assert outputs[0].splitlines()[-1] == outputs[1].splitlines()[-1]

@@ -98,7 +98,8 @@ def step_gradients(labeled, weight, view=lambda x, seed, role: x, **options):
     masks = np.where(labeled, 0, -1)[:, None, None] * np.ones((8, 8), np.int32)
     images = tf.constant(RANDOM.normal(size=(len(labeled), 8, 8, 3)), tf.float32)
     batch = Batch(images, tf.constant(masks, tf.int32), None, tf.constant(labeled))
-    gradients, terms, *_ = model._gradients(batch, tf.constant(1), SEED)
+    model.step.assign(1)
+    gradients, terms, *_ = model._gradients(batch)
     return np.abs(gradients[0]).max(), float(terms["consistency_loss"])
 
 
