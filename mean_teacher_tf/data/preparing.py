@@ -34,13 +34,16 @@ def prepare(builder: Any, name: str, file_format: str | None) -> None:
         )
     not_prepared = f"--dataset={name} is not prepared in {builder.data_dir_root}, and"
 
-    def fetch(urls: list[str]) -> None:
-        for remote in (archives[url] for url in urls if url in archives):
+    def fetch(urls: list[str]) -> bool:
+        """Whether all of them are there now."""
+        known = [archives[url] for url in urls if url in archives]
+        for remote in known:
             if (folder / remote.name).exists():
                 _check(folder / remote.name, remote, name)
             elif not _is_left_to_tfds(remote, [downloads, downloads / builder.name]):
                 _download(remote, folder, not_prepared)
         messages.say("Preparing", f"{name}, once, in {builder.data_dir_root}")
+        return sum((folder / each.name).exists() for each in known) == len(urls)
 
     # TFDS reuses whatever was extracted from a file of the same name, so each set has its folder.
     extracted = downloads / "extracted" / builder.info.full_name
@@ -100,7 +103,7 @@ def _download(remote: download.RemoteFile, folder: Path, not_prepared: str) -> N
 
 
 @contextlib.contextmanager
-def _before_each_download(fetch: Callable[[list[str]], None]) -> Iterator[None]:
+def _before_each_download(fetch: Callable[[list[str]], bool]) -> Iterator[None]:
     """Only the builder knows which of its archives a config needs, so we wait until it asks."""
     import tensorflow as tf
     import tensorflow_datasets as tfds
@@ -110,8 +113,10 @@ def _before_each_download(fetch: Callable[[list[str]], None]) -> Iterator[None]:
     def preceded(method: Callable) -> Callable:
         def fetch_first(manager: Any, wanted: Any) -> Any:
             with contextlib.redirect_stdout(output):
-                fetch([getattr(each, "url", each) for each in tf.nest.flatten(wanted)])
-            return method(manager, wanted)
+                are_there = fetch([getattr(each, "url", each) for each in tf.nest.flatten(wanted)])
+            # TFDS would draw its bars for a download that does not take place.
+            with contextlib.redirect_stderr(io.StringIO() if are_there else sys.stderr):
+                return method(manager, wanted)
 
         return fetch_first
 
