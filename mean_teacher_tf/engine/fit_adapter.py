@@ -1,39 +1,25 @@
 """The Keras side of the model: `compile`, `fit`, `evaluate` and `predict` made safe for it."""
 
 import math
-import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.batches import Batch, Batches, Steps, as_batch
+from mean_teacher_tf.data.batches import Batches, Steps, as_batch
 from mean_teacher_tf.data.examples import UNLABELED, Rows
-from mean_teacher_tf.engine.execution import Executor, Logs, mean_over_replicas, with_xla
-from mean_teacher_tf.engine.fit_loop import FitLoop
-from mean_teacher_tf.engine.private_api import PrebuiltModel, without_other_replicas
-from mean_teacher_tf.engine.sharding import shard
-from mean_teacher_tf.recipes.schema import MAX_STEPS_PER_EXECUTION
+from mean_teacher_tf.engine.trainer import Trainer
 
 
-class FitAdapter(PrebuiltModel):
-    """A student, its teacher and a step count. Calling it gives the teacher's probabilities.
-
-    A subclass gives `train_step` and `test_step`, which each take a `Batch`.
-    """
-
-    train_function: Callable | None
-    test_function: Callable | None
-    steps_per_execution: int
+class FitAdapter(Trainer):
+    """A student, its teacher and a step count. Calling it gives the teacher's probabilities."""
 
     def __init__(
         self, network: keras.Model, teacher: keras.Model | None, seed: int, activation: str
     ) -> None:
-        super().__init__(autocast=False)
+        super().__init__()
         _check_network(network)
         self.student = network
         # Left trainable: freezing it would stop its batch norm from keeping statistics.
@@ -41,8 +27,6 @@ class FitAdapter(PrebuiltModel):
         self.teacher.set_weights(network.get_weights())
         # On a GPU, TensorFlow keeps int32 variables in host memory, where XLA cannot reach them.
         self.step = self.add_weight((), "zeros", "int64", trainable=False, name="step")
-        self.after_step: Callable[[keras.Model], None] = lambda model: None
-        self.after_step_key: Hashable = None
         self.seed, self.activation = seed, activation
         self.built = True
 
@@ -134,39 +118,6 @@ class FitAdapter(PrebuiltModel):
             x = Steps(batches, start, start + steps * epochs)
         return self._fit(x, callbacks, epochs=epochs, **kwargs)
 
-    def _fit(
-        self,
-        x: Steps | tf.data.Dataset,
-        callbacks: Sequence[keras.callbacks.Callback],
-        **kwargs: Any,
-    ) -> keras.callbacks.History:
-        longest = min(self.steps_per_execution, MAX_STEPS_PER_EXECUTION)
-        steps = kwargs.get("steps_per_epoch")
-        if isinstance(x, Steps):
-            replicas = self.distribute_strategy.num_replicas_in_sync
-            longest = min(longest, x.batches.longest_stack(replicas))
-            x, steps = x._replace(stack=longest), steps or x.stop - x.start
-            kwargs["steps_per_epoch"] = steps
-        elif not steps and x.cardinality() > 0:
-            steps = int(x.cardinality())
-        params = {"verbose": kwargs.get("verbose", "auto"), "epochs": kwargs["epochs"]}
-        stacked = isinstance(x, Steps) and longest > 1
-        self.loop = FitLoop(
-            self, callbacks, lambda: self.executor, longest, stacked, steps=steps, **params
-        )
-        kwargs |= {"callbacks": self.loop, "shuffle": False}
-        with _user_errors_unwrapped(), self._counting_single_steps():
-            return super().fit(shard(x, self.distribute_strategy), **kwargs)
-
-    @contextmanager
-    def _counting_single_steps(self) -> Iterator[None]:
-        """Keras's loops would count `steps_per_execution` steps for every call."""
-        wanted, self.steps_per_execution = self.steps_per_execution, 1
-        try:
-            yield
-        finally:
-            self.steps_per_execution = wanted
-
     def _batches(self, x: np.ndarray, y: Any, size: int, labeled: int | None) -> Batches:
         y = np.asarray(y).reshape(-1)
         if len(y) != len(x) or np.any(y != y.astype(int)) or y.min() < -1 or y.max() < 0:
@@ -227,89 +178,6 @@ class FitAdapter(PrebuiltModel):
         mask = tf.cast(labels >= 0, tf.float32)
         probabilities = tf.nn.softmax(teacher_logits)
         return self.compute_metrics(None, tf.maximum(labels, 0), probabilities, mask)
-
-    def compiled_part(self, function: Callable) -> Callable:
-        """For a part of the step in which no replica waits for another.
-
-        With several replicas XLA compiles such parts, and with one it compiles whole executions.
-        """
-        return with_xla(function) if self._uses_xla and not self._xla_takes_all else function
-
-    @property
-    def _uses_xla(self) -> bool:
-        return self.xla and not self.run_eagerly
-
-    @property
-    def _xla_takes_all(self) -> bool:
-        return self._uses_xla and self.distribute_strategy.num_replicas_in_sync == 1
-
-    def update_student(self, gradients: list[tf.Tensor]) -> None:
-        """Sum the replicas' gradients. Each replica's optimizer then moves its own copy."""
-
-        @without_other_replicas()
-        def apply(total: list[tf.Tensor]) -> None:
-            self.optimizer.apply(total, self.student.trainable_weights)
-
-        self.compiled_part(apply)(tf.distribute.get_replica_context().all_reduce("SUM", gradients))
-
-    def run_after_each_step(self, update: Callable[[keras.Model], None], key: Hashable) -> None:
-        """Have `update(model)` traced into every step. An equal `key` means an equal update."""
-        if key != self.after_step_key:
-            self.after_step, self.after_step_key = update, key
-            self.make_train_function(force=True)
-
-    def limit_execution(self, steps: int) -> None:
-        """For a callback's `on_train_batch_begin`: end the coming execution within `steps`."""
-        self.loop.limit = min(self.loop.limit, steps)
-
-    def make_train_function(self, force: bool = False) -> None:
-        def step(batch: Batch) -> Logs:
-            logs = self.train_step(_with_int_labels(batch))
-            self.compiled_part(lambda: self.after_step(self))()
-            return logs
-
-        if force:
-            self.executor = Executor(
-                self.distribute_strategy,
-                step,
-                self.get_metrics_result,
-                self._xla_takes_all,
-                self.run_eagerly,
-            )
-        if hasattr(self, "loop"):  # a callback may compile again in the middle of a `fit`
-            self.train_function = self.loop.train_function
-
-    def make_test_function(self, force: bool = False) -> None:
-        """Keras's own fails on several workers, and on batches whose size is not static."""
-        if self.test_function is not None and not force:
-            return
-        strategy = self.distribute_strategy
-
-        def run(batch: Batch) -> Logs:
-            logs = strategy.run(lambda own: self.test_step(_with_int_labels(own)), (batch,))
-            return mean_over_replicas(strategy, logs)
-
-        if not self.run_eagerly:
-            run = tf.function(run, reduce_retracing=True, autograph=False)
-        self.test_function = lambda batches: run(as_batch(next(batches)))
-
-
-@contextmanager
-def _user_errors_unwrapped() -> Iterator[None]:
-    """What is raised while tf.data reads a batch comes out as text inside TensorFlow's error."""
-    try:
-        yield
-    except tf.errors.UnknownError as error:
-        if found := re.search(r"UserError: (.*)", error.message):
-            raise UserError(found[1]) from None
-        raise
-
-
-def _with_int_labels(batch: Batch) -> Batch:
-    """Labels as int32, from any numeric type. Classes may come as [rows, 1]."""
-    labels = batch.labels
-    is_column = len(labels.shape) == 2 and labels.shape[1] in (1, None)
-    return batch._replace(labels=tf.cast(tf.squeeze(labels, 1) if is_column else labels, tf.int32))
 
 
 def _check_network(network: keras.Model) -> None:
