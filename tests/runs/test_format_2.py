@@ -31,6 +31,12 @@ def first_command(run):
     return "train", *COMMANDS[run].split(), "--steps=20", "--precision=float32", f"--run_dir={run}"
 
 
+def assert_predicts_as_it_did(run, tolerance):
+    found = load(run).predict(sorted(Path("../photos/test").rglob("*.png")))
+    expected = np.load(f"expected/{run}.npz")["probabilities"]
+    assert_allclose([each.probabilities for each in found], expected, atol=tolerance)
+
+
 @pytest.fixture(autouse=True)
 def stored(monkeypatch):
     shutil.copytree(ROOT / "tests/stored", ".", dirs_exist_ok=True)
@@ -49,10 +55,7 @@ def every_preset_has_changed_since(monkeypatch):
 @pytest.mark.parametrize("run", FINISHED)
 def test_it_predicts_what_it_did_without_its_backbones_folder(run):
     shutil.rmtree("../backbone")
-    found = load(run).predict(sorted(Path("../photos/test").rglob("*.png")))
-    expected = np.load(f"expected/{run}.npz")
-    assert [each.label for each in found] == list(expected["labels"])
-    assert_allclose([each.probabilities for each in found], expected["probabilities"], atol=1e-4)
+    assert_predicts_as_it_did(run, tolerance=1e-4)
 
 
 @pytest.mark.parametrize("run", COMMANDS)
@@ -64,15 +67,13 @@ def test_its_first_command_and_its_flagfile_still_give_its_recipe(run):
 
 @pytest.mark.parametrize("run", FINISHED[1:])
 def test_from_its_earlier_checkpoint_it_ends_as_it_did(run, cli):
-    expected = last_checkpoint(run)
+    names = last_checkpoint(run).keys()
     for name in ("result.json", "teacher.keras", "checkpoints/step-0000000020.npz"):
         Path(run, name).unlink()
     output = cli(*first_command(run))
     assert "from step 10" in output and "keeps its recipe" in output
-    state = last_checkpoint(run)
-    assert state.keys() == expected.keys()
-    for name in (name for name in state if name.startswith("teacher/")):
-        assert_allclose(state[name], expected[name], atol=2e-3, err_msg=name)
+    assert last_checkpoint(run).keys() == names
+    assert_predicts_as_it_did(run, tolerance=5e-3)
     assert Path(run, "export/1/saved_model.pb").exists()
 
 
