@@ -33,8 +33,10 @@ def first_command(run):
 
 def assert_predicts_as_it_did(run, tolerance):
     found = load(run).predict(sorted(Path("../photos/test").rglob("*.png")))
-    expected = np.load(f"expected/{run}.npz")["probabilities"]
-    assert_allclose([each.probabilities for each in found], expected, atol=tolerance)
+    expected = np.load(f"expected/{run}.npz")
+    assert [each.label for each in found] == list(expected["labels"])
+    probabilities = [each.probabilities for each in found]
+    assert_allclose(probabilities, expected["probabilities"], atol=tolerance)
 
 
 @pytest.fixture(autouse=True)
@@ -67,12 +69,15 @@ def test_its_first_command_and_its_flagfile_still_give_its_recipe(run):
 
 @pytest.mark.parametrize("run", FINISHED[1:])
 def test_from_its_earlier_checkpoint_it_ends_as_it_did(run, cli):
-    names = last_checkpoint(run).keys()
+    expected = last_checkpoint(run)
     for name in ("result.json", "teacher.keras", "checkpoints/step-0000000020.npz"):
         Path(run, name).unlink()
     output = cli(*first_command(run))
     assert "from step 10" in output and "keeps its recipe" in output
-    assert last_checkpoint(run).keys() == names
+    state = last_checkpoint(run)
+    assert state.keys() == expected.keys()
+    for name in (name for name in state if name.startswith("teacher/")):
+        assert_allclose(state[name], expected[name], atol=2e-3, err_msg=name)
     assert_predicts_as_it_did(run, tolerance=5e-3)
     assert Path(run, "export/1/saved_model.pb").exists()
 
