@@ -48,7 +48,7 @@ def read_values(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_config(arguments: Sequence[str]) -> Config:
-    values = read_values(parsing.parse(arguments, __doc__, FLAGS))
+    values = parsing.parse(arguments, __doc__, FLAGS)
     own_code.check_typed(values, arguments)
     return resolve(**values)
 

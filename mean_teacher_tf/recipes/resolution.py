@@ -22,9 +22,10 @@ def resolve(**explicit: Any) -> Config:
     for name in sorted(explicit):
         if name not in FIELDS:
             raise UserError(f"--{name} is not a flag.{did_you_mean(name, FIELDS)}")
+    explicit = {name: _plain(name, value) for name, value in explicit.items()}
     if explicit.get("minutes") and "steps" in explicit:
         raise UserError("--minutes decides the steps, so it cannot go with --steps.")
-    explicit = paths.locate({name: _plain(name, value) for name, value in explicit.items()})
+    explicit = paths.locate(explicit)
     if explicit.get("task") == "auto":
         del explicit["task"]
     explicit = stored.recipe_to_keep(explicit) | explicit

@@ -91,6 +91,7 @@ def test_python_may_give_text_or_numpys_numbers():
     given = resolve(flip="false", steps=np.int64(10), noise=np.float32(0.5), rampup="1/4")
     plain = resolve(flip=False, steps=10, noise=0.5, rampup=0.25)
     assert given == plain and as_flagfile(given) == as_flagfile(plain)
+    assert resolve(minutes="off", steps=10) == resolve(steps=10)
 
 
 @pytest.mark.parametrize("flags", [{"flip": "no"}, {"flip": None}, {"noise": None}, {"steps": 1.5}])
