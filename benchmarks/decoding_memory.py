@@ -12,8 +12,8 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.data import pictures
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 
 LARGEST, PHONE = (12_000, 10_000), (8000, 6000)
 # file name: (size, mode, how it is saved, how many of it)
@@ -40,8 +40,8 @@ def write(path: Path) -> None:
 def peak_gigabytes(path: Path) -> float:
     paths = [str(path)] * KINDS[path.name][3]
     with mock.patch("joblib.cpu_count", lambda: 16):
-        results = list(pictures.read_all(paths, Frame((224, 224, 3), "stretch")))
-    assert isinstance(results[0], pictures.Unreadable) == (path.stem == "cut"), results[0]
+        results = list(decode.read_all(paths, Preprocessing((224, 224, 3), "stretch")))
+    assert isinstance(results[0], decode.Unreadable) == (path.stem == "cut"), results[0]
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 

@@ -18,11 +18,12 @@ from PIL import Image, ImageEnhance
 from sklearn.datasets import load_digits
 
 from mean_teacher_tf import listening
-from mean_teacher_tf.data import duplicates, pictures, signatures
-from mean_teacher_tf.data.frames import Frame
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.dedup import near_duplicates, perceptual_hash
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.readers import Listing
 
-FRAME, CHANGED = Frame((224, 224, 3), "stretch"), 60
+PREPROCESSING, CHANGED = Preprocessing((224, 224, 3), "stretch"), 60
 RANDOM = np.random.default_rng(1)
 
 
@@ -44,13 +45,13 @@ def shaken(share: float) -> Callable[[Image.Image], Image.Image]:
 
 def signatures_of(images: list[Image.Image]) -> np.ndarray:
     return np.vstack(
-        [signatures.of(np.asarray(pictures.fit(each, FRAME))[None]) for each in images]
+        [perceptual_hash.of(np.asarray(decode.fit(each, PREPROCESSING))[None]) for each in images]
     )
 
 
 def groups_of(vectors: np.ndarray) -> np.ndarray:
     with listening(lambda event: None):
-        return duplicates.groups(vectors, np.arange(len(vectors)), np.full(len(vectors), -1))
+        return near_duplicates.groups(vectors, np.arange(len(vectors)), np.full(len(vectors), -1))
 
 
 def report(name: str, images: list[Image.Image]) -> None:
@@ -75,12 +76,12 @@ def main() -> None:
         sys.exit(__doc__)
     print("| Set | A third of the size | Moved 2% | Moved 5% | Grouped as they are | Largest |")
     for table in sorted(Path(sys.argv[1]).glob("*/labels-4-0.csv")):
-        report(table.parent.name, opened([each.path for each in Listing().entries(table, "")]))
+        report(table.parent.name, opened([each.path for each in Listing().records(table, "")]))
     digits = [Image.fromarray((15 * each).astype(np.uint8)) for each in load_digits().images[:400]]
     report("digits", [each.resize((96, 96), Image.Resampling.BILINEAR) for each in digits])
 
     for table in map(Path, sys.argv[2:]):
-        paths, scenes, _ = zip(*Listing().entries(table, ""), strict=True)
+        paths, scenes, _ = zip(*Listing().records(table, ""), strict=True)
         pairs = np.triu_indices(len(paths), 1)
         found, true = (
             np.equal.outer(each, each)[pairs]
@@ -90,7 +91,7 @@ def main() -> None:
         print(f"Of the pairs found, {true[found].mean():.0%} are of one scene.")
 
     for count in (20_000, 200_000):
-        vectors = RANDOM.integers(-100, 100, (count // 2, signatures.SIZE), np.int8)
+        vectors = RANDOM.integers(-100, 100, (count // 2, perceptual_hash.SIZE), np.int8)
         started = time.perf_counter()
         groups = groups_of(
             np.vstack([vectors, vectors + RANDOM.integers(-15, 15, vectors.shape, np.int8)])

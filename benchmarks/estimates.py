@@ -16,20 +16,20 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf import listening, resolve
-from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.examples import UNLABELED, Data, Examples
+from mean_teacher_tf.data.dataset import UNLABELED, Examples, Splits
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
-from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.tasks.classification import calibration
-from mean_teacher_tf.tasks.classification.scores import ClassScores
-from mean_teacher_tf.training import cross_validation, loop, refitting, suspects
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
+from mean_teacher_tf.training import cross_validation, fit, label_errors, refit
 from mean_teacher_tf.training.build import build
-from mean_teacher_tf.workflows import choosing
+from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
 
 SEEDS, ROUNDS, ROUND_SIZE = range(3), 3, 30
 RANDOM_COUNTS = (30, 100)
-WRONG_SHARE = 0.05
+WRONG_FRACTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,57 +49,55 @@ class Trials:
     """The default recipe and its twin on one set, each traced once."""
 
     def __init__(self, folder: Path) -> None:
-        config, hardware = loop.find_devices(
-            resolve(dataset=folder / "train", test=folder / "test")
-        )
-        self.folder, self.full = folder, sources.load(config)
+        config, devices = fit.find_devices(resolve(dataset=folder / "train", test=folder / "test"))
+        self.folder, self.full = folder, load_data(config)
         self.train, self.configs = self.full.train, (labels_only(config), config)
-        self.setups = [build(each, self.full, hardware.strategy) for each in self.configs]
+        self.setups = [build(each, self.full, devices.strategy) for each in self.configs]
         self.vectors = FrozenFeatures.from_config(config).vectors(self.train)
 
-    def labeled(self, mask: np.ndarray, **picks: np.ndarray) -> Data:
+    def labeled(self, mask: np.ndarray, **picks: np.ndarray) -> Splits:
         train = self.train.relabeled(np.where(mask, self.train.labels, UNLABELED))
         digests = {name: train.digests[which] for name, which in picks.items()}
         return dataclasses.replace(self.full, train=train, test=train.take([]), **digests)
 
-    def run(self, data: Data) -> list[Outcome]:
+    def run(self, data: Splits) -> list[Outcome]:
         """The twin's outcome and then the teacher's, which stays in memory."""
         outcomes, hidden = [], self.train.take(~data.train.labeled)
         for config, setup in zip(self.configs, self.setups, strict=True):
             out_of_fold = cross_validation.in_memory(config, data, setup)
-            refitting.fit_again(config, setup, data)
-            raw = refitting.predict(setup, self.full.test)
+            refit.fit_again(config, setup, data)
+            raw = refit.predict(setup, self.full.test)
             calibrated = setup.task.calibrated_on([out_of_fold.scores]).calibrated(raw)
             outcomes.append(
                 Outcome(
                     Estimate.from_folds("", data, out_of_fold),
                     scores_on(self.full.test, calibrated),
-                    scores_on(hidden, refitting.predict(setup, hidden)).error,
+                    scores_on(hidden, refit.predict(setup, hidden)).error,
                 )
             )
         return outcomes
 
-    def balanced(self, per_class: int) -> Iterator[Data]:
+    def balanced(self, per_class: int) -> Iterator[Splits]:
         for table in sorted(self.folder.glob(f"labels-{per_class}-*.csv")):
-            listed = sources.load(resolve(dataset=table)).train
+            listed = load_data(resolve(dataset=table)).train
             yield self.labeled(np.isin(self.train.digests, listed.digests[listed.labeled]))
 
-    def at_random(self) -> Iterator[Data]:
+    def at_random(self) -> Iterator[Splits]:
         for seed in SEEDS:
             order = np.random.default_rng(seed).permutation(len(self.train))
             yield from (self.labeled(order < count) for count in RANDOM_COUNTS)
 
-    def suggested(self) -> Iterator[Data]:
+    def suggested(self) -> Iterator[Splits]:
         """Each round's picks come from the teacher that `run` has trained in between."""
         groups = self.train.group_ids
         for seed in SEEDS:
             known, random = np.zeros((2, len(groups)), bool)
-            doubt = np.ones(len(groups))
+            uncertainty = np.ones(len(groups))
             for _ in range(ROUNDS):
                 pool = np.flatnonzero(~np.isin(groups, groups[known]))
-                picks, is_random = choosing.pick(
+                picks, is_random = active_learning.pick(
                     self.vectors[pool],
-                    doubt[pool],
+                    uncertainty[pool],
                     groups[pool],
                     self.vectors[known],
                     ROUND_SIZE,
@@ -107,18 +105,20 @@ class Trials:
                 )
                 known[pool[picks]] = random[pool[picks[is_random]]] = True
                 yield self.labeled(known, chosen=known & ~random, random=random)
-                doubt = self.setups[1].task.doubt(refitting.predict(self.setups[1], self.train))
+                uncertainty = self.setups[1].task.uncertainty(
+                    refit.predict(self.setups[1], self.train)
+                )
 
-    def planted_found(self, data: Data, seed: int) -> float:
+    def planted_found(self, data: Splits, seed: int) -> float:
         """The share of some labels made wrong that is in the top tenth of the suspects."""
         random, labels = np.random.default_rng(seed), data.train.labels.copy()
         ids = np.flatnonzero(data.train.labeled)
-        wrong = random.choice(ids, round(WRONG_SHARE * len(ids)), replace=False)
+        wrong = random.choice(ids, round(WRONG_FRACTION * len(ids)), replace=False)
         classes = len(data.classes)
         labels[wrong] = (labels[wrong] + random.integers(1, classes, len(wrong))) % classes
         data = dataclasses.replace(data, train=data.train.relabeled(labels))
         out_of_fold = cross_validation.in_memory(self.configs[1], data, self.setups[1])
-        top = suspects.ranked(out_of_fold)[: round(len(ids) / 10)]
+        top = label_errors.ranked(out_of_fold)[: round(len(ids) / 10)]
         return np.isin(data.train.names[wrong], [each.path for each in top]).mean()
 
 
@@ -139,12 +139,12 @@ def coverage_row(name: str, teachers: list[Outcome]) -> str:
 
 def report_rules(pairs: list[list[Outcome]]) -> None:
     rows = []
-    for twin, teacher in pairs:
-        if teacher.estimate.scores and twin.estimate.scores:
-            comparison = teacher.estimate.scores.compared_with(twin.estimate.scores)
-            better_looking = twin if comparison.difference > 0 else teacher
+    for baseline, teacher in pairs:
+        if teacher.estimate.scores and baseline.estimate.scores:
+            comparison = teacher.estimate.scores.compared_with(baseline.estimate.scores)
+            better_looking = baseline if comparison.difference > 0 else teacher
             if comparison.word == "can't tell":
-                rows.append([each.hidden_error for each in (teacher, twin, better_looking)])
+                rows.append([each.hidden_error for each in (teacher, baseline, better_looking)])
     means = "teacher {:.1%}, twin {:.1%}, lower estimate {:.1%}".format(*np.mean(rows, 0))
     print(f"\nIn {len(rows)} of {len(pairs)} runs we can't tell. Error on hidden labels: {means}")
 

@@ -20,7 +20,8 @@ import tensorflow as tf
 from PIL import Image
 
 from mean_teacher_tf import listening, load, resolve, train
-from mean_teacher_tf.data import pictures, sources
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.exporting import portable, saved_model
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
@@ -40,7 +41,7 @@ def against_teacher(folder: Path) -> list[tuple[float, float]]:
     config = resolve(dataset=folder / "labels-16-0.csv", test=folder / "test")
     with tempfile.TemporaryDirectory() as scratch, listening(lambda event: None):
         run = train(dataclasses.replace(config, run_dir=f"{scratch}/run"), serve=False)
-        test = sources.load(config).test
+        test = load_data(config).test
         expected, rows = run.predictions("test").argmax(1), []
         for kind in KINDS:
             runner, _ = converted(run, kind, scratch)
@@ -64,7 +65,7 @@ def agreement(root: Path, names: list[str]) -> None:
 
 def speed(run: Run, photo: str) -> None:
     teacher = load_teacher(run)
-    image = pictures.read(photo, run.frame(teacher.input_shape[1:]))[None]
+    image = decode.read(photo, run.preprocessing(teacher.input_shape[1:]))[None]
 
     def report(name: object, classify: Callable[[np.ndarray], object], path: Path) -> None:
         seconds = []

@@ -19,11 +19,11 @@ from sklearn.linear_model import LogisticRegression
 
 from mean_teacher_tf import listening, pipelines, resolve, train
 from mean_teacher_tf.commands.train import read_config
-from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.resolution import labels_only
-from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.recipes.resolve import labels_only
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
 
 MODELS = ("rival", "labels only", "Mean Teacher")
 LABELS_PER_CLASS = (4, 16)
@@ -32,10 +32,10 @@ TOKEN = 384  # the first features are DINOv2-small's class token
 
 def rival(table: Path) -> ClassScores:
     config = resolve(dataset=table, test=table.with_name("test"), precision="float32")
-    return rival_on(config, sources.load(config))
+    return rival_on(config, load_data(config))
 
 
-def rival_on(config: Config, data: Data) -> ClassScores:
+def rival_on(config: Config, data: Splits) -> ClassScores:
     labeled = data.train.take(data.train.labeled)
     pipeline = pipelines.for_recipe(config)
     train_tokens, test_tokens = (
@@ -49,7 +49,7 @@ def rival_on(config: Config, data: Data) -> ClassScores:
 def errors(table: Path, flags: list[str]) -> list[tuple[float, float]]:
     """Each model's error and balanced error on the test set."""
     config = read_config([f"--dataset={table}", f"--test={table.with_name('test')}", *flags])
-    data = sources.load(config)
+    data = load_data(config)
     scores = [rival(table)]
     for each in (labels_only(config), config):
         with tempfile.TemporaryDirectory() as folder:

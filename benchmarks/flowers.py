@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.data import sheets, sources, split
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data import split
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.workflows import suggest
 
 
-def error(config: Config, folder: Path, data: Data | None = None, save: bool = False) -> float:
+def error(config: Config, folder: Path, data: Splits | None = None, save: bool = False) -> float:
     run = train(dataclasses.replace(config, run_dir=str(folder)), data, save=save, serve=False)
     return run.result()["test_error"]
 
@@ -38,14 +40,14 @@ def twenty_labels(root: str, seed: int, folder: Path) -> dict[str, float]:
 def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
     config = resolve(dataset=root, labels=10, seed=seed)
     errors = {"10 labels": error(config, folder / "first", save=True)}
-    pool = sources.load(config).train
+    pool = load_data(config).train
     picks: dict[str, Any] = {
         "suggested": suggest.next_round(Run(folder / "first"), None, 20, [])["path"],
         "random": np.random.default_rng(seed).choice(pool.names[~pool.labeled], 20, replace=False),
     }
     for name, paths in picks.items():
         table = folder / f"{name}.csv"
-        sheets.write(table, ("path", "label"), [(path, Path(path).parent.name) for path in paths])
+        table_io.write(table, ("path", "label"), [(path, Path(path).parent.name) for path in paths])
         errors[name] = error(dataclasses.replace(config, extra_labels=(str(table),)), folder / name)
     return errors
 
@@ -53,7 +55,7 @@ def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
 def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
     """Each seed has three other classes, with four labels each."""
     config = resolve(dataset=root, seed=seed)
-    full, random = sources.load(config), np.random.default_rng(seed)
+    full, random = load_data(config), np.random.default_rng(seed)
     kept = np.sort((2 * seed + np.arange(3)) % len(full.classes))
     renumber = np.full(len(full.classes) + 1, -1)
     renumber[kept] = range(3)
@@ -64,7 +66,7 @@ def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
     pool = split.keep_labels(
         pool.take(np.concatenate([side[:half] for side in sides])), 12, classes, seed
     )
-    data = Data(classes, pool, test.take([]), test.take(test.labeled))
+    data = Splits(classes, pool, test.take([]), test.take(test.labeled))
     return {
         "mean teacher": error(config, folder / "teacher", data),
         "labels only": error(labels_only(config), folder / "twin", data),

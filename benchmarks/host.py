@@ -10,13 +10,13 @@ import tempfile
 import keras
 
 from mean_teacher_tf import listening, resolve, train
-from mean_teacher_tf.networks.blueprint import Blueprint
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 STEPS = 15_000
 
 
-def linear(blueprint: Blueprint) -> list[keras.Layer]:
-    return [keras.layers.Flatten(), keras.layers.Dense(blueprint.outputs, name="logits")]
+def linear(spec: NetworkSpec) -> list[keras.Layer]:
+    return [keras.layers.Flatten(), keras.layers.Dense(spec.outputs, name="logits")]
 
 
 def main() -> None:

@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf import listening, resolve
-from mean_teacher_tf.data import files
-from mean_teacher_tf.data.listing import Listing
-from mean_teacher_tf.tasks.classification.scores import ClassScores
-from mean_teacher_tf.training import refitting
-from mean_teacher_tf.workflows.labelling.book import Book
-from mean_teacher_tf.workflows.labelling.desk import Change, Desk
+from mean_teacher_tf.data.images import cached
+from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
+from mean_teacher_tf.training import refit
+from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
+from mean_teacher_tf.workflows.labelling.annotations import Annotation, LabelFormat
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.learner import Learner
-from mean_teacher_tf.workflows.labelling.marks import Mark, Spelling
+from mean_teacher_tf.workflows.labelling.session import Change, Session
 
 COUNTS, SEEDS = (30, 60, 120), range(3)
 
@@ -32,26 +32,26 @@ def truth(path: str) -> str:
 
 
 def paths_in(folder: Path) -> list[str]:
-    return [entry.path for entry in Listing().unlabeled(folder, "images")]
+    return [record.path for record in Listing().unlabeled(folder, "images")]
 
 
-def open_desk(table: Path, folder: Path) -> Desk:
+def open_session(table: Path, folder: Path) -> Session:
     images = Images(folder, paths_in(folder))
-    return Desk(Book(table, images), images)
+    return Session(AnnotationStore(table, images), images)
 
 
-def answer_batch(desk: Desk, most: int | None = None) -> dict:
-    ids = [card["id"] for card in desk.batch()[:most]]
-    desk.change([Change(each, truth(desk.images.path_of[each]), False, "") for each in ids])
-    return desk.state()
+def answer_batch(session: Session, most: int | None = None) -> dict:
+    ids = [card["id"] for card in session.batch()[:most]]
+    session.change([Change(each, truth(session.images.path_of[each]), False, "") for each in ids])
+    return session.state()
 
 
-def test_error(learner: Learner, marks: dict[str, Mark], folder: Path) -> float:
+def test_error(learner: Learner, annotations: dict[str, Annotation], folder: Path) -> float:
     """Of the model that the learner last trained. A class that has no label is all wrong."""
-    test = files.read(Listing().unlabeled(folder, "test"), (), learner.frame, [], False)
-    known = list(Spelling(has_tags=False).counts(marks))
+    test = cached.read(Listing().unlabeled(folder, "test"), (), learner.preprocessing, [], False)
+    known = list(LabelFormat(has_tags=False).counts(annotations))
     assert learner.setup
-    predicted = refitting.predict(learner.setup, test)
+    predicted = refit.predict(learner.setup, test)
     labels = [known.index(name) if name in known else len(known) for name in map(truth, test.names)]
     return ClassScores(predicted, np.array(labels)).error
 
@@ -62,18 +62,20 @@ def curves(folder: Path, learner: Learner, seed: int) -> list[list[float]]:
     order = list(np.random.default_rng(seed).permutation(np.array(paths, object)))
     by_page, at_random = [], []
     with tempfile.TemporaryDirectory() as scratch:
-        desk = open_desk(Path(scratch, "labels.csv"), folder / "train")
-        desk.images.shuffled = order  # which the paths would otherwise decide
-        desk.take_advice(learner.advise(paths, {}))
+        session = open_session(Path(scratch, "labels.csv"), folder / "train")
+        session.images.shuffled = order  # which the paths would otherwise decide
+        session.set_suggestions(learner.suggest(paths, {}))
         for count in COUNTS:
-            while (missing := count - desk.state()["labeled"]) > 0:
-                answer_batch(desk, missing)
-                desk.take_advice(learner.advise(paths, desk.book.marks, estimates=False))
-            by_page.append(test_error(learner, dict(desk.book.marks), folder / "test"))
+            while (missing := count - session.state()["labeled"]) > 0:
+                answer_batch(session, missing)
+                session.set_suggestions(
+                    learner.suggest(paths, session.store.annotations, estimates=False)
+                )
+            by_page.append(test_error(learner, dict(session.store.annotations), folder / "test"))
     for count in COUNTS:
-        marks = {path: Mark(truth(path)) for path in order[:count]}
-        learner.advise(paths, marks, estimates=False)
-        at_random.append(test_error(learner, marks, folder / "test"))
+        annotations = {path: Annotation(truth(path)) for path in order[:count]}
+        learner.suggest(paths, annotations, estimates=False)
+        at_random.append(test_error(learner, annotations, folder / "test"))
     return [by_page, at_random]
 
 
@@ -106,23 +108,23 @@ def speed(folder: Path) -> None:
     learner = Learner(resolve(dataset=folder), paths)
     learner.encode(paths)
     for what, count in (("The first training", 100), ("Retraining", 120)):
-        marks = {path: Mark(truth(path)) for path in paths[:count]}
-        timed(f"{what} on {len(paths):,} images", lambda: learner.advise(paths, marks))  # noqa: B023
+        annotations = {path: Annotation(truth(path)) for path in paths[:count]}
+        timed(f"{what} on {len(paths):,} images", lambda: learner.suggest(paths, annotations))  # noqa: B023
 
     with tempfile.TemporaryDirectory() as scratch:
         many = [f"{scratch}/{i}.jpg" for i in range(100_000)]
         for i, link in enumerate(many):
             Path(link).symlink_to(paths[i % len(paths)])
-        table, desks = Path(scratch, "labels.csv"), []
+        table, sessions = Path(scratch, "labels.csv"), []
         table.write_text("path,label\n" + "".join(f"{Path(path).name},\n" for path in many))
         timed(
             "Opening 100,000 images, all in the table",
-            lambda: desks.append(open_desk(table, table.parent)),
+            lambda: sessions.append(open_session(table, table.parent)),
         )
-        timed("A new batch", desks[0].batch)
+        timed("A new batch", sessions[0].batch)
         timed(
             "A label, with the state after it",
-            lambda: answer_batch(desks[0], 1),
+            lambda: answer_batch(sessions[0], 1),
         )
 
 

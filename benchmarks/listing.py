@@ -19,9 +19,9 @@ from PIL import Image
 
 from benchmarks.memory import megabytes_in_use
 from mean_teacher_tf import listening, resolve
+from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.commands import startup
-from mean_teacher_tf.data import folders
-from mean_teacher_tf.data.examples import spread
+from mean_teacher_tf.data.images import scan
 
 COUNTS, CLASSES, PICTURES = (100_000, 1_000_000), 1000, 2000
 SIZE, QUALITY = (500, 375), 100  # ImageNet's files have a mean of 110 kB
@@ -29,9 +29,9 @@ BATCH_ON_A_CPU, STEPS_READ = 4, 10
 
 
 def save_pictures(photos: Path, folder: Path) -> list[Path]:
-    found = folders.walk(photos, [])
+    found = scan.walk(photos, [])
     files = [folder / f"{number}.jpg" for number in range(min(PICTURES, len(found)))]
-    for file, position in zip(files, spread(len(found), PICTURES), strict=True):
+    for file, position in zip(files, evenly_spaced(len(found), PICTURES), strict=True):
         Image.open(found[position]).convert("RGB").resize(SIZE).save(file, quality=QUALITY)
     return files
 
@@ -50,12 +50,12 @@ def first_step(root: Path, count: int) -> None:
     import keras
 
     from mean_teacher_tf import train
-    from mean_teacher_tf.data import sources
+    from mean_teacher_tf.data.load import load_data
 
     flags: dict[str, Any] = {"dataset": root, "labels": count // 10, "run_dir": f"{root}-run"}
     config = resolve(preset="imagenet", batch_size=BATCH_ON_A_CPU, **flags)
     before = megabytes_in_use()
-    data = sources.load(config)
+    data = load_data(config)
     grown = megabytes_in_use() - before
     print(f"{count:,} files: listed by {time.perf_counter() - started:.0f} s, in {grown:.0f} MB")
 
@@ -73,12 +73,12 @@ def reading_rate(root: Path, count: int, cores: int) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     startup.load_tensorflow()
     from mean_teacher_tf import pipelines
-    from mean_teacher_tf.data import sources
     from mean_teacher_tf.data.batches import Steps
+    from mean_teacher_tf.data.load import load_data
     from mean_teacher_tf.training.build import batches_of
 
     config = resolve(preset="imagenet", dataset=root, labels=count // 10)
-    data = sources.load(config)
+    data = load_data(config)
     batches = batches_of(config, pipelines.for_recipe(config).prepare(data.train, CLASSES), data)
     ends = [time.perf_counter() for _ in Steps(batches, 0, 1 + STEPS_READ).dataset()]
     rate = config.batch_size / np.mean(np.diff(ends)) / cores

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from mean_teacher_tf.data import cache, split
-from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.base import cache
+from mean_teacher_tf.data import split
+from mean_teacher_tf.data.dataset import Examples, Splits
 
 SIZES = (50_000, 500_000)
 STEPS = 1000
@@ -50,7 +51,7 @@ def measure(count: int) -> tuple[list[float], float]:
         used.append(megabytes_in_use())
 
     examples = split.keep_labels(noise_images(count), 4000, CLASSES, 0)
-    data = Data(CLASSES, examples, examples.take([]), examples.take([]))
+    data = Splits(CLASSES, examples, examples.take([]), examples.take([]))
     with tempfile.TemporaryDirectory() as folder:
         config = resolve(preset="small", dataset="noise", steps=STEPS, run_dir=folder)
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=note)

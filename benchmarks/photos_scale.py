@@ -19,22 +19,26 @@ from unittest import mock
 import numpy as np
 
 from mean_teacher_tf import listening, pipelines, resolve, train
-from mean_teacher_tf.data import signatures, split
-from mean_teacher_tf.data.examples import Computed, Data, Examples, Rows
+from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
+from mean_teacher_tf.data import split
+from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.data.dedup import perceptual_hash
 from mean_teacher_tf.pipelines import feature_cache
-from mean_teacher_tf.workflows import verdict
+from mean_teacher_tf.workflows import compare
 
 SIZES = (20_000, 200_000)
 CLASSES = tuple("0123456789")
 
 
-def made_up_data(count: int) -> Data:
-    blank = Computed((count, 224, 224, 3), np.dtype(np.uint8), lambda ids: ())
-    unlike = np.random.default_rng(0).integers(-127, 128, (count, signatures.SIZE), np.int8)
+def made_up_data(count: int) -> Splits:
+    blank = OnDemand((count, 224, 224, 3), np.dtype(np.uint8), lambda ids: ())
+    unlike = np.random.default_rng(0).integers(-127, 128, (count, perceptual_hash.SIZE), np.int8)
     ids = np.arange(count)
     labels = (ids % len(CLASSES)).astype(np.int32)
-    pool = Examples.of(Rows.of(blank), labels, ids.astype(np.uint64), ids, Rows.of(unlike))
-    return Data(CLASSES, split.keep_labels(pool, 160, CLASSES, 0), pool.take([]), pool.take([]))
+    pool = Examples.of(
+        LazyArray.of(blank), labels, ids.astype(np.uint64), ids, LazyArray.of(unlike)
+    )
+    return Splits(CLASSES, split.keep_labels(pool, 160, CLASSES, 0), pool.take([]), pool.take([]))
 
 
 def made_up_features(
@@ -56,7 +60,7 @@ def measure(count: int) -> tuple[float, float]:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
         config = dataclasses.replace(resolve(dataset="."), run_dir=f"{folder}/run")
-        verdict.judge(config, data, train(config, data))
+        compare.judge(config, data, train(config, data))
     return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 

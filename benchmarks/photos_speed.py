@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
+from mean_teacher_tf.backbones import loading
 from mean_teacher_tf.engine import devices
-from mean_teacher_tf.networks import pretrained
 from mean_teacher_tf.pipelines import feature_cache
 
 RIVAL = Path(__file__).with_name("torch_rival.py")
@@ -31,7 +31,7 @@ def timed(*command: object) -> tuple[float, str]:
 
 
 def our_images_per_second(count: int = 128) -> float:
-    encoder = pretrained.load_encoder("hf://facebook/dinov2-small", 224, mixed=True)
+    encoder = loading.load_encoder("hf://facebook/dinov2-small", 224, mixed=True)
 
     def blank(positions: np.ndarray) -> np.ndarray:
         return np.zeros((len(positions), 224, 224, 3), np.uint8)

@@ -12,16 +12,17 @@ import numpy as np
 
 from benchmarks.field import MODELS, rival_on
 from mean_teacher_tf import listening, resolve, train
-from mean_teacher_tf.data import sources, split
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data import split
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.recipes.resolve import labels_only
 
 POOL, TEST = 2000, 1000
 LABEL_COUNTS, SEEDS = (40, 250), (0, 1, 2)
 
 
-def errors(config: Config, data: Data) -> list[float]:
+def errors(config: Config, data: Splits) -> list[float]:
     found = [rival_on(config, data).error]
     for each in (labels_only(config), config):
         with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
@@ -32,7 +33,7 @@ def errors(config: Config, data: Data) -> list[float]:
 
 def main() -> None:
     config = resolve(dataset="cifar10", network="pretrained", precision="float32")
-    whole = sources.load(config)  # TFDS keeps its images in a random order
+    whole = load_data(config)  # TFDS keeps its images in a random order
     pool, test = whole.train.take(range(POOL)), whole.test.take(range(TEST))
     print("| Labels |", *(f"{model} |" for model in MODELS))
     for count in LABEL_COUNTS:

@@ -24,8 +24,8 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.batches import Batch, Batches, Steps
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.engine.devices import native_precision
 
 GFLOP_PER_STEP = 585  # as direct convolutions; Winograd's method does fewer
@@ -86,7 +86,7 @@ def main() -> None:
     arguments = parser.parse_args()
     paper = arguments.preset == "cifar10"
     config = resolve(preset=arguments.preset, dataset="cifar10", labels=4000)
-    data, length = sources.load(config), 500
+    data, length = load_data(config), 500
     is_slow = paper and not ON_GPU
     if is_slow:  # the last turn holds one evaluation and one checkpoint, sized for 500 steps
         length, data = 4, dataclasses.replace(data, test=data.test.take(range(1250)))

@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.data import files
-from mean_teacher_tf.data.frames import Frame
-from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.data.images import cached
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.records import Record
 
 
 def first_step(flags: list[str], folder: Path) -> None:
@@ -49,10 +49,10 @@ def photos(folder: Path, count: int = 200) -> None:
     for path in paths:
         path.write_bytes(jpeg.getvalue())
     started = time.perf_counter()
-    files.read(
-        [Entry(str(path)) for path in paths],
+    cached.read(
+        [Record(str(path)) for path in paths],
         (),
-        Frame((224, 224, 3), "stretch"),
+        Preprocessing((224, 224, 3), "stretch"),
         [],
         keep_pixels=False,
     )

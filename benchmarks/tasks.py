@@ -21,13 +21,13 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.field import TOKEN
 from mean_teacher_tf import listening, pipelines
-from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.runs.directory import Run
 
 
 def rival(run: Run) -> float:
     with listening(lambda event: None):
-        data, pipeline = sources.load(run.config()), pipelines.for_recipe(run.config())
+        data, pipeline = load_data(run.config()), pipelines.for_recipe(run.config())
         labeled = data.train.take(data.train.labeled)
         train, test = (pipeline.plain(each)[:][:, :TOKEN] for each in (labeled, data.test))
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
@@ -42,8 +42,8 @@ def measure(flags: list[str], folder: Path) -> dict[str, float]:
     seconds, run = time.perf_counter() - started, Run(folder)
     key = f"test_{run.task().metric}"
     scores = {"Mean Teacher": run.result()[key]}
-    if run.twin.finished:
-        scores["labels only"] = run.twin.result()[key]
+    if run.baseline.finished:
+        scores["labels only"] = run.baseline.result()[key]
     if run.task_name() == "multilabel":
         scores |= {"rival": rival(run), "F1": run.result()["test_f1"]}
     return {name: 100 * score for name, score in scores.items()} | {"seconds": seconds}

@@ -14,8 +14,8 @@ import numpy as np
 
 from mean_teacher_tf import listening, pipelines, train
 from mean_teacher_tf.commands.train import read_config
-from mean_teacher_tf.data import files
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.images import cached
+from mean_teacher_tf.data.readers import Listing
 from mean_teacher_tf.runs.teacher import load_teacher
 
 
@@ -24,10 +24,12 @@ def flagged(folder: Path, tests: list[Path], flags: list[str]) -> dict[Path, flo
     with tempfile.TemporaryDirectory() as scratch:
         run = train(dataclasses.replace(config, run_dir=scratch), serve=False)
         teacher = load_teacher(run)
-        frame = run.frame(teacher.input_shape[1:])
+        preprocessing = run.preprocessing(teacher.input_shape[1:])
     shares = {}
     for test in tests:
-        images = files.read(Listing().unlabeled(test, "test"), (), frame, [], config.keeps_pixels)
+        images = cached.read(
+            Listing().unlabeled(test, "test"), (), preprocessing, [], config.keeps_pixels
+        )
         summaries = pipelines.for_recipe(config).embed(images, teacher).summaries
         shares[test] = float(np.mean(teacher.layers[-1].unfamiliar(summaries)))
     return shares

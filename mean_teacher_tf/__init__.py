@@ -13,7 +13,7 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 # Names load on first use, so that `--help` does not wait for TensorFlow.
 _HOMES = {
-    "Augment": "views.augment",
+    "Augment": "augment.views",
     "DualHead": "networks.layers",
     "EMA": "ema",
     "MeanTeacher": "model",
@@ -21,8 +21,8 @@ _HOMES = {
     "listening": "base.messages",
     "load": "workflows.classifier",
     "ramp_up": "schedules",
-    "resolve": "recipes.resolution",
-    "train": "workflows.verdict",
+    "resolve": "recipes.resolve",
+    "train": "workflows.compare",
 }
 __all__ = list(_HOMES)
 
@@ -33,5 +33,13 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-# `keras.saving.load_model` needs our layers registered, whichever package is imported first.
-wrapt.register_post_import_hook(lambda _: importlib.import_module(f"{__name__}.networks"), "keras")
+def _register_layers(keras: object) -> None:
+    """`keras.saving.load_model` needs our layers, whether we or Keras are imported first.
+
+    Each of these imports Keras before its own modules, so none is half imported when this runs.
+    """
+    for package in ("networks", "backbones", "heads", "inference"):
+        importlib.import_module(f"{__name__}.{package}")
+
+
+wrapt.register_post_import_hook(_register_layers, "keras")

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import losses
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batches
-from mean_teacher_tf.data.examples import Rows
 from mean_teacher_tf.engine.sharding import gather
 
 
@@ -58,7 +58,7 @@ class Method:
     def build(self, batches: Batches, classes: int) -> None:
         """Make `state` for these batches. A `fit` on a dataset has none, and does not call this."""
 
-    def start_from(self, first_targets: Rows) -> None:
+    def start_from(self, initial_targets: LazyArray) -> None:
         """Called before training, if a closed-form fit has class probabilities for each example."""
 
     def target(self, passes: Passes) -> Target | None:
@@ -83,27 +83,27 @@ class TeacherTargets(Method):
     `steps` steps. A teacher that starts from few labels would otherwise drift with its mistakes.
     """
 
-    first_targets: keras.Variable | None = None
+    initial_targets: keras.Variable | None = None
 
     def __init__(self, share: float = 1.0, steps: int = 1) -> None:
         self.share, self.steps = share, steps
 
-    def start_from(self, first_targets: Rows) -> None:
+    def start_from(self, initial_targets: LazyArray) -> None:
         """A later call may bring fewer examples, which then use the top of the same table."""
-        if self.first_targets is None:
-            self.first_targets = keras.Variable("zeros", first_targets.shape, trainable=False)
-            self.state = {**self.state, "first_targets": self.first_targets}
-        table = np.zeros(self.first_targets.shape, np.float32)
-        table[: len(first_targets)] = np.concatenate(list(first_targets.batches(4096)))
-        self.first_targets.assign(table)
+        if self.initial_targets is None:
+            self.initial_targets = keras.Variable("zeros", initial_targets.shape, trainable=False)
+            self.state = {**self.state, "first_targets": self.initial_targets}
+        table = np.zeros(self.initial_targets.shape, np.float32)
+        table[: len(initial_targets)] = np.concatenate(list(initial_targets.batches(4096)))
+        self.initial_targets.assign(table)
 
     def target(self, passes: Passes) -> Target:
-        if self.first_targets is None:
+        if self.initial_targets is None:
             return Target(passes.teacher)
         share = (
             self.share * tf.cast(tf.minimum(passes.step + 1, self.steps), tf.float32) / self.steps
         )
-        first = tf.gather(self.first_targets.value, passes.ids)
+        first = tf.gather(self.initial_targets.value, passes.ids)
         return Target(
             tf.math.log((1 - share) * first + share * tf.nn.softmax(passes.teacher) + 1e-30)
         )

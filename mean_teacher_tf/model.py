@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from mean_teacher_tf import losses, schedules
+from mean_teacher_tf.augment.views import View
 from mean_teacher_tf.data.batches import Batch, Batches
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.engine.fit_adapter import FitAdapter
@@ -14,7 +15,6 @@ from mean_teacher_tf.engine.sharding import gather
 from mean_teacher_tf.methods import Method, Outcome, Passes, Target
 from mean_teacher_tf.recipes.registry import METHODS
 from mean_teacher_tf.tasks.objective import Objective
-from mean_teacher_tf.views.augment import View
 
 TRAINING_METRICS = ("classification_loss", "consistency_loss", "agreement")
 

@@ -15,8 +15,8 @@ from PIL import Image
 from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
 from mean_teacher_tf import resolve
-from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.data.readers import Listing
 from mean_teacher_tf.engine import devices
 
 ROOT = Path(__file__).parent.parent
@@ -92,12 +92,12 @@ def read_csv(path):
 def read_table(path, labels=True):
     """(absolute path, label) for each row, as the product reads them."""
     listing = Listing()
-    entries = (listing.entries if labels else listing.unlabeled)(Path(path), "dataset")
-    return [entry[:2] for entry in entries]
+    records = (listing.records if labels else listing.unlabeled)(Path(path), "dataset")
+    return [record[:2] for record in records]
 
 
 def load(**flags):
-    return sources.load(resolve(**{"preset": "small", "image_size": 8} | flags))
+    return load_data(resolve(**{"preset": "small", "image_size": 8} | flags))
 
 
 def read_json(path):

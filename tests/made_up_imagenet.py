@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.data import catalogue
+from mean_teacher_tf.data.published import tfds_catalog
 
 CLASSES, TRAIN, VALIDATION = 10, 60, 20
 SUBSET = range(0, TRAIN, 3)
@@ -31,10 +31,10 @@ def prepare(folder, file_format="array_record"):
         splits = {"train": examples(train), "validation": examples(range(100, 100 + VALIDATION))}
         if name == "imagenet2012":
             splits["test"] = examples(range(200, 203), secret=True)
-        builder = type(catalogue.find(name, str(folder)))
+        builder = type(tfds_catalog.find(name, str(folder)))
         with (
             mock.patch.object(builder, "_split_generators", lambda *_, splits=splits: splits),
             mock.patch.object(builder, "url_infos", {}),
         ):
-            catalogue.prepared(name, str(folder), file_format)
+            tfds_catalog.prepared(name, str(folder), file_format)
     return folder

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from mean_teacher_tf import MeanTeacher
 from mean_teacher_tf.adaptive import FreeMatch, SoftMatch
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batches
-from mean_teacher_tf.data.examples import Rows
 from tests.by_hand import X, Y, linear, scaled_for_teacher
 from tests.helpers import mirrored, softmax
 
@@ -85,7 +85,7 @@ def test_every_step_against_numpy(method, by_hand, replicas, monkeypatch):
 
     lowest = 1
     for step in range(STEPS):
-        x, y, _, labeled = Batches(Rows.of(X), Y, 8).at(step)
+        x, y, _, labeled = Batches(LazyArray.of(X), Y, 8).at(step)
         z, q = x @ w + b, softmax(0.5 * x @ w + b)
         weights = by_hand.weights(state, q) * ~labeled
         lowest = min(lowest, weights[~labeled].min())

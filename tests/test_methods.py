@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import MeanTeacher, losses, resolve, train
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batches
-from mean_teacher_tf.data.examples import Rows
 from mean_teacher_tf.methods import Outcome, Passes, TeacherTargets, TemporalEnsembling
 from tests.by_hand import X, Y, fit, linear, scaled_for_teacher
 from tests.helpers import assert_same_state, class_folders, events, mirrored, softmax
@@ -68,7 +68,7 @@ def test_the_two_passes_of_pi_have_dropout_masks_of_their_own():
 def test_first_targets_give_way_to_the_teachers_as_the_run_goes_on():
     first = softmax(X[:, :3])
     method, ids = TeacherTargets(share=0.5, steps=10), tf.constant([5, 2])
-    method.start_from(Rows.of(first))
+    method.start_from(LazyArray.of(first))
     for step, share in ((0, 0.05), (9, 0.5)):
         target = method.target(Passes(tf.constant(X[:2, 1:]), None, ids, None, tf.constant(step)))
         expected = (1 - share) * first[[5, 2]] + share * softmax(X[:2, 1:])
@@ -102,7 +102,7 @@ def ensemble_over(batches):
 
 
 def test_the_golden_ensemble():
-    method, ids = ensemble_over(Batches(Rows.of(X), Y, 8)), tf.constant([5])
+    method, ids = ensemble_over(Batches(LazyArray.of(X), Y, 8)), tf.constant([5])
     assert method.target(Passes(None, None, ids, None, None)).known == 0
     for now, table, target in [
         ([0.6, 0.3, 0.1], [0.24, 0.12, 0.04], [0.6, 0.3, 0.1]),
@@ -121,7 +121,7 @@ def test_the_golden_ensemble():
 @settings(max_examples=10)
 @given(st.integers(0, 5), st.sampled_from([1, 2, 4, 8]), st.integers(0, 99))
 def test_every_row_of_the_ensemble_moves_once_an_epoch(labeled, streamed, seed):
-    batches = Batches(Rows.of(X), Y, labeled + streamed, labeled, seed)
+    batches = Batches(LazyArray.of(X), Y, labeled + streamed, labeled, seed)
     method = ensemble_over(batches)
     for step in range(2 * 8 // streamed):
         _, labels, ids, _ = map(tf.constant, batches.at(step))
@@ -140,7 +140,7 @@ def test_temporal_ensembling_for_three_epochs(replicas):
     for epoch in range(3):
         target, recorded = table / (1 - 0.6**epoch or 1), np.zeros((8, 3))
         for step in (2 * epoch, 2 * epoch + 1):
-            x, y, ids, _ = Batches(Rows.of(X), Y, 4).at(step)
+            x, y, ids, _ = Batches(LazyArray.of(X), Y, 4).at(step)
             recorded[ids] = p = softmax(x @ w + b)
             dp = bool(epoch) * 7 * 2 * (p - target[ids]) / 3
             dz = ((y >= 0)[:, None] * (p - np.eye(3)[y]) + through_softmax(p, dp)) / 4

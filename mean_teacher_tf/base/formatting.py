@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections.abc import Iterable
 
-MOST_LISTED = 5  # names in one sentence
+MAX_LISTED = 5  # names in one sentence
 
 
 def duration(seconds: float) -> str:
@@ -25,8 +25,8 @@ def percent(share: float) -> str:
 
 def listed(names: Iterable[str]) -> str:
     every = list(names)
-    more = f" and {len(every) - MOST_LISTED:,} more" if len(every) > MOST_LISTED else ""
-    return ", ".join(every[:MOST_LISTED]) + more
+    more = f" and {len(every) - MAX_LISTED:,} more" if len(every) > MAX_LISTED else ""
+    return ", ".join(every[:MAX_LISTED]) + more
 
 
 def padded(text: str, width: int) -> str:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from mean_teacher_tf import __version__
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import Interrupted, UserError
-from mean_teacher_tf.base.events import AS_JSON, Event
+from mean_teacher_tf.base.messages.events import AS_JSON, Event
 from mean_teacher_tf.commands import startup
 
 COMMANDS = {

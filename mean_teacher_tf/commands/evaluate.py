@@ -11,12 +11,12 @@ from typing import Any
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.commands import finished, startup
+from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data import summary
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.readers import Listing
 
-FLAGS = finished.FLAGS | {
+FLAGS = model_flags.FLAGS | {
     "test": Flag("The images to score, laid out as for train.", required=True),
     "output_dir": Flag("Where its report and mistakes go. Default: under RUN/evaluations/."),
 }
@@ -24,35 +24,35 @@ FLAGS = finished.FLAGS | {
 
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
-    run = finished.chosen_model(given)
+    run = model_flags.chosen_model(given)
     listing = Listing(known_classes=run.classes(), task=run.task_name())
     test = existing("test", given["test"])
     folder = _folder(given, test)
     listed = listing.to_score(test, "test")
-    entries = [entry for entry in listed if entry.label]
+    records = [record for record in listed if record.label]
     listing.problems += [
         (each.path, "not scored: it has no label") for each in listed if not each.label
     ]
     startup.load_tensorflow()
     from mean_teacher_tf.workflows import evaluate
 
-    evaluated = evaluate.score(run, entries, listing.problems)
+    evaluated = evaluate.score(run, records, listing.problems)
     if not len(evaluated.scores):
         raise UserError(f"The model was trained on every image in --test={given['test']}.")
     summary.warn_of(listing.problems)
     task, scores = evaluated.task, evaluated.scores
     result = f"on {scores.counted()}: {scores.in_words(2)}"
-    weak_spots = scores.weak_spots(task.classes)
+    class_warnings = scores.class_warnings(task.classes)
     messages.say("Result", f"{task.title} {result}")
-    for sentence in weak_spots:
+    for sentence in class_warnings:
         messages.say("", sentence)
-    task.presenter.say(scores)
+    task.reporter.say(scores)
 
     if "output_dir" not in given and not os.access(run.path, os.W_OK):
         messages.say("Report", "none, since the run cannot be written to. Give --output_dir.")
         return
     folder = evaluate.free_folder(folder)
-    lines = [f"{run.path} was scored on {test}.", f"The {task.title} {result}.", *weak_spots]
+    lines = [f"{run.path} was scored on {test}.", f"The {task.title} {result}.", *class_warnings]
     evaluated.write(folder, run, lines, listing.problems)
     messages.say("Report", f"{folder / 'report.html'}, with {evaluate.MISTAKES} beside it")
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.commands import finished, startup
+from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 
 FORMATS = ("savedmodel", "onnx", "litert")
-FLAGS = finished.FLAGS | {
+FLAGS = model_flags.FLAGS | {
     "export_dir": Flag("The folder that holds the numbered versions.", required=True),
     "format": Flag(f"One of {', '.join(FORMATS)}. Default: savedmodel."),
     "quantize": Flag("Store the weights in 8 bits. It is for onnx and litert.", switch=True),
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     if quantize and kind == "savedmodel":
         raise UserError("--quantize needs --format=onnx or --format=litert.")
     images = existing("images", given["images"]) if "images" in given else None
-    run = finished.chosen_model(given)
+    run = model_flags.chosen_model(given)
     startup.load_tensorflow(gpus=False)  # the other runtimes are timed on the CPU too
     from mean_teacher_tf.workflows import export
 

@@ -18,18 +18,20 @@ from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.data import summary, table_task, tags
-from mean_teacher_tf.data.listing import Listing
-from mean_teacher_tf.data.tables import Table
+from mean_teacher_tf.data import summary
+from mean_teacher_tf.data.labels import multilabel
+from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.tables import detect_task
+from mean_teacher_tf.data.tables.columns import Table
 from mean_teacher_tf.recipes.flagfiles import read_value
-from mean_teacher_tf.recipes.resolution import resolve
+from mean_teacher_tf.recipes.resolve import resolve
 from mean_teacher_tf.workflows.labelling import server
+from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
+from mean_teacher_tf.workflows.labelling.annotations import Annotation
 from mean_teacher_tf.workflows.labelling.background import Background
-from mean_teacher_tf.workflows.labelling.book import Book
-from mean_teacher_tf.workflows.labelling.desk import SAMPLE_SIZE, Desk
-from mean_teacher_tf.workflows.labelling.final import FinalRun
+from mean_teacher_tf.workflows.labelling.final_run import FinalRun
 from mean_teacher_tf.workflows.labelling.images import Images
-from mean_teacher_tf.workflows.labelling.marks import Mark
+from mean_teacher_tf.workflows.labelling.session import SAMPLE_SIZE, Session
 
 if TYPE_CHECKING:
     from mean_teacher_tf.workflows.labelling.learner import Learner
@@ -58,7 +60,7 @@ def main(arguments: Sequence[str]) -> None:
     config = resolve(
         dataset=source, task=task, **{name: read_value(name, own[name]) for name in own}
     )
-    desk = _open_desk(given, source, task)
+    session = _open_session(given, source, task)
     flags = {
         "dataset": os.path.join(".", os.path.expanduser(given["output"])),
         "unlabeled": given["images"],
@@ -69,12 +71,12 @@ def main(arguments: Sequence[str]) -> None:
         startup.load_tensorflow()
         from mean_teacher_tf.workflows.labelling.learner import Learner
 
-        return Learner(config, desk.images.shuffled[:SAMPLE_SIZE])
+        return Learner(config, session.images.shuffled[:SAMPLE_SIZE])
 
-    http, address = server.listen(desk, final, int(port))
+    http, address = server.listen(session, final, int(port))
     messages.say("Page", "open this address, and press Ctrl-C here when you have finished")
     print(address, flush=True)
-    background = Background(desk, make_learner)
+    background = Background(session, make_learner)
     background.start()
     if given.get("browser", sys.stdout.isatty() and _has_display()):
         webbrowser.open(address)
@@ -82,8 +84,8 @@ def main(arguments: Sequence[str]) -> None:
         http.serve_forever()  # it returns at Ctrl-C
     final.stop()
     background.stop(SECONDS_TO_STOP)
-    with desk.book.held():  # no write is under way
-        messages.say("Labels", f"{desk.state()['labeled']:,} are in {given['output']}")
+    with session.store.held():  # no write is under way
+        messages.say("Labels", f"{session.state()['labeled']:,} are in {given['output']}")
         if background.is_alive():  # TensorFlow cannot be interrupted, and crashes a normal exit
             os._exit(0)
 
@@ -98,31 +100,33 @@ def _task(given: Mapping[str, Any]) -> str:
     files = [file for file in named if file.is_file() and file.stat().st_size]
     if files and (table := Table.read(files[0])).column(["revision"]) is not None:  # the page's own
         return "classification" if table.column(["tags"]) is None else "multilabel"
-    return table_task.of(files)
+    return detect_task.of(files)
 
 
-def _open_desk(given: Mapping[str, Any], source: Path, task: str) -> Desk:
+def _open_session(given: Mapping[str, Any], source: Path, task: str) -> Session:
     output = Path(given["output"]).expanduser()
     if output.suffix.lower() != ".csv":
         advice = " To carry on from it, give it as --start_from." * output.exists()
         raise UserError(f"--output={output} must end in .csv.{advice}")
     listing = Listing(pools=[source] if source.is_dir() else [], task=task)
-    images = Images(source, [entry.path for entry in listing.unlabeled(source, "images")])
-    desk = Desk(Book(output, images, task), images)
+    images = Images(source, [record.path for record in listing.unlabeled(source, "images")])
+    session = Session(AnnotationStore(output, images, task), images)
     if "start_from" in given:
         earlier = listing.with_labels(existing("start_from", given["start_from"]), "start_from")
         # The page cannot leave some tags unknown, so an image with such a row is asked again.
-        count = len(tags.names_in(earlier))
+        count = len(multilabel.names_in(earlier))
         whole = (each for each in earlier if not each.tags or each.tags.is_whole(count))
-        desk.adopt({images.as_listed(each.path): Mark(each.label, each.picked) for each in whole})
-    if desk.book.restored:
+        session.adopt(
+            {images.as_listed(each.path): Annotation(each.label, each.picked) for each in whole}
+        )
+    if session.store.restored:
         messages.warn(
-            f"{output} had lost {desk.book.restored:,} labels to an older copy. They are back."
+            f"{output} had lost {session.store.restored:,} labels to an older copy. They are back."
         )
     summary.warn_of(list(dict.fromkeys(listing.problems)))
-    state = desk.state()
+    state = session.state()
     messages.say("Images", f"{state['total']:,}, of which {state['labeled']:,} have a label")
-    return desk
+    return session
 
 
 def _has_display() -> bool:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.commands import finished, startup
+from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data import summary
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.readers import Listing
 from mean_teacher_tf.recipes.registry import TASKS
-from mean_teacher_tf.workflows.predicted_files import LabelTable, MaskFolder
+from mean_teacher_tf.tasks.writer import LabelTable, MaskFolder
 
-FLAGS = finished.FLAGS | {
+FLAGS = model_flags.FLAGS | {
     "images": Flag("An image, a tree of images, or a table of paths.", required=True),
     "output": Flag("The CSV file to write, or for segmentation a new folder.", required=True),
     "probabilities": Flag("Add a column for each class's probability.", switch=True),
@@ -25,7 +25,7 @@ FLAGS = finished.FLAGS | {
 
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
-    run, output = finished.chosen_model(given), Path(given["output"]).expanduser()
+    run, output = model_flags.chosen_model(given), Path(given["output"]).expanduser()
     listing = Listing(task=run.task_name())
     source = existing("images", given["images"])
     paths = [each.path for each in listing.unlabeled(source, "images")]

@@ -12,17 +12,17 @@ from pathlib import Path
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.commands import finished, startup
+from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data import summary
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.paths import has_masks
-from mean_teacher_tf.recipes.resolution import resolve
+from mean_teacher_tf.recipes.resolve import resolve
 
 FLAGS = {
     "run_dir": Flag("A finished run, whose model says what it is unsure of."),
-    "model": finished.FLAGS["model"],
-    "module": finished.FLAGS["module"],
+    "model": model_flags.FLAGS["model"],
+    "module": model_flags.FLAGS["module"],
     "images": Flag("The images to choose from. Default: the run's unlabelled ones."),
     "count": Flag("How many images to choose.", required=True),
     "output": Flag("The CSV file to write.", required=True),
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str]) -> None:
     if not given["count"].isdecimal() or not (count := int(given["count"])):
         raise UserError(f"--count={given['count']} must be a whole number, 1 or more.")
     images = existing("images", given["images"]) if "images" in given else None
-    run = finished.chosen_model(given) if "run_dir" in given else None
+    run = model_flags.chosen_model(given) if "run_dir" in given else None
     own = {
         name: read_value(name, given[name]) for name in ("backbone", "image_size") if name in given
     }

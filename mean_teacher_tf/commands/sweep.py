@@ -19,7 +19,7 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.commands import startup, train
 from mean_teacher_tf.commands.parsing import Flag, parse
-from mean_teacher_tf.recipes import own_code
+from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.config import EXECUTION
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.workflows.sweep import plan, runner, table
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str]) -> None:
     also = [_read_also(text) for text in given.get("also", ())]
     combinations = plan.combine(axes, also, given.get("grid", True), len(seeds))
     for flags in (base, *(level.flags for level in itertools.chain(also, *axes))):
-        own_code.check_typed(flags, arguments)
+        plugins.check_typed(flags, arguments)
     folder = _folder(given.get("sweep_dir"), base, axes)
 
     startup.load_tensorflow(gpus=False)  # it reads data here, and trains in other processes

@@ -13,7 +13,7 @@ from mean_teacher_tf.workflows.sweep.worker import DONE
 def main(arguments: Sequence[str]) -> None:
     startup.load_tensorflow()
     # Imported now, or the first run would pay for it out of its --minutes.
-    importlib.import_module("mean_teacher_tf.workflows.verdict")
+    importlib.import_module("mean_teacher_tf.workflows.compare")
     for line in sys.stdin:
         train.main(json.loads(line), serve=False)
         messages.send(DONE)

@@ -17,20 +17,20 @@ from typing import TYPE_CHECKING, Any
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.commands import parsing, startup
-from mean_teacher_tf.recipes import own_code, presets
+from mean_teacher_tf.recipes import plugins, presets
 from mean_teacher_tf.recipes.config import FIELDS, Config
+from mean_teacher_tf.recipes.fields import PATHS, SWITCH
 from mean_teacher_tf.recipes.flagfiles import read_value
-from mean_teacher_tf.recipes.kinds import PATHS, SWITCH
 from mean_teacher_tf.recipes.registry import NETWORKS
-from mean_teacher_tf.recipes.resolution import resolve
+from mean_teacher_tf.recipes.resolve import resolve
 
 if TYPE_CHECKING:
-    from mean_teacher_tf.data.examples import Data
+    from mean_teacher_tf.data.dataset import Splits
     from mean_teacher_tf.engine.devices import Devices
     from mean_teacher_tf.runs.directory import Run
 
 
-LONGEST_WITHOUT_WARNING = 2 * 3600  # seconds on a CPU
+SLOW_RUN_SECONDS = 2 * 3600  # seconds on a CPU
 
 
 def _flag(name: str) -> parsing.Flag:
@@ -49,7 +49,7 @@ def read_values(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_config(arguments: Sequence[str]) -> Config:
     values = parsing.parse(arguments, __doc__, FLAGS)
-    own_code.check_typed(values, arguments)
+    plugins.check_typed(values, arguments)
     return resolve(**values)
 
 
@@ -57,30 +57,30 @@ def main(arguments: Sequence[str], serve: bool = True) -> None:
     """Without `serve`, the SavedModel is left out."""
     started, config = time.monotonic(), read_config(arguments)
     startup.load_tensorflow()
-    from mean_teacher_tf.runs import claiming, migration
+    from mean_teacher_tf.runs import lock, migrations
     from mean_teacher_tf.runs.directory import Run
-    from mean_teacher_tf.training import budget, loop
-    from mean_teacher_tf.workflows import verdict
+    from mean_teacher_tf.training import fit
+    from mean_teacher_tf.workflows import budget, compare
 
-    config, hardware = loop.find_devices(config)
-    _describe_recipe(config, hardware)
-    data = migration.load_data(config)
+    config, devices = fit.find_devices(config)
+    _describe_recipe(config, devices)
+    data = migrations.load_stored(config)
     run = Run.for_recipe(config, data)
     _describe_data(config, data, run)
     judged = config.from_files and config.verdict
-    config = budget.fitted(config, data, hardware, started, judged)
-    if judged and (twin := verdict.twin_of(config, data, run)):
-        claiming.check_same(run, config, data)  # the twin's too, and before any training
-        claiming.check_same(run.twin, twin, data)
-    run = loop.train(config, data, serve=serve)
-    if hardware.is_chief:
+    config = budget.fitted(config, data, devices, started, judged)
+    if judged and (baseline := compare.baseline_of(config, data, run)):
+        lock.check_same(run, config, data)  # the twin's too, and before any training
+        lock.check_same(run.baseline, baseline, data)
+    run = fit.train(config, data, serve=serve)
+    if devices.is_chief:
         _describe_scores(run, data)
-    shipped = verdict.judge(config, data, run) if judged else run
-    if hardware.is_chief and serve:
+    shipped = compare.judge(config, data, run) if judged else run
+    if devices.is_chief and serve:
         _describe_next_steps(shipped)
 
 
-def _describe_recipe(config: Config, hardware: "Devices") -> None:
+def _describe_recipe(config: Config, devices: "Devices") -> None:
     from mean_teacher_tf.engine.devices import usual_steps_per_execution
 
     batch = str(config.batch_size)
@@ -92,15 +92,15 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
         "Recipe",
         f"{config.preset}: {config.method}, {network}, {length}, batch {batch}, seed {config.seed}",
     )
-    count = hardware.strategy.num_replicas_in_sync
-    workers = f" on {hardware.workers} workers" if hardware.workers > 1 else ""
+    count = devices.strategy.num_replicas_in_sync
+    workers = f" on {devices.workers} workers" if devices.workers > 1 else ""
     replicas = f"{count} replicas{workers}" if count > 1 else "1 replica"
     steps = config.steps_per_execution or usual_steps_per_execution()
     shared = f"; up to {steps} steps a call" if steps > 1 else ""
-    messages.say("Devices", f"{hardware.name}; {replicas}; {config.precision}{shared}")
+    messages.say("Devices", f"{devices.name}; {replicas}; {config.precision}{shared}")
     seconds = config.steps * config.batch_size * NETWORKS[config.network].cpu_seconds_per_row
     seconds *= config.width_scale**2
-    if hardware.kind == "CPU" and not config.minutes and seconds > LONGEST_WITHOUT_WARNING:
+    if devices.kind == "CPU" and not config.minutes and seconds > SLOW_RUN_SECONDS:
         quick = "cifar10_fast" if config.dataset == "cifar10" else "small"
         length = formatting.duration(seconds)
         messages.warn(
@@ -109,7 +109,7 @@ def _describe_recipe(config: Config, hardware: "Devices") -> None:
         )
 
 
-def _describe_data(config: Config, data: "Data", run: "Run") -> None:
+def _describe_data(config: Config, data: "Splits", run: "Run") -> None:
     from mean_teacher_tf.data import summary
 
     summary.describe(config.dataset, data, per_class=config.from_files)
@@ -119,7 +119,7 @@ def _describe_data(config: Config, data: "Data", run: "Run") -> None:
     messages.say("Run", str(run.path))
 
 
-def _describe_scores(run: "Run", data: "Data") -> None:
+def _describe_scores(run: "Run", data: "Splits") -> None:
     from mean_teacher_tf.training.cross_validation import Predicted
 
     for name in data.held_out:

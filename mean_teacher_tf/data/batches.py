@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.examples import UNLABELED, Rows
-from mean_teacher_tf.data.legend import CLASSES, Legend
-from mean_teacher_tf.data.originals import CROPS, RandomCrops
+from mean_teacher_tf.base.lazy_array import LazyArray
+from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.images.originals import CROPS, RandomCrops
+from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
 
 STEPS_AHEAD = 4  # whose batches are read while the model trains
 MAX_STACK_BYTES = 64 * 2**20  # so that large images neither fill the memory nor take long to read
@@ -77,21 +78,21 @@ class Batches:
 
     def __init__(
         self,
-        inputs: Rows,
+        inputs: LazyArray,
         labels: np.ndarray,
         size: int,
         labeled: int = 0,
         seed: int = 0,
         balance: bool = True,
-        legend: Legend = CLASSES,
+        label_store: LabelStore = CLASSES,
         crops: RandomCrops | None = None,
     ) -> None:
-        self.legend, self.crops, self.seed = legend, crops, seed
+        self.label_store, self.crops, self.seed = label_store, crops, seed
         self.inputs, self.labels, self.size, self.labeled = inputs, labels, size, labeled
         everything = np.arange(len(labels), dtype=np.int32)
         known = everything[labels != UNLABELED]
         self.all_stream = _Stream(everything, [seed, 2])
-        drawn = _balanced(known, legend.strata(labels)) if balance else known
+        drawn = _balanced(known, label_store.strata(labels)) if balance else known
         self.labeled_stream = _Stream(drawn, [seed, 3])
 
     def at(self, step: int, replica: int = 0, replicas: int = 1) -> Batch:
@@ -111,16 +112,16 @@ class Batches:
             inputs = self.crops.read(ids, [[self.seed, 6, step, row] for row in own.tolist()])
         else:
             inputs = self.inputs[ids]
-        return Batch(inputs, self.legend.values(labels), ids, labels != UNLABELED)
+        return Batch(inputs, self.label_store.values(labels), ids, labels != UNLABELED)
 
     def row_specs(self) -> Batch:
         """The shape and type of one row of each part of a batch."""
         input_shape = (*[CROPS] * bool(self.crops), *self.inputs.shape[1:])
-        label_shape = self.legend.values(self.labels[:0]).shape[1:]
+        label_shape = self.label_store.values(self.labels[:0]).shape[1:]
         dtypes = self.inputs.dtype, tf.int32, tf.int32, tf.bool
         return Batch(*map(tf.TensorSpec, (input_shape, label_shape, (), ()), dtypes))
 
-    def longest_stack(self, replicas: int) -> int:
+    def max_stack(self, replicas: int) -> int:
         """How many batches may be stacked for one replica."""
         row_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in self.row_specs())
         return max(1, MAX_STACK_BYTES * replicas // (row_bytes * self.size))

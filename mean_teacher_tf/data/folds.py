@@ -6,27 +6,27 @@ import warnings
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.dataset import Splits
 
-MOST_FOLDS = 5
+MAX_FOLDS = 5
 
 
-def make(data: Data, seed: int) -> list[Data]:
+def make(data: Splits, seed: int) -> list[Splits]:
     """Copies of `data`, each with another part of the labels as its validation set."""
     ids = np.flatnonzero(data.train.labeled)
-    return _folds(data, _partition(data, ids, MOST_FOLDS, seed))
+    return _folds(data, _partition(data, ids, MAX_FOLDS, seed))
 
 
-def make_one(data: Data, seed: int) -> list[Data]:
+def make_one(data: Splits, seed: int) -> list[Splits]:
     """At most one fold: about a fifth of the labels, drawn from those that can be scored."""
     ids = np.flatnonzero(data.scorable)
-    count = round(MOST_FOLDS * len(ids) / data.train.labeled.sum())
+    count = round(MAX_FOLDS * len(ids) / data.train.labeled.sum())
     takes_all = data.scores_only_random and count <= 2
     parts = [ids] if takes_all else _partition(data, ids, max(count, 2), seed)
     return _folds(data, parts)[:1]
 
 
-def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:
+def _folds(data: Splits, parts: list[np.ndarray]) -> list[Splits]:
     """A fold's images and their near-duplicates are left out of its training altogether.
 
     So are the last labels of a rare class, since to spare them would hide how often an image
@@ -47,7 +47,7 @@ def _folds(data: Data, parts: list[np.ndarray]) -> list[Data]:
     return folds
 
 
-def _partition(data: Data, ids: np.ndarray, most: int, seed: int) -> list[np.ndarray]:
+def _partition(data: Splits, ids: np.ndarray, most: int, seed: int) -> list[np.ndarray]:
     """`ids` in parts of about equal class shares, with no group divided."""
     labels, groups = data.train.strata[ids], data.train.group_ids[ids]
     count = min(most, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))

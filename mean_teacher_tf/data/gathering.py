@@ -8,25 +8,19 @@ import numpy as np
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import (
-    classes,
-    depth,
-    files,
-    masks,
-    pairs,
-    table_task,
-    tags,
-)
-from mean_teacher_tf.data.examples import Data, Examples, Problems
-from mean_teacher_tf.data.legend import CLASSES, Legend
-from mean_teacher_tf.data.listing import Listing
-from mean_teacher_tf.data.recorded import StoredSplit
-from mean_teacher_tf.data.tables import Entry
-from mean_teacher_tf.recipes.checks import DEFAULT_IMAGE_SIZE, check_for_task
+from mean_teacher_tf.data.dataset import Examples, Problems, Splits
+from mean_teacher_tf.data.images import bit_depth, cached
+from mean_teacher_tf.data.labels import class_names, masks, multilabel
+from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
+from mean_teacher_tf.data.readers import Listing, mask_folders
+from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.data.tables import detect_task
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.validate import DEFAULT_IMAGE_SIZE, check_for_task
+from mean_teacher_tf.runs.migrations.splits import StoredSplit
 
 # The user's files, under "train", "validation", "test", "extra" and "unlabeled".
-Entries = dict[str, list[Entry]]
+Entries = dict[str, list[Record]]
 
 
 def task_of(config: Config) -> str:
@@ -34,7 +28,7 @@ def task_of(config: Config) -> str:
     if config.task != "auto":
         return config.task
     sources = [config.dataset, *config.extra_labels] if config.from_files else []
-    task = table_task.of(Path(source) for source in sources if os.path.isfile(source))
+    task = detect_task.of(Path(source) for source in sources if os.path.isfile(source))
     if task != CLASSES.task:
         check_for_task(config, task)
     return task
@@ -45,56 +39,58 @@ def entries_of(
 ) -> Entries:
     pools = [Path(config.unlabeled)] if config.unlabeled and Path(config.unlabeled).is_dir() else []
     listing = Listing(problems, pools, stored.classes if stored else (), task)
-    entries = listing.dataset(Path(config.dataset)) if config.from_files else {}
+    records = listing.dataset(Path(config.dataset)) if config.from_files else {}
     if config.task == "auto" and os.path.isdir(config.dataset) and not stored:
-        pairs.refuse_masks_as_class(entries.get("train", []))
+        mask_folders.refuse_masks_as_class(records.get("train", []))
     if config.validation.isdecimal():
-        entries.pop("validation", None)
+        records.pop("validation", None)
     for flag, source in (("validation", config.validation), ("test", config.test)):
         if source and not (flag == "validation" and source.isdecimal()):
             read = listing.with_labels if stored else listing.to_score
-            entries[flag] = read(Path(source), flag)
+            records[flag] = read(Path(source), flag)
     for source in config.extra_labels:
-        entries.setdefault("extra", []).extend(listing.with_labels(Path(source), "extra_labels"))
+        records.setdefault("extra", []).extend(listing.with_labels(Path(source), "extra_labels"))
     if config.unlabeled:
-        entries["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
-    if task == "multilabel" and "extra" in entries:
-        count = len(entries["train"])
-        both = tags.merged(entries["train"] + entries["extra"])
-        entries["train"], entries["extra"] = both[:count], both[count:]
+        records["unlabeled"] = listing.unlabeled(Path(config.unlabeled), "unlabeled")
+    if task == "multilabel" and "extra" in records:
+        count = len(records["train"])
+        both = multilabel.merged(records["train"] + records["extra"])
+        records["train"], records["extra"] = both[:count], both[count:]
     if stored:
-        known = classes.Numbering(stored.classes)
-        for name, some in entries.items():
-            entries[name] = [entry for entry in some if known.get(entry.label) is not None]
-    return entries
+        known = class_names.Numbering(stored.classes)
+        for name, some in records.items():
+            records[name] = [record for record in some if known.get(record.label) is not None]
+    return records
 
 
-def empty_data(config: Config, task: str, entries: Entries, stored: StoredSplit | None) -> Data:
+def empty_data(config: Config, task: str, records: Entries, stored: StoredSplit | None) -> Splits:
     """The classes, the legend and the image shape of the user's files, before any is read."""
     size = config.image_size or DEFAULT_IMAGE_SIZE
-    legend, names = (CLASSES, stored.classes) if stored else _legend(config, task, entries, size)
+    label_store, names = (
+        (CLASSES, stored.classes) if stored else _legend(config, task, records, size)
+    )
     if len(names) < 2:
         found = f"only the class {names[0]!r}" if names else "no labels"
         raise UserError(f"--dataset={config.dataset} has {found}; two classes are the least.")
     nothing = Examples.from_arrays(np.zeros((0, size, size, 3), np.uint8), np.zeros(0))
-    nothing = dataclasses.replace(nothing, legend=legend)
-    return Data(names, nothing, nothing, nothing)
+    nothing = dataclasses.replace(nothing, label_store=label_store)
+    return Splits(names, nothing, nothing, nothing)
 
 
 def _legend(
-    config: Config, task: str, entries: Entries, size: int
-) -> tuple[Legend, tuple[str, ...]]:
+    config: Config, task: str, records: Entries, size: int
+) -> tuple[LabelStore, tuple[str, ...]]:
     """What the labels stand for, and the class names."""
-    everything = [entry for some in entries.values() for entry in some]
-    training = [entry for name in ("train", "extra") for entry in entries.get(name, ())]
-    if not any(entry.label for entry in training):
+    everything = [record for some in records.values() for record in some]
+    training = [record for name in ("train", "extra") for record in records.get(name, ())]
+    if not any(record.label for record in training):
         return CLASSES, ()
     if task == "segmentation":
         return masks.read(everything, size, _names_file(Path(config.dataset)), config.ignore)
     if task == "multilabel":
-        names = tags.names_in(training)
-        return tags.TagLegend.of(everything, names), names
-    return CLASSES, classes.names(entry.label for entry in training)
+        names = multilabel.names_in(training)
+        return multilabel.TagStore.of(everything, names), names
+    return CLASSES, class_names.names(record.label for record in training)
 
 
 def _names_file(dataset: Path) -> Path | None:
@@ -105,11 +101,11 @@ def _names_file(dataset: Path) -> Path | None:
     return next(found, None)
 
 
-def bits_of(config: Config, entries: Entries) -> int:
+def bits_of(config: Config, records: Entries) -> int:
     """The range of the 16-bit files to train on, or else of those to score."""
-    training = [each for name in ("train", "extra", "unlabeled") for each in entries.get(name, ())]
-    listed = training or [each for some in entries.values() for each in some]
-    bits = files.bits_in_use(listed) if listed and not config.by_listing else depth.FULL
-    if bits != depth.FULL:
+    training = [each for name in ("train", "extra", "unlabeled") for each in records.get(name, ())]
+    listed = training or [each for some in records.values() for each in some]
+    bits = cached.bits_in_use(listed) if listed and not config.by_listing else bit_depth.FULL
+    if bits != bit_depth.FULL:
         messages.say("Depth", f"the 16-bit files use {bits} bits, so {2**bits - 1:,} is white")
     return bits

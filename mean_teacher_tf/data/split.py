@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.examples import UNLABELED, Examples
+from mean_teacher_tf.data.dataset import UNLABELED, Examples
 
 
 def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:
@@ -68,8 +68,8 @@ def keep_labels(
         return examples
     if count > len(order):
         raise UserError(f"--labels={count} is more than the {len(order):,} labels to train on.")
-    if not examples.legend.is_one_class:
-        chosen = _covering_first(order, examples.legend.presence(labels[order], len(classes)))
+    if not examples.label_store.is_one_class:
+        chosen = _covering_first(order, examples.label_store.presence(labels[order], len(classes)))
         is_kept = np.isin(np.arange(len(examples)), chosen[:count])
         return examples.relabeled(np.where(is_kept, labels, UNLABELED))
     labels_in_order = labels[order]

@@ -8,8 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batches, Steps, as_batch
-from mean_teacher_tf.data.examples import UNLABELED, Rows
+from mean_teacher_tf.data.dataset import UNLABELED
 from mean_teacher_tf.engine.trainer import Trainer
 
 
@@ -126,7 +127,7 @@ class FitAdapter(Trainer):
             raise ValueError("`batch_size` must cover the replicas and `labeled_per_batch`.")
         if labeled is None:
             labeled = max(1, size // 4) if (y == UNLABELED).any() else 0
-        return Batches(Rows.of(x), y, size, labeled, self.seed)
+        return Batches(LazyArray.of(x), y, size, labeled, self.seed)
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> None:
         raise ValueError(

@@ -41,7 +41,7 @@ class Trainer(PrebuiltModel):
         steps = kwargs.get("steps_per_epoch")
         if isinstance(x, Steps):
             replicas = self.distribute_strategy.num_replicas_in_sync
-            longest = min(longest, x.batches.longest_stack(replicas))
+            longest = min(longest, x.batches.max_stack(replicas))
             x, steps = x._replace(stack=longest), steps or x.stop - x.start
             kwargs["steps_per_epoch"] = steps
         elif not steps and x.cardinality() > 0:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mean_teacher_tf.data import depth
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.images import bit_depth
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
 _PART_KEPT = {
@@ -15,12 +15,12 @@ _PART_KEPT = {
 
 
 def describe(
-    task: str, classes: Sequence[str], frame: Frame, outputs: Mapping[str, Any]
+    task: str, classes: Sequence[str], preprocessing: Preprocessing, outputs: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`outputs` are the model's tensors, by name."""
-    height, width, channels = frame.shape
-    bits = frame.bits or depth.FULL
-    part = _PART_KEPT[frame.framing]
+    height, width, channels = preprocessing.shape
+    bits = preprocessing.bits or bit_depth.FULL
+    part = _PART_KEPT[preprocessing.framing]
     steps = [
         "Turn the picture as its EXIF orientation says.",
         f"Shift 16-bit values right by {bits - 8} bits, and clip them to 255.",
@@ -42,7 +42,7 @@ def describe(
             "height": height,
             "width": width,
             "channels": channels,
-            "framing": frame.framing,
+            "framing": preprocessing.framing,
             "filter": "bilinear",
             "antialias": True,
             "bits": bits,

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-FEWEST_TO_QUANTIZE = 1024  # values in one array
+MIN_SIZE_TO_QUANTIZE = 1024  # values in one array
 
 
 def replace_erfc(graph: onnx.GraphProto) -> None:
@@ -38,7 +38,11 @@ def quantize_weights(graph: onnx.GraphProto) -> None:
     restoring = []
     for tensor in list(graph.initializer):
         name, values = tensor.name, numpy_helper.to_array(tensor)
-        if name in output_axis and values.dtype == np.float32 and values.size >= FEWEST_TO_QUANTIZE:
+        if (
+            name in output_axis
+            and values.dtype == np.float32
+            and values.size >= MIN_SIZE_TO_QUANTIZE
+        ):
             others = tuple(np.delete(range(values.ndim), output_axis[name]))
             scale = np.abs(values).max(others, keepdims=True).clip(1e-20) / 127
             levels = np.round(values / scale).astype(np.int8)

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.networks import answer
+from mean_teacher_tf.inference import output
 from mean_teacher_tf.tasks.interface import Task, Tensors
 
 ONNX_OPSET = 17
@@ -25,7 +25,7 @@ Runner = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def named_outputs(teacher: keras.Sequential, task: Task, images: tf.Tensor) -> Tensors:
     """What every export returns."""
-    probabilities, unfamiliar = answer.answers(teacher, images)
+    probabilities, unfamiliar = output.answers(teacher, images)
     own = task.outputs(probabilities, teacher.input_shape[1])
     return {"probabilities": probabilities, "unfamiliar": unfamiliar} | own
 

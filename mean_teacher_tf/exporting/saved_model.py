@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis import prediction_log_pb2
 
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.exporting import versions
-from mean_teacher_tf.exporting.decode import decode, upright_size
+from mean_teacher_tf.exporting.graph_decode import decode, upright_size
 from mean_teacher_tf.exporting.portable import Runner, named_outputs
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.tasks.interface import Task
@@ -40,9 +40,9 @@ def is_whole(version: Path) -> bool:
     return bool(graphs and requests)
 
 
-def write(classifier: keras.Model, task: Task, frame: Frame, folder: Path) -> None:
-    _write_saved_model(classifier, task, frame, folder)
-    _write_warmup(frame.shape, folder / "assets.extra")
+def write(classifier: keras.Model, task: Task, preprocessing: Preprocessing, folder: Path) -> None:
+    _write_saved_model(classifier, task, preprocessing, folder)
+    _write_warmup(preprocessing.shape, folder / "assets.extra")
 
 
 def runner(folder: Path) -> Runner:
@@ -62,11 +62,13 @@ def runner(folder: Path) -> Runner:
 def export_in_run(run: Run, classifier: keras.Model, task: Task) -> None:
     """Write a run's own export/1, in place of any damaged one."""
     shutil.rmtree(run.export / "1", ignore_errors=True)
-    frame = run.frame(classifier.input_shape[1:])
-    versions.publish(run.export, lambda path: write(classifier, task, frame, path), 1)
+    preprocessing = run.preprocessing(classifier.input_shape[1:])
+    versions.publish(run.export, lambda path: write(classifier, task, preprocessing, path), 1)
 
 
-def _write_saved_model(classifier: keras.Model, task: Task, frame: Frame, path: Path) -> None:
+def _write_saved_model(
+    classifier: keras.Model, task: Task, preprocessing: Preprocessing, path: Path
+) -> None:
     shape = classifier.input_shape[1:]
     images_spec = tf.TensorSpec((None, *shape), tf.uint8, "images")
 
@@ -85,7 +87,7 @@ def _write_saved_model(classifier: keras.Model, task: Task, frame: Frame, path: 
         one = tf.TensorSpec(shape, tf.uint8)
         # One file at a time, so that a request's memory is that of its largest picture.
         images = tf.map_fn(
-            lambda each: decode(each, frame),
+            lambda each: decode(each, preprocessing),
             image_bytes,
             fn_output_signature=one,
             parallel_iterations=1,

@@ -2,12 +2,12 @@
 
 import keras
 
-from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import ConvBlock, pooled_head
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 
-def layers(blueprint: Blueprint) -> list[keras.Layer]:
-    width, momentum = blueprint.width, blueprint.momentum
+def layers(spec: NetworkSpec) -> list[keras.Layer]:
+    width, momentum = spec.width, spec.momentum
     return [
         ConvBlock(width, momentum, name="conv1a"),
         ConvBlock(width, momentum, pool=True, name="conv1b"),
@@ -15,5 +15,5 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
         ConvBlock(2 * width, momentum, pool=True, name="conv2b"),
         ConvBlock(4 * width, momentum, name="conv3a"),
         ConvBlock(4 * width, momentum, name="conv3b"),
-        *pooled_head(blueprint.outputs, blueprint.dropout),
+        *pooled_head(spec.outputs, spec.dropout),
     ]

@@ -4,22 +4,22 @@ from typing import Any
 
 import keras
 
-from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import WeightNormed
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 
-def layers(blueprint: Blueprint) -> list[keras.Layer]:
-    momentum = blueprint.momentum
+def layers(spec: NetworkSpec) -> list[keras.Layer]:
+    momentum = spec.momentum
 
     def conv(filters: int, name: str, **options: Any) -> keras.Layer:
-        scaled = max(1, round(filters * blueprint.width_scale))
+        scaled = max(1, round(filters * spec.width_scale))
         return WeightNormed(scaled, momentum, name=name, **options)
 
     def stage(number: int, filters: int) -> list[keras.Layer]:
         return [
             *(conv(filters, f"conv{number}{letter}") for letter in "abc"),
             keras.layers.MaxPooling2D(),
-            keras.layers.Dropout(blueprint.dropout),
+            keras.layers.Dropout(spec.dropout),
         ]
 
     return [
@@ -29,5 +29,5 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
         conv(256, "conv3b", size=1),
         conv(128, "conv3c", size=1),
         keras.layers.GlobalAveragePooling2D(dtype="float32"),
-        WeightNormed(blueprint.outputs, momentum, dtype="float32", name="logits"),
+        WeightNormed(spec.outputs, momentum, dtype="float32", name="logits"),
     ]

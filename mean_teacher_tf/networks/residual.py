@@ -6,8 +6,8 @@ import keras
 import tensorflow as tf
 from keras import KerasTensor
 
-from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import SLOPE, BatchNorm, pooled_head, register
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 # Normal, with variance 2 / (kernel height x kernel width x output channels).
 HE = {
@@ -50,11 +50,11 @@ class Shake(keras.layers.Layer):
         return b + backward * (a - b) + tf.stop_gradient((forward - backward) * (a - b))
 
 
-def shake_shake(blueprint: Blueprint) -> list[keras.Layer]:
+def shake_shake(spec: NetworkSpec) -> list[keras.Layer]:
     """Shake-Shake ResNet-26: 2x96d at width 96, with 26,197,316 parameters for two heads."""
 
     def norm(x: KerasTensor) -> KerasTensor:
-        return BatchNorm(x.shape[-1], blueprint.momentum, epsilon=1e-5)(x)
+        return BatchNorm(x.shape[-1], spec.momentum, epsilon=1e-5)(x)
 
     def branch(x: KerasTensor, filters: int, stride: int) -> KerasTensor:
         x = keras.layers.ZeroPadding2D()(x)  # at stride 2, "same" would pad one side only
@@ -68,9 +68,9 @@ def shake_shake(blueprint: Blueprint) -> list[keras.Layer]:
         halves = [conv(pixels, filters // 2, 1, 2, use_bias=True) for pixels in (x, odd)]
         return norm(keras.layers.Concatenate()(halves))
 
-    inputs = keras.Input(blueprint.input_shape)
+    inputs = keras.Input(spec.input_shape)
     x = conv(inputs, 16, 3)
-    for number, (filters, stride) in enumerate(_blocks(blueprint.width)):
+    for number, (filters, stride) in enumerate(_blocks(spec.width)):
         active = keras.layers.ReLU()(x)
         if number == 0:
             x = norm(conv(x, filters, 1))
@@ -80,25 +80,23 @@ def shake_shake(blueprint: Blueprint) -> list[keras.Layer]:
         x = keras.layers.Add()([x, shaken])
     return [
         keras.Model(inputs, x, name="blocks"),
-        *pooled_head(blueprint.outputs, blueprint.dropout, UNIFORM),
+        *pooled_head(spec.outputs, spec.dropout, UNIFORM),
     ]
 
 
-def wrn28(blueprint: Blueprint) -> list[keras.Layer]:
+def wrn28(spec: NetworkSpec) -> list[keras.Layer]:
     """Wide ResNet-28 (Zagoruyko and Komodakis, 2016): WRN-28-2 at width 32, with 1,467,610."""
 
     def activate(x: KerasTensor) -> KerasTensor:
-        return keras.layers.LeakyReLU(SLOPE)(
-            BatchNorm(x.shape[-1], blueprint.momentum, epsilon=1e-3)(x)
-        )
+        return keras.layers.LeakyReLU(SLOPE)(BatchNorm(x.shape[-1], spec.momentum, epsilon=1e-3)(x))
 
-    inputs = keras.Input(blueprint.input_shape)
+    inputs = keras.Input(spec.input_shape)
     x = conv(inputs, 16, 3)
-    for number, (filters, stride) in enumerate(_blocks(blueprint.width)):
+    for number, (filters, stride) in enumerate(_blocks(spec.width)):
         active = activate(x)
         if x.shape[-1] != filters:
             x = conv(x if number else active, filters, 1, stride)
         change = conv(activate(conv(active, filters, 3, stride)), filters, 3)
         x = keras.layers.Add()([x, change])
     blocks = keras.Model(inputs, activate(x), name="blocks")
-    return [blocks, *pooled_head(blueprint.outputs, blueprint.dropout, "glorot_normal")]
+    return [blocks, *pooled_head(spec.outputs, spec.dropout, "glorot_normal")]

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 from keras import KerasTensor
 
-from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import BatchNorm, pooled_head, register
 from mean_teacher_tf.networks.residual import HE, UNIFORM, conv
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 BLOCKS_PER_STAGE = (3, 8, 36, 3)
 GROUPS = 32
@@ -49,11 +49,11 @@ class GroupedConv(keras.layers.Layer):
         return super().get_config() | {"groups": self.groups, "stride": self.stride}
 
 
-def layers(blueprint: Blueprint) -> list[keras.Layer]:
-    groups = math.gcd(GROUPS, blueprint.width)
+def layers(spec: NetworkSpec) -> list[keras.Layer]:
+    groups = math.gcd(GROUPS, spec.width)
 
     def norm(x: KerasTensor) -> KerasTensor:
-        return BatchNorm(x.shape[-1], blueprint.momentum, epsilon=1e-5)(x)
+        return BatchNorm(x.shape[-1], spec.momentum, epsilon=1e-5)(x)
 
     def activate(x: KerasTensor) -> KerasTensor:
         return keras.layers.ReLU()(norm(x))
@@ -66,12 +66,12 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
             x = norm(conv(x, 2 * inner, 1, stride))
         return keras.layers.ReLU()(keras.layers.Add()([x, change]))
 
-    inputs = keras.Input(blueprint.input_shape)
+    inputs = keras.Input(spec.input_shape)
     x = keras.layers.ZeroPadding2D(3)(inputs)
-    x = activate(conv(x, math.ceil(blueprint.width / 2), 7, 2, padding="valid"))
+    x = activate(conv(x, math.ceil(spec.width / 2), 7, 2, padding="valid"))
     x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D()(x))  # no value is below 0
     for stage, count in enumerate(BLOCKS_PER_STAGE):
         for number in range(count):
-            x = block(x, blueprint.width * 2**stage, 2 if stage > 0 and number == 0 else 1)
-    head = pooled_head(blueprint.outputs, blueprint.dropout, UNIFORM)
+            x = block(x, spec.width * 2**stage, 2 if stage > 0 and number == 0 else 1)
+    head = pooled_head(spec.outputs, spec.dropout, UNIFORM)
     return [keras.Model(inputs, x, name="blocks"), *head]

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import ConvBlock, pooled_head, register
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 
 @register
@@ -33,8 +33,8 @@ class PatchWhitening(keras.layers.Layer):
         return tf.nn.relu(tf.nn.conv2d(x, tf.cast(self.kernel, x.dtype), 2, "VALID"))
 
 
-def layers(blueprint: Blueprint) -> list[keras.Layer]:
-    width, momentum = blueprint.width, blueprint.momentum
+def layers(spec: NetworkSpec) -> list[keras.Layer]:
+    width, momentum = spec.width, spec.momentum
 
     def block(name: str, filters: int, pool: bool = False) -> keras.Layer:
         return ConvBlock(filters, momentum, pool=pool, identity=True, name=name)
@@ -46,5 +46,5 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
         block("conv2b", 2 * width),
         block("conv3a", 4 * width, pool=True),
         block("conv3b", 4 * width),
-        *pooled_head(blueprint.outputs, blueprint.dropout),
+        *pooled_head(spec.outputs, spec.dropout),
     ]

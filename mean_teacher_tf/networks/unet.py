@@ -2,18 +2,18 @@
 
 import keras
 
-from mean_teacher_tf.networks.blueprint import Blueprint
 from mean_teacher_tf.networks.layers import ConvBlock
+from mean_teacher_tf.networks.spec import NetworkSpec
 
 LEVELS = 4
 
 
-def layers(blueprint: Blueprint) -> list[keras.Layer]:
+def layers(spec: NetworkSpec) -> list[keras.Layer]:
     def conv(x: keras.KerasTensor, level: int, name: str, pool: bool = False) -> keras.KerasTensor:
-        filters = blueprint.width * 2**level
-        return ConvBlock(filters, blueprint.momentum, pool=pool, name=f"{name}{level + 1}")(x)
+        filters = spec.width * 2**level
+        return ConvBlock(filters, spec.momentum, pool=pool, name=f"{name}{level + 1}")(x)
 
-    x = inputs = keras.Input(blueprint.input_shape)
+    x = inputs = keras.Input(spec.input_shape)
     on_the_way_down = []
     for level in range(LEVELS):
         x = conv(conv(x, level, "down", pool=True), level, "across")
@@ -24,6 +24,6 @@ def layers(blueprint: Blueprint) -> list[keras.Layer]:
         x = conv(keras.layers.Concatenate()([x, skip]), level, "up")
     return [
         keras.Model(inputs, x, name="blocks"),
-        keras.layers.SpatialDropout2D(blueprint.dropout),
-        keras.layers.Conv2D(blueprint.outputs, 1, dtype="float32", name="logits"),
+        keras.layers.SpatialDropout2D(spec.dropout),
+        keras.layers.Conv2D(spec.outputs, 1, dtype="float32", name="logits"),
     ]

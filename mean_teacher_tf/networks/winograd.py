@@ -33,9 +33,9 @@ _A = np.array([[8, 8,  8,  8,  8, 0],
                [0, 8, -8, 64, -1, 8]]) / 8
 # fmt: on
 
-FEWEST_CHANNELS, SMALLEST_SIDE = 48, 8  # below these, the transforms cost more than is saved
+MIN_CHANNELS, MIN_SIDE = 48, 8  # below these, the transforms cost more than is saved
 # In bfloat16, a layer's rounding error grows from 0.3% to 1.8%, which a small saving is not worth.
-FEWEST_CHANNELS_IN_BFLOAT16 = 96
+MIN_CHANNELS_IN_BFLOAT16 = 96
 TILES_AT_A_TIME = 256
 GROUPS_IN_PARALLEL = 2
 
@@ -45,16 +45,16 @@ def pays(x: tf.Tensor, kernel: tf.Tensor) -> bool:
     rows, height, width, _ = x.shape
     channels = min(kernel.shape[2:])
     if x.dtype == tf.bfloat16:  # AMX multiplies so quickly that the transforms would dominate
-        wide = channels >= FEWEST_CHANNELS_IN_BFLOAT16
+        wide = channels >= MIN_CHANNELS_IN_BFLOAT16
         worth_it = wide and cpu.has("avx512_bf16") and not cpu.has("amx_bf16")
     else:
-        worth_it = x.dtype == tf.float32 and channels >= FEWEST_CHANNELS
+        worth_it = x.dtype == tf.float32 and channels >= MIN_CHANNELS
     return (
         worth_it
         and tuple(kernel.shape[:2]) == (3, 3)
         and bool(rows)
         and height == width
-        and height >= SMALLEST_SIDE
+        and height >= MIN_SIDE
         and not tf.config.list_logical_devices("GPU")
     )
 

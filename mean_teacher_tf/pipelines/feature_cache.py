@@ -10,19 +10,20 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from mean_teacher_tf.backbones import loading
+from mean_teacher_tf.backbones.hub_backbone import Encoder
+from mean_teacher_tf.backbones.vit import Transformer
+from mean_teacher_tf.base import cache
 from mean_teacher_tf.base.hashing import digest, hex_digest
-from mean_teacher_tf.data import cache
-from mean_teacher_tf.data.examples import Examples, Rows
+from mean_teacher_tf.base.lazy_array import LazyArray
+from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.engine import devices
-from mean_teacher_tf.networks import pretrained
-from mean_teacher_tf.networks.encoder import Encoder
-from mean_teacher_tf.networks.transformer import Transformer
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_identity
 
 CPU_BATCH, GPU_BATCH = 4, 64
 CHUNK_BYTES = 2**25  # of features that wait in memory to be written
-FEWEST_WORTH_COMPILING = 100  # images: XLA takes a few seconds to compile a transformer
+MIN_IMAGES_FOR_XLA = 100  # images: XLA takes a few seconds to compile a transformer
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class FeatureCache:
 
     def read(
         self, examples: Examples, crops: int = 0, encoder: Encoder | Transformer | None = None
-    ) -> Rows:
+    ) -> LazyArray:
         """Features [count, 1 + crops, ...] of each whole image, and of random crops of it.
 
         A saved teacher brings its own `encoder`, so that the backbone need not be at hand.
@@ -91,8 +92,8 @@ def _shared_encoder(
 ) -> Encoder | Transformer:
     """A frozen encoder never changes, so a run and its twin share one, while `content` stays."""
     if per_patch:
-        return pretrained.load_patch_encoder(backbone, size)
-    return pretrained.load_encoder(backbone, size, mixed)
+        return loading.load_patch_encoder(backbone, size)
+    return loading.load_encoder(backbone, size, mixed)
 
 
 def encode_all(
@@ -106,7 +107,7 @@ def encode_all(
     size = GPU_BATCH if on_gpu else CPU_BATCH
     # XLA fuses all that lies between the matrix products. A CPU's bfloat16 needs oneDNN's kernels.
     xla_pays = encoder.gains_from_xla and (on_gpu or precision == "float32")
-    encode = _traced(encoder, precision, xla_pays and len(positions) >= FEWEST_WORTH_COMPILING)
+    encode = _traced(encoder, precision, xla_pays and len(positions) >= MIN_IMAGES_FOR_XLA)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(read_pixels, positions[:size])
         for start in range(0, len(positions), size):

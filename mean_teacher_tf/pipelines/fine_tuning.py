@@ -6,13 +6,13 @@ from typing import Self
 
 import keras
 
-from mean_teacher_tf.data.examples import Examples
+from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.pipelines.interface import Inputs
 from mean_teacher_tf.pipelines.pixels import Pixels
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.recipes.resolve import labels_only
 
 FROZEN_STEPS_PER_STEP = 10  # at most, so that a short trial of fine-tuning stays short
 
@@ -25,14 +25,14 @@ class FineTuning(Pixels):
     def from_config(cls, config: Config) -> Self:
         pixels = Pixels.from_config(config)
         frozen = dataclasses.replace(FrozenFeatures.from_config(config), crops=0)
-        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.smallest_crop, frozen)
+        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.min_crop_area, frozen)
 
     def prepare(self, train: Examples, classes: int) -> Inputs:
         inputs = self._inputs(train, _unscaled())
         if not self.frozen.features.mixed:
             return inputs
         start = self.frozen.prepare(train, classes)
-        return dataclasses.replace(inputs, head=start.head, first_targets=start.first_targets)
+        return dataclasses.replace(inputs, head=start.head, initial_targets=start.initial_targets)
 
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
         self.frozen.initialize(network, inputs, seed)
@@ -58,7 +58,7 @@ class PatchFineTuning(Pixels):
         values["labeled_per_batch"] = values["batch_size"] // 2
         frozen = Config(**values)
         frozen = labels_only(frozen) if config.method == "supervised" else frozen
-        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.smallest_crop, frozen)
+        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.min_crop_area, frozen)
 
     def prepare(self, train: Examples, classes: int) -> Inputs:
         return dataclasses.replace(self._inputs(train, _unscaled()), starts_from=self.frozen_recipe)

@@ -8,14 +8,15 @@ from typing import Self
 import keras
 import tensorflow as tf
 
+from mean_teacher_tf.augment.features import JitterPatches, PickFeatures
+from mean_teacher_tf.augment.views import Augment
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batch
-from mean_teacher_tf.data.examples import Examples, Rows
-from mean_teacher_tf.data.originals import RandomCrops
-from mean_teacher_tf.networks import answer
-from mean_teacher_tf.pipelines.closed_form import Head
+from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.data.images.originals import RandomCrops
+from mean_teacher_tf.heads.ridge import Head
+from mean_teacher_tf.inference import output
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.views.augment import Augment
-from mean_teacher_tf.views.features import JitterPatches, PickFeatures
 
 AnyView = Augment | PickFeatures | JitterPatches
 
@@ -24,12 +25,12 @@ AnyView = Augment | PickFeatures | JitterPatches
 class Inputs:
     """One training set, ready for a network."""
 
-    train: Rows  # what batches are drawn from
+    train: LazyArray  # what batches are drawn from
     shape: tuple[int, ...]  # of one row, as the network takes it
     standardize: keras.Layer  # from a pipeline's `plain` rows to those
     view: AnyView
     head: Head | None = None  # where the network starts, if a closed-form fit has said
-    first_targets: Rows | None = None  # that head's probabilities for each training image
+    initial_targets: LazyArray | None = None  # that head's probabilities for each training image
     examples: Examples | None = None  # what the rows are, if not the training images as they stand
     starts_from: Config | None = None  # a quicker recipe, whose trained layers the network takes
     crops: RandomCrops | None = None  # what batches hold in place of the rows of `train`
@@ -63,12 +64,12 @@ class Pipeline(ABC):
         """Compute or fit whatever depends on the training images."""
 
     @abstractmethod
-    def plain(self, examples: Examples) -> Rows:
+    def plain(self, examples: Examples) -> LazyArray:
         """`examples` as they go into `Inputs.standardize`, without augmentation."""
 
-    def embed(self, examples: Examples, teacher: keras.Sequential) -> answer.Seen:
+    def embed(self, examples: Examples, teacher: keras.Sequential) -> output.Seen:
         """What a saved teacher makes of each image, as arrays."""
-        return answer.look_at_all(teacher, examples.images)
+        return output.look_at_all(teacher, examples.images)
 
     def shared_view(self) -> Augment:
         """What is done to a batch once, before the student and the teacher get their views."""

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from mean_teacher_tf.base.hashing import digest
-from mean_teacher_tf.data.examples import Computed, Examples, Rows
-from mean_teacher_tf.data.masks import MaskLegend
+from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
+from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.data.labels.masks import MaskStore
 
 SMALLEST_CROP = 0.5  # of the side
 COLOUR_CHANGE = 0.5  # of brightness, contrast and saturation
@@ -19,8 +20,8 @@ HUE_CHANGE = 25  # out of 256
 
 def with_views(labeled: Examples, views: int, side: int, flip: bool) -> Examples:
     """Each image, followed by its views. Their masks have this `side`."""
-    legend = labeled.legend
-    assert isinstance(legend, MaskLegend)
+    label_store = labeled.label_store
+    assert isinstance(label_store, MaskStore)
     source, view = np.divmod(np.arange(len(labeled) * (1 + views)), 1 + views)
     keys = [
         digest(labeled.digests[i].tobytes(), f"view {number} {flip}".encode()) if number else whole
@@ -41,15 +42,15 @@ def with_views(labeled: Examples, views: int, side: int, flip: bool) -> Examples
         return np.asarray(_recoloured(image, keys[i]) if is_recoloured else image)
 
     masks = [
-        np.asarray(moved(legend.masks[number], i, side, Image.Resampling.NEAREST))
+        np.asarray(moved(label_store.masks[number], i, side, Image.Resampling.NEAREST))
         for i, number in enumerate(labeled.labels[source])
     ]
     shape = len(source), *labeled.images.shape[1:]
-    images = Rows.of(Computed(shape, np.dtype(np.uint8), lambda ids: map(picture, ids)))
+    images = LazyArray.of(OnDemand(shape, np.dtype(np.uint8), lambda ids: map(picture, ids)))
     numbers = np.arange(len(source), dtype=np.int32)
     examples = Examples.of(images, numbers, np.array(keys, np.uint64), labeled.names[source])
-    small = dataclasses.replace(legend, masks=Rows.of(np.array(masks)))
-    return dataclasses.replace(examples, legend=small)
+    small = dataclasses.replace(label_store, masks=LazyArray.of(np.array(masks)))
+    return dataclasses.replace(examples, label_store=small)
 
 
 def _recoloured(image: Image.Image, key: int) -> Image.Image:

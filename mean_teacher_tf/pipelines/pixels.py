@@ -7,15 +7,16 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf import networks
-from mean_teacher_tf.data import originals
+from mean_teacher_tf.augment.crop import AugmentOwnCrop
+from mean_teacher_tf.augment.views import Augment
+from mean_teacher_tf.base.lazy_array import LazyArray, evenly_spaced
 from mean_teacher_tf.data.batches import Batch
-from mean_teacher_tf.data.examples import Examples, Rows, spread
+from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.data.images import originals
+from mean_teacher_tf.networks.build import initialize
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.views.augment import Augment
-from mean_teacher_tf.views.crops import AugmentOwnCrop
 
 IMAGES_FOR_INITIALIZING = 100
 
@@ -25,7 +26,7 @@ class Pixels(Pipeline):
     augment: Augment
     shared: Augment
     standardize: str
-    smallest_crop: float  # 0 for the framed pictures, with no crops
+    min_crop_area: float  # 0 for the framed pictures, with no crops
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -55,19 +56,19 @@ class Pixels(Pipeline):
 
     def _inputs(self, train: Examples, standardize: keras.Layer) -> Inputs:
         view, crops = dataclasses.replace(self.augment, standardize=standardize), None
-        if self.smallest_crop:
+        if self.min_crop_area:
             stored = train.originals or originals.of_pixels(train.images)
-            crops = originals.RandomCrops(stored, self.smallest_crop)
+            crops = originals.RandomCrops(stored, self.min_crop_area)
         return Inputs(train.images, train.images.shape[1:], standardize, view, crops=crops)
 
-    def plain(self, examples: Examples) -> Rows:
+    def plain(self, examples: Examples) -> LazyArray:
         return examples.images
 
     def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
         if not any(hasattr(layer, "initialize") for layer in network.layers):
             return
-        sample = inputs.train[spread(len(inputs.train), IMAGES_FOR_INITIALIZING)]
-        networks.initialize(network, inputs.view(sample, tf.constant([seed, -1]), "teacher"))
+        sample = inputs.train[evenly_spaced(len(inputs.train), IMAGES_FOR_INITIALIZING)]
+        initialize(network, inputs.view(sample, tf.constant([seed, -1]), "teacher"))
 
     def pictures(self, inputs: Inputs, batch: Batch, step: int) -> list[tf.Tensor]:
         shared = self.shared(batch.inputs, tf.constant([step, 2]), "student")

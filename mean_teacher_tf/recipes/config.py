@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.recipes.checks import check_combinations
 from mean_teacher_tf.recipes.registry import NETWORKS, TASKS
 from mean_teacher_tf.recipes.schema import Flags
+from mean_teacher_tf.recipes.validate import check_combinations
 
 
 @dataclass(frozen=True)

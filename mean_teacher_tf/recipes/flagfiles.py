@@ -4,7 +4,7 @@ from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.recipes.config import FIELDS, Config, Values
-from mean_teacher_tf.recipes.kinds import PATHS
+from mean_teacher_tf.recipes.fields import PATHS
 
 
 def read_value(name: str, text: str) -> Any:

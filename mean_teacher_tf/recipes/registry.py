@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from mean_teacher_tf.recipes import own_code
+from mean_teacher_tf.recipes import plugins
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Entry:
 
     def load(self) -> Any:
         is_ours = self.path.startswith("mean_teacher_tf.")
-        return pkgutil.resolve_name(self.path) if is_ours else own_code.load(self.path)
+        return pkgutil.resolve_name(self.path) if is_ours else plugins.load(self.path)
 
 
 SomeEntry = TypeVar("SomeEntry", bound=Entry)
@@ -31,7 +31,7 @@ class Open(dict[str, SomeEntry]):
         self.own = own
 
     def __missing__(self, name: str) -> SomeEntry:
-        if not own_code.is_own(name):
+        if not plugins.is_own(name):
             raise KeyError(name)
         return self.own(name)
 
@@ -49,12 +49,12 @@ class MethodEntry(Entry):
 
 @dataclass(frozen=True)
 class NetworkEntry(Entry):
-    """A function from a `networks.blueprint.Blueprint` to a list of layers."""
+    """A function from a `networks.spec.NetworkSpec` to a list of layers."""
 
     pretrained: bool = False
     per_pixel: tuple[bool, ...] = (False,)  # the kinds of task that it can do
     published_width: int | None = None
-    smallest_image: int = 8
+    min_image_size: int = 8
     # A rough figure for a step of its paper's recipe on two cores, to warn of runs that take days.
     cpu_seconds_per_row: float = 0.0
 
@@ -108,7 +108,7 @@ NETWORKS = Open(
     {
         "convnet13": NetworkEntry(
             "mean_teacher_tf.networks.convnet13:layers",
-            smallest_image=12,
+            min_image_size=12,
             cpu_seconds_per_row=0.014,
         ),
         "shake_shake": NetworkEntry(
@@ -125,10 +125,10 @@ NETWORKS = Open(
         "compact": NetworkEntry("mean_teacher_tf.networks.compact:layers"),
         "speednet": NetworkEntry("mean_teacher_tf.networks.speednet:layers"),
         "unet": NetworkEntry(
-            "mean_teacher_tf.networks.unet:layers", per_pixel=(True,), smallest_image=16
+            "mean_teacher_tf.networks.unet:layers", per_pixel=(True,), min_image_size=16
         ),
         "pretrained": NetworkEntry(
-            "mean_teacher_tf.networks.pretrained:layers", pretrained=True, per_pixel=(False, True)
+            "mean_teacher_tf.backbones.loading:layers", pretrained=True, per_pixel=(False, True)
         ),
     },
 )
@@ -146,12 +146,12 @@ TASKS = {
     "classification": TaskEntry(
         "mean_teacher_tf.tasks.classification:Classification",
         "each image has one class",
-        closed_form=Entry("mean_teacher_tf.pipelines.closed_form:fit"),
+        closed_form=Entry("mean_teacher_tf.heads.ridge:fit"),
     ),
     "multilabel": TaskEntry(
         "mean_teacher_tf.tasks.multilabel:MultiLabel",
         "each image has any number of the classes, as tags",
-        closed_form=Entry("mean_teacher_tf.pipelines.closed_form_tags:fit"),
+        closed_form=Entry("mean_teacher_tf.heads.ridge_multilabel:fit"),
     ),
     "segmentation": TaskEntry(
         "mean_teacher_tf.tasks.segmentation:Segmentation",

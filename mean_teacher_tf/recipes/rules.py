@@ -20,9 +20,9 @@ SQUARED_ERROR_FACTOR_RESERVED = 30
 # teacher and its running statistics would end up describing its start.
 TEACHER_MEMORIES_PER_RUN = 15
 STATISTICS_MEMORIES_PER_RUN = 150
-LEAST_MOMENTUM = 0.9  # below it, running statistics are those of a handful of batches
+MIN_BN_MOMENTUM = 0.9  # below it, running statistics are those of a handful of batches
 
-EVALUATIONS_PER_RUN, LEAST_STEPS_BETWEEN_EVALUATIONS = 10, 100
+EVALUATIONS_PER_RUN, MIN_EVAL_INTERVAL = 10, 100
 LOG_POINTS_PER_RUN = 50
 
 
@@ -80,8 +80,8 @@ def for_shorter_run(unscaled: Config, chosen: Config) -> Values:
     if steps >= unscaled.steps:
         return {}
     decay = round(max(0.0, 1 - TEACHER_MEMORIES_PER_RUN / steps), 6)
-    momentum = max(LEAST_MOMENTUM, 1 - STATISTICS_MEMORIES_PER_RUN / steps)
-    interval = max(LEAST_STEPS_BETWEEN_EVALUATIONS, steps // EVALUATIONS_PER_RUN)
+    momentum = max(MIN_BN_MOMENTUM, 1 - STATISTICS_MEMORIES_PER_RUN / steps)
+    interval = max(MIN_EVAL_INTERVAL, steps // EVALUATIONS_PER_RUN)
     limits = {
         "ema_decay_rampup": decay,
         "ema_decay": decay,

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from mean_teacher_tf.recipes.kinds import (
+from mean_teacher_tf.recipes.fields import (
     AMOUNT,
+    FRACTION,
     MASK_VALUE,
     PATHS,
     POSITIVE,
     RAMP,
     RATE,
-    SHARE,
     SWITCH,
     TEXT,
     flag,
@@ -95,7 +95,7 @@ class Flags:
     )
     finetune: bool = flag(False, SWITCH, "Train the pretrained backbone too.")
     finetune_share: float = flag(
-        1.0, SHARE, "How much of the backbone's depth is trained, counted from its end."
+        1.0, FRACTION, "How much of the backbone's depth is trained, counted from its end."
     )
     features: str = flag(
         "final",
@@ -167,14 +167,14 @@ class Flags:
         one_of(["mse", "kl", "tau", "confident", "sharpened"]),
         "The loss between the student and its target.",
     )
-    tau: float = flag(1.0, SHARE, "Selects the tau loss, from MSE at 0 to scaled KL at 1.")
+    tau: float = flag(1.0, FRACTION, "Selects the tau loss, from MSE at 0 to scaled KL at 1.")
     consistency_weight: float = flag(1.0, AMOUNT, "The consistency loss's weight after ramp-up.")
     consistency_rows: str = flag(
         "all", one_of(["all", "unlabeled"]), "Which rows the consistency loss covers."
     )
     confidence_threshold: float = flag(
         0.95,
-        SHARE,
+        FRACTION,
         "How sure a confident target must be, or at most in FreeMatch. Not for SoftMatch.",
     )
     rampup: float = flag(0.0, RAMP, "The share of the run over which the consistency weight rises.")
@@ -185,7 +185,7 @@ class Flags:
     )
     teacher_share: float = flag(
         1.0,
-        SHARE,
+        FRACTION,
         "With mixed features, targets move from the closed-form fit's to the teacher's. "
         "This is the teacher's share of them at the last step.",
     )
@@ -195,7 +195,9 @@ class Flags:
 
     # Noise
     random_crop: float = flag(
-        0.0, SHARE, "Above 0, each view is a crop of the original, with at least this share of it."
+        0.0,
+        FRACTION,
+        "Above 0, each view is a crop of the original, with at least this share of it.",
     )
     flip: bool = flag(True, SWITCH, "Mirror images at random. It is off for sets of digits.")
     shared_flip: bool = flag(False, SWITCH, "Mirror an image in both of its views, or in neither.")
@@ -206,7 +208,7 @@ class Flags:
     jitter: float = flag(0.0, RATE, "The largest random change of the student's colours.")
     recolour: float = flag(0.0, RATE, "The largest random change of both views' colours.")
     cutmix: float = flag(
-        0.0, SHARE, "In segmentation, the share of unlabelled rows that get a box from another."
+        0.0, FRACTION, "In segmentation, the share of unlabelled rows that get a box from another."
     )
     strong_augment: bool = flag(False, SWITCH, "Give the student RandAugment and cutout too.")
     weak_labeled: bool = flag(

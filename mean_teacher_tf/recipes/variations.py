@@ -16,7 +16,7 @@ FULL_WEIGHT, FULL_ENSEMBLING_WEIGHT = 100.0, 30.0
 # Half of each batch is labelled where a mixed stream would hold too few labels, or an unknown
 # share of them. This is the mix of the authors' quick-start script.
 HALF_LABELED = {"labeled_per_batch": 50, "consistency_weight": FULL_WEIGHT / 2}
-FEWEST_PUBLISHED_CIFAR10_LABELS = 1000
+MIN_PUBLISHED_CIFAR10_LABELS = 1000
 
 
 def of_preset(chosen: Config) -> Values:
@@ -43,11 +43,11 @@ def _cifar10(chosen: Config) -> Values:
     if chosen.method == "supervised":
         # The paper's baselines take 7.5 steps a label, and ramp down over one step a label.
         steps_per_label, longest_run = 7.5, 150_000
-        labels = max(labels, FEWEST_PUBLISHED_CIFAR10_LABELS)
+        labels = max(labels, MIN_PUBLISHED_CIFAR10_LABELS)
         labels = min(labels, int(longest_run / steps_per_label))
         steps = int(labels * steps_per_label)
         return _paper_length(steps, rampdown_steps=labels) | {"eval_every": steps // 15}
-    if labels < FEWEST_PUBLISHED_CIFAR10_LABELS:
+    if labels < MIN_PUBLISHED_CIFAR10_LABELS:
         return dict(HALF_LABELED)
     return {"consistency_weight": FULL_WEIGHT * labels / CIFAR10_IMAGES}
 
@@ -77,16 +77,16 @@ def _laine_aila(chosen: Config) -> Values:
         values["learning_rate"] = 0.001 if ensembling else 0.003
     if chosen.method == "mean_teacher":  # they have no teacher, so its decay is the later paper's
         values |= {"ema_decay_rampup": 0.999, "ema_decay": 0.999}
-    labeled_share = labeled / images
+    labeled_fraction = labeled / images
     if chosen.from_files or chosen.unlabeled:  # the share is unknown, so each batch is given one
-        values["labeled_per_batch"], labeled_share = batch_size // 2, 0.5
+        values["labeled_per_batch"], labeled_fraction = batch_size // 2, 0.5
     full_weight = FULL_ENSEMBLING_WEIGHT if ensembling else FULL_WEIGHT
-    return values | {"consistency_weight": full_weight * labeled_share}
+    return values | {"consistency_weight": full_weight * labeled_fraction}
 
 
 def _shake_shake(chosen: Config) -> Values:
     """The authors have a shorter recipe for 1,000 labels."""
-    if chosen.labels is None or chosen.labels > FEWEST_PUBLISHED_CIFAR10_LABELS:
+    if chosen.labels is None or chosen.labels > MIN_PUBLISHED_CIFAR10_LABELS:
         return {}
     epochs, rampup_epochs, steps_per_epoch = 180, 5, 126
     length = {"steps": epochs * steps_per_epoch, "rampup": rampup_epochs / epochs}

@@ -10,7 +10,7 @@ from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.model import MeanTeacher
-from mean_teacher_tf.runs import migration
+from mean_teacher_tf.runs import migrations
 
 KEPT = 2
 
@@ -97,7 +97,7 @@ def restore(folder: Path, state: State) -> Arrays:
     files = _newest_first(folder)
     for file in files:
         try:
-            arrays = migration.with_named_entries(archives.load(file), state)
+            arrays = migrations.with_named_entries(archives.load(file), state)
         except archives.Unreadable as reason:
             messages.warn(f"{file} is damaged ({reason}); looking for an earlier checkpoint.")
             continue

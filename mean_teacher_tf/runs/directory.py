@@ -11,8 +11,8 @@ import numpy as np
 
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.runs.identity import identity
@@ -36,7 +36,7 @@ class Run:
     path: Path
 
     @classmethod
-    def for_recipe(cls, config: Config, data: Data) -> "Run":
+    def for_recipe(cls, config: Config, data: Splits) -> "Run":
         if config.run_dir:
             return cls(Path(config.run_dir))
         source = Path(config.dataset).stem if config.from_files else config.dataset
@@ -60,7 +60,7 @@ class Run:
         return run
 
     @property
-    def twin(self) -> "Run":
+    def baseline(self) -> "Run":
         """Where its labels-only twin is kept. A run of format 1 may have one beside it."""
         inside = Run(self.path / "labels_only")
         beside = Run(Path(f"{os.path.abspath(self.path)}-labels-only"))
@@ -78,16 +78,16 @@ class Run:
         if named == Path():
             if name == "shipped":
                 return self
-            twin = self.twin
+            baseline = self.baseline
         else:
-            twin = Run(self.path / named)
-        if not twin.started:
+            baseline = Run(self.path / named)
+        if not baseline.started:
             why = "The verdict named it. " * (name == "shipped")
             raise UserError(
-                f"There is no labels-only model at {twin.path}. {why}"
+                f"There is no labels-only model at {baseline.path}. {why}"
                 "The run's training command makes it, or give --model=teacher."
             )
-        return Run.finished_at(str(twin.path))
+        return Run.finished_at(str(baseline.path))
 
     @property
     def checkpoints(self) -> Path:
@@ -164,11 +164,11 @@ class Run:
 
         return tasks.from_record(self.description() | self.result())
 
-    def frame(self, shape: tuple[int, ...]) -> Frame:
+    def preprocessing(self, shape: tuple[int, ...]) -> Preprocessing:
         """How files were read for its teacher, which takes pixels of this shape."""
         description = self.description()
         framing = description["recipe"].get("framing", RECIPE_DEFAULTS["framing"])
-        return Frame(tuple(shape), framing, description.get("bits"))
+        return Preprocessing(tuple(shape), framing, description.get("bits"))
 
     def config(self) -> Config:
         file = self.path / "config.flags"

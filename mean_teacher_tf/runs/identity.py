@@ -4,30 +4,30 @@ import json
 from typing import Any
 
 from mean_teacher_tf.base.hashing import digest
-from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.recipes import own_code
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
 from mean_teacher_tf.recipes.paths import backbone_identity
 
 
-def describe(config: Config, data: Data) -> dict[str, Any]:
+def describe(config: Config, data: Splits) -> dict[str, Any]:
     """The content of run.json. Nothing in it depends on where files lie."""
     recipe = config.recipe()
     if "backbone" in recipe:
         recipe["backbone"] = backbone_identity(config.backbone)
-    for flag in own_code.FLAGS:
-        if own_code.is_own(recipe.get(flag)):
-            recipe[flag] = own_code.identity(recipe[flag])
+    for flag in plugins.FLAGS:
+        if plugins.is_own(recipe.get(flag)):
+            recipe[flag] = plugins.identity(recipe[flag])
     return {
         "classes": data.classes,
-        **data.legend.as_record(),
+        **data.label_store.as_record(),
         "bits": data.bits,
         "recipe": recipe,
         "data": data.fingerprints(),
     }
 
 
-def identity(config: Config, data: Data) -> int:
+def identity(config: Config, data: Splits) -> int:
     description = describe(config, data)
     budget = [config.minutes] if config.minutes else []  # which has yet to be turned into steps
     parts = [description["recipe"], description["data"], *budget]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.recipes.registry import TASKS
 from mean_teacher_tf.tasks.interface import Task
 
@@ -13,5 +13,5 @@ def from_record(record: Mapping[str, Any]) -> Task:
     return TASKS[record.get("task", "classification")].load().from_record(record)
 
 
-def for_data(data: Data) -> Task:
-    return from_record({"classes": data.classes} | data.legend.as_record())
+def for_data(data: Splits) -> Task:
+    return from_record({"classes": data.classes} | data.label_store.as_record())

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.examples import Examples
-from mean_teacher_tf.data.legend import Legend
-from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.tasks.objective import Objective
-from mean_teacher_tf.tasks.scores import Scores
 
 Tensors = dict[str, tf.Tensor]
 
@@ -22,15 +22,15 @@ class Truth(NamedTuple):
 
     names: Sequence[Any]
     labels: np.ndarray
-    legend: Legend
+    label_store: LabelStore
     groups: np.ndarray  # a number that near-duplicates share
 
     @classmethod
     def of(cls, examples: Examples) -> "Truth":
-        return cls(list(examples.names), examples.labels, examples.legend, examples.group_ids)
+        return cls(list(examples.names), examples.labels, examples.label_store, examples.group_ids)
 
 
-class Suspect(NamedTuple):
+class SuspectLabel(NamedTuple):
     """A label, and how much a model that did not train on it doubts it."""
 
     path: str
@@ -40,7 +40,7 @@ class Suspect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Presenter(ABC):
+class Reporter(ABC):
     """Shows a task's results to people."""
 
     classes: Sequence[str]
@@ -67,7 +67,7 @@ class Presenter(ABC):
     def mistakes(self, scores: Any) -> tuple[Sequence[str], list[tuple]]:
         """The header and the rows of a table, with the worst first."""
 
-    def suspects(self, scores: Any) -> list[Suspect]:
+    def suspects(self, scores: Any) -> list[SuspectLabel]:
         """Every label, the most doubtful first."""
         return []
 
@@ -86,7 +86,7 @@ class Task(ABC):
     title: ClassVar[str]  # and its name for people
     recorded: ClassVar[tuple[str, ...]]  # what verdict.json always has, if only as null
     sample_size: ClassVar[int] = 2000  # training images that a saved model keeps a summary of
-    most_monitored: ClassVar[float] = np.inf  # images that are scored during training
+    max_monitored: ClassVar[float] = np.inf  # images that are scored during training
 
     @classmethod
     @abstractmethod
@@ -95,10 +95,10 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def presenter(self) -> Presenter: ...
+    def reporter(self) -> Reporter: ...
 
     @abstractmethod
-    def legend_of(self, entries: Sequence[Entry], side: int) -> Legend:
+    def label_store_for(self, records: Sequence[Record], side: int) -> LabelStore:
         """How to read further labels for a model that exists."""
 
     # Training
@@ -113,7 +113,7 @@ class Task(ABC):
     # Scoring
 
     def predictions(
-        self, batches: Iterable[np.ndarray], labels: np.ndarray, legend: Legend
+        self, batches: Iterable[np.ndarray], labels: np.ndarray, label_store: LabelStore
     ) -> np.ndarray:
         """From batches of probabilities, for images that have these label numbers."""
         return np.concatenate(list(batches))
@@ -163,7 +163,7 @@ class Task(ABC):
         """Those classes as a table's cell has them."""
         return ";".join(names)
 
-    def doubt(self, probabilities: np.ndarray) -> np.ndarray:
+    def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         """For each image: from 0 to 1, as its two best options draw level."""
         second, best = np.moveaxis(np.sort(probabilities)[..., -2:], -1, 0)
         return 1 - (best - second).reshape(len(probabilities), -1).mean(1)

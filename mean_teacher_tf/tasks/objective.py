@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from mean_teacher_tf import losses
-from mean_teacher_tf.views.augment import View
+from mean_teacher_tf.augment.views import View
 
 
 class Objective:

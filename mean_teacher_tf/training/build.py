@@ -8,30 +8,31 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf import losses, networks, pipelines, schedules, tasks
+from mean_teacher_tf import losses, pipelines, schedules, tasks
+from mean_teacher_tf.augment.views import View
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.batches import Batches, Steps
-from mean_teacher_tf.data.examples import Data
+from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.engine.devices import usual_steps_per_execution
 from mean_teacher_tf.engine.optimizers import OPTIMIZERS
 from mean_teacher_tf.methods import Method
 from mean_teacher_tf.model import MeanTeacher
-from mean_teacher_tf.networks.blueprint import Blueprint
+from mean_teacher_tf.networks.build import build_network, precision
+from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
-from mean_teacher_tf.recipes.checks import check_method
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.registry import METHODS, MethodEntry
+from mean_teacher_tf.recipes.validate import check_method
 from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictor import Predictor
-from mean_teacher_tf.views.augment import View
 
 
 @dataclass(frozen=True)
-class Setup:
+class TrainingState:
     """Everything that training needs in memory."""
 
     task: Task
@@ -46,11 +47,11 @@ class Setup:
     start_seconds: float  # spent on training the recipe that this one starts from
 
 
-def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup:
+def build(config: Config, data: Splits, strategy: tf.distribute.Strategy) -> TrainingState:
     task, pipeline = tasks.for_data(data), pipelines.for_recipe(config)
     inputs = pipeline.prepare(data.train, len(data.classes))
     batches = batches_of(config, inputs, data)
-    blueprint = Blueprint(
+    spec = NetworkSpec(
         inputs.shape,
         len(data.classes),
         dropout=config.dropout,
@@ -71,25 +72,25 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
 
     # One float32 copy outside the strategy is initialised, and later evaluates and is exported.
     keras.utils.set_random_seed(config.seed)
-    float32_network = networks.build(config.network, blueprint)
+    float32_network = build_network(config.network, spec)
     pipeline.initialize(float32_network, inputs, config.seed)
     if start:
         float32_network.get_layer("projection").set_weights(start.inputs.standardize.get_weights())
         float32_network.get_layer("logits").set_weights(start.model.teacher.get_weights())
 
     with strategy.scope():
-        student, teacher = _student_and_teacher(config, blueprint)
+        student, teacher = _student_and_teacher(config, spec)
         student.set_weights(float32_network.get_weights())
         view = inputs.mirrored_view()
         model = _compiled_model(config, data, student, teacher, view, pipeline.shared_view())
         model.prepare_for(batches, len(data.classes))
-        if inputs.first_targets is not None:
-            model.method.start_from(inputs.first_targets)
+        if inputs.initial_targets is not None:
+            model.method.start_from(inputs.initial_targets)
     ema = EMA(config.ema_decay, config.ema_decay_rampup, config.steps_in(config.rampup))
     predictor = Predictor(task, inputs.standardize, float32_network)
     state = checkpoints.state_of(model) if pipeline.trains_quickly else {}
     initial_state = {name: variable.numpy() for name, variable in state.items()}
-    return Setup(
+    return TrainingState(
         task,
         pipeline,
         inputs,
@@ -103,7 +104,9 @@ def build(config: Config, data: Data, strategy: tf.distribute.Strategy) -> Setup
     )
 
 
-def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> tuple[Setup, float]:
+def _trained(
+    config: Config, data: Splits, strategy: tf.distribute.Strategy
+) -> tuple[TrainingState, float]:
     messages.say("Starting", f"from the {config.preset} recipe, which takes {config.steps:,} steps")
     setup = build(config, data, strategy)
     began = time.monotonic()
@@ -111,12 +114,12 @@ def _trained(config: Config, data: Data, strategy: tf.distribute.Strategy) -> tu
     return setup, time.monotonic() - began
 
 
-def fit_quietly(config: Config, setup: Setup, batches: Batches) -> None:
+def fit_quietly(config: Config, setup: TrainingState, batches: Batches) -> None:
     """All the steps, with nothing logged or saved."""
     setup.model.fit(Steps(batches, 0, config.steps), callbacks=[setup.ema], verbose=0)
 
 
-def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
+def batches_of(config: Config, inputs: Inputs, data: Splits) -> Batches:
     examples = inputs.examples or data.train
     return Batches(
         inputs.train,
@@ -125,28 +128,28 @@ def batches_of(config: Config, inputs: Inputs, data: Data) -> Batches:
         config.labeled_per_batch,
         config.seed,
         config.balance_classes,
-        examples.legend,
+        examples.label_store,
         inputs.crops,
     )
 
 
-def _student_and_teacher(config: Config, blueprint: Blueprint) -> tuple[keras.Model, keras.Model]:
-    with networks.precision(config.precision):
-        student = networks.build(config.network, blueprint)
+def _student_and_teacher(config: Config, spec: NetworkSpec) -> tuple[keras.Model, keras.Model]:
+    with precision(config.precision):
+        student = build_network(config.network, spec)
         if config.teacher_dropout is not None:
-            blueprint = dataclasses.replace(blueprint, dropout=config.teacher_dropout)
-        return student, networks.build(config.network, blueprint)
+            spec = dataclasses.replace(spec, dropout=config.teacher_dropout)
+        return student, build_network(config.network, spec)
 
 
 def _compiled_model(
     config: Config,
-    data: Data,
+    data: Splits,
     student: keras.Model,
     teacher: keras.Model,
     view: View,
     shared_view: View,
 ) -> MeanTeacher:
-    method, entry = _method(config, data.legend.task)
+    method, entry = _method(config, data.label_store.task)
     model = MeanTeacher(
         student,
         view,

@@ -11,14 +11,14 @@ from mean_teacher_tf import pipelines, tasks
 from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import folds
-from mean_teacher_tf.data.examples import Data, Examples
+from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.engine.devices import Devices
+from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.tasks.interface import Task, Truth
-from mean_teacher_tf.tasks.scores import Scores
-from mean_teacher_tf.training import refitting
-from mean_teacher_tf.training.build import Setup, build
+from mean_teacher_tf.training import refit
+from mean_teacher_tf.training.build import TrainingState, build
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class Predicted:
         return Predicted(task, self.examples, task.calibrated(self.predictions), self.is_test)
 
     @classmethod
-    def none(cls, data: Data) -> "Predicted":
+    def none(cls, data: Splits) -> "Predicted":
         nothing = np.zeros((0, len(data.classes)), np.float32)
         return cls(tasks.for_data(data), data.train.take([]), nothing)
 
     @classmethod
-    def among(cls, data: Data, digests: np.ndarray, predictions: np.ndarray) -> "Predicted":
+    def among(cls, data: Splits, digests: np.ndarray, predictions: np.ndarray) -> "Predicted":
         """The training images that have these digests, in their own order."""
         row_of = {digest: row for row, digest in enumerate(digests.tolist())}
         examples = data.train.take(data.train.labeled & np.isin(data.train.digests, digests))
@@ -58,17 +58,17 @@ class Predicted:
         return cls(tasks.for_data(data), examples, predictions[rows])
 
     @classmethod
-    def held_out(cls, run: Run, data: Data, name: str) -> "Predicted":
+    def held_out(cls, run: Run, data: Splits, name: str) -> "Predicted":
         """A finished run's predictions on its validation or its test set."""
         return cls(run.task(), data.held_out[name], run.predictions(name), name == "test")
 
 
-def has_twin(config: Config, data: Data) -> bool:
+def has_baseline(config: Config, data: Splits) -> bool:
     """Whether a run on the labels alone would differ from this one."""
     return config.method != "supervised" and not data.train.labeled.all()
 
 
-def is_affordable(config: Config, data: Data) -> bool:
+def is_affordable(config: Config, data: Splits) -> bool:
     """Unless it takes seconds, a recipe trains again only if nothing else can judge it."""
     return pipelines.for_recipe(config).validates_always or (config.verdict and not data.held_out)
 
@@ -81,7 +81,7 @@ def basis(config: Config) -> str:
     return "cross-validation" if takes_every_fold(config) else "one held-out fold"
 
 
-def stored(data: Data, run: Run) -> Predicted | None:
+def stored(data: Splits, run: Run) -> Predicted | None:
     try:
         return Predicted.among(data, **archives.load(run.folds_file))
     except archives.Unreadable:
@@ -90,46 +90,46 @@ def stored(data: Data, run: Run) -> Predicted | None:
 
 def of_run(
     config: Config,
-    data: Data,
+    data: Splits,
     run: Run,
-    hardware: Devices,
+    devices: Devices,
     train: Callable[..., Run],
-    setup: Setup | None = None,
+    setup: TrainingState | None = None,
 ) -> Predicted:
     """The run's stored predictions, which are first made if it has none.
 
     `train` is the training loop. Every worker takes part, but only the chief has the result.
     """
-    earlier = stored(data, run) if hardware.is_chief else None
-    if hardware.any(earlier is not None):
+    earlier = stored(data, run) if devices.is_chief else None
+    if devices.any(earlier is not None):
         return earlier or Predicted.none(data)
 
     if takes_every_fold(config):
-        setup = setup or build(config, data, hardware.strategy)
-        with refitting.borrowed(setup):
+        setup = setup or build(config, data, devices.strategy)
+        with refit.borrowed(setup):
             predicted = in_memory(config, data, setup)
     else:
         predicted = _on_one_fold(config, data, run, train)
-    if hardware.is_chief:
+    if devices.is_chief:
         arrays = {"digests": predicted.examples.digests, "predictions": predicted.predictions}
         archives.save(run.folds_file, arrays)
     return predicted
 
 
-def in_memory(config: Config, data: Data, setup: Setup) -> Predicted:
+def in_memory(config: Config, data: Splits, setup: TrainingState) -> Predicted:
     """Train on every fold in turn. The model is left with the last fold's weights."""
     parts = folds.make(data, config.seed)
     progress = messages.Progress("Estimating", len(parts), "folds")
     predictions = []
     for part in parts:
-        refitting.fit_again(config, setup, part)
-        predictions.append(refitting.predict(setup, part.validation))
+        refit.fit_again(config, setup, part)
+        predictions.append(refit.predict(setup, part.validation))
         progress.advance()
     progress.close()
     return _joined(data, parts, predictions)
 
 
-def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]) -> Predicted:
+def _on_one_fold(config: Config, data: Splits, run: Run, train: Callable[..., Run]) -> Predicted:
     """This takes as long as the run itself, so it has a directory and can be resumed."""
     parts = folds.make_one(data, config.seed)
     if not parts:
@@ -145,7 +145,7 @@ def _on_one_fold(config: Config, data: Data, run: Run, train: Callable[..., Run]
     return _joined(data, parts, [trained.predictions("validation")])
 
 
-def _joined(data: Data, parts: Sequence[Data], predictions: Sequence[np.ndarray]) -> Predicted:
+def _joined(data: Splits, parts: Sequence[Splits], predictions: Sequence[np.ndarray]) -> Predicted:
     if not parts:
         return Predicted.none(data)
     digests = np.concatenate([part.validation.digests for part in parts])

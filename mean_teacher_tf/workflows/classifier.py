@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import pictures, summary
-from mean_teacher_tf.data.examples import rows_per_pass
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data import summary
+from mean_teacher_tf.data.dataset import inference_batch_size
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.readers import Listing
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.workflows import predict
 
@@ -58,28 +59,28 @@ class Classifier:
         listing, paths, named = Listing(task=self._task_name), [], set()
         for source in sources:
             if source.is_dir():
-                paths += [entry.path for entry in listing.unlabeled(source, "images")]
+                paths += [record.path for record in listing.unlabeled(source, "images")]
             else:
                 paths.append(str(source))
                 named.add(str(source))
         for batch in self._model.answers(paths, listing.problems):
             for path, _, probabilities, unfamiliar in zip(*batch, strict=True):
-                yield self._prediction(probabilities, unfamiliar, path, pictures.upright_size(path))
+                yield self._prediction(probabilities, unfamiliar, path, decode.upright_size(path))
         for path, problem in listing.problems:
             if path in named and problem.startswith("skipped: "):
                 raise UserError(f"{path} cannot be read: {problem.removeprefix('skipped: ')}.")
         summary.warn_of(listing.problems)
 
     def _for_images(self, images: Iterator[Any]) -> Iterator[Prediction]:
-        frame = self._model.frame
-        while chunk := list(itertools.islice(images, rows_per_pass(frame.shape))):
+        preprocessing = self._model.preprocessing
+        while chunk := list(itertools.islice(images, inference_batch_size(preprocessing.shape))):
             try:
-                pixels = np.stack([pictures.read_open(image, frame) for image in chunk])
-            except pictures.Unreadable as reason:
+                pixels = np.stack([decode.read_open(image, preprocessing) for image in chunk])
+            except decode.Unreadable as reason:
                 raise UserError(f"The image cannot be read: {reason}.") from None
             answers = map(np.asarray, self._model.forward(pixels))
             for image, probabilities, unfamiliar in zip(chunk, *answers, strict=True):
-                size = pictures.turned_size(image.size, pictures.orientation(image))
+                size = decode.turned_size(image.size, decode.orientation(image))
                 yield self._prediction(probabilities, unfamiliar, None, size)
 
     def _prediction(

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mean_teacher_tf.base import messages, replaceable
-from mean_teacher_tf.data import duplicates, sheets, signatures
-from mean_teacher_tf.data.examples import UNLABELED, Problems, digests_of
-from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.base import messages, overwrite
+from mean_teacher_tf.data.dataset import UNLABELED, Problems, digests_of
+from mean_teacher_tf.data.dedup import near_duplicates, perceptual_hash
+from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.data.tables import table_io
+from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.tasks.interface import Task, Truth
-from mean_teacher_tf.tasks.scores import Scores
 from mean_teacher_tf.workflows import predict
 from mean_teacher_tf.workflows.report import Report
 
@@ -31,13 +32,13 @@ class Evaluated:
 
     def write(self, folder: Path, run: Run, summary: Sequence[str], problems: Problems) -> None:
         """A page, the mistakes with the worst first, and the problems in the files."""
-        sheets.write(folder / MISTAKES, *self.task.presenter.mistakes(self.scores))
-        replaceable.record(folder / MISTAKES)
-        sheets.write(folder / "problems.csv", ("path", "problem"), problems)
+        table_io.write(folder / MISTAKES, *self.task.reporter.mistakes(self.scores))
+        overwrite.record(folder / MISTAKES)
+        table_io.write(folder / "problems.csv", ("path", "problem"), problems)
         Report(
             "How well does the model do?",
             [*summary, *self.limits],
-            self.task.presenter,
+            self.task.reporter,
             run.description().get("bits"),
             self.scores,
             unfamiliar_paths=self.unfamiliar_paths,
@@ -49,21 +50,21 @@ def free_folder(wanted: Path) -> Path:
     """`wanted` or, if someone has worked in its table of mistakes, that name with a number."""
     others = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
     candidates = itertools.chain([wanted], others)
-    return next(folder for folder in candidates if replaceable.is_free(folder / MISTAKES))
+    return next(folder for folder in candidates if overwrite.is_free(folder / MISTAKES))
 
 
-def score(run: Run, entries: Sequence[Entry], problems: Problems) -> Evaluated:
+def score(run: Run, records: Sequence[Record], problems: Problems) -> Evaluated:
     model = predict.Model(run)
     task = model.task
-    legend = task.legend_of(entries, model.frame.shape[0])
-    numbers = legend.numbers(entries, task.classes)
+    label_store = task.label_store_for(records, model.preprocessing.shape[0])
+    numbers = label_store.numbers(records, task.classes)
     # The files are scored in the order that they are listed in, without those that are unreadable.
-    waiting = zip((entry.path for entry in entries), numbers, strict=True)
+    waiting = zip((record.path for record in records), numbers, strict=True)
     batches = []
-    for batch in model.answers_with_progress([entry.path for entry in entries], problems):
+    for batch in model.answers_with_progress([record.path for record in records], problems):
         own = np.array([next(n for path, n in waiting if path == each) for each in batch.paths])
-        predictions = task.predictions([batch.probabilities], own, legend)
-        known_by = digests_of(batch.pixels), signatures.of(batch.pixels)
+        predictions = task.predictions([batch.probabilities], own, label_store)
+        known_by = digests_of(batch.pixels), perceptual_hash.of(batch.pixels)
         batches.append(
             (np.array(batch.paths, object), own, predictions, batch.unfamiliar, *known_by)
         )
@@ -71,10 +72,10 @@ def score(run: Run, entries: Sequence[Entry], problems: Problems) -> Evaluated:
         np.concatenate, zip(*batches, strict=True)
     )
 
-    groups, leaked = _groups(run, legend.strata(labels), *identities)
+    groups, leaked = _groups(run, label_store.strata(labels), *identities)
     reason = "not scored: the model was trained on this picture, or one nearly the same"
     problems += [(name, reason) for name in names[leaked]]
-    truth = Truth(list(names[~leaked]), labels[~leaked], legend, groups[~leaked])
+    truth = Truth(list(names[~leaked]), labels[~leaked], label_store, groups[~leaked])
     scores = task.scores(predictions[~leaked], truth, is_test=True)
     return Evaluated(task, scores, list(names[unfamiliar & ~leaked]), model.limits())
 
@@ -90,9 +91,9 @@ def _groups(
             messages.warn("This run cannot tell its training images, so any of them are scored.")
         else:
             messages.say("Copies", "this run kept no signatures, so only exact ones are left out")
-        groups = duplicates.groups(found_signatures, digests, strata)
+        groups = near_duplicates.groups(found_signatures, digests, strata)
         return groups, np.isin(groups, groups[np.isin(digests, trained)])
-    groups = duplicates.groups(
+    groups = near_duplicates.groups(
         np.concatenate([found_signatures, known["signatures"]]),
         np.concatenate([digests, trained]),
         np.concatenate([strata, known["labels"], np.full(len(known["unlabeled"]), UNLABELED)]),

@@ -12,16 +12,18 @@ from PIL import Image
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import pictures, published
-from mean_teacher_tf.data.examples import rows_per_pass, spread
-from mean_teacher_tf.data.frames import Frame
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.base.lazy_array import evenly_spaced
+from mean_teacher_tf.data import published
+from mean_teacher_tf.data.dataset import inference_batch_size
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.readers import Listing
 from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
-from mean_teacher_tf.runs import migration
+from mean_teacher_tf.runs import migrations
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.workflows import predict
 
-MOST_IMAGES = 100
+MAX_IMAGES = 100
 FLOAT_GAP = 0.005  # how far any probability of a float32 export may be from the teacher's
 QUANTIZED_AGREEMENT, QUANTIZED_MEAN_GAP = 0.9, 0.05
 FLAG_AGREEMENT = 0.75
@@ -39,7 +41,7 @@ class Check:
     @classmethod
     def of(cls, runner: portable.Runner, model: predict.Model, images: np.ndarray) -> "Check":
         forward, decisions = model.forward, model.task.decisions
-        size = rows_per_pass(images.shape[1:])
+        size = inference_batch_size(images.shape[1:])
         batches = [forward(images[start : start + size]) for start in range(0, len(images), size)]
         expected, expected_flags = map(np.concatenate, zip(*batches, strict=True))
 
@@ -90,8 +92,12 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
             "would fail on that. Name another folder."
         )
     model = predict.Model(run)
-    teacher, task, frame = model.teacher, model.task, model.frame
-    images = _read(source, frame, run.task_name()) if source else _own_images(run, frame, quantize)
+    teacher, task, preprocessing = model.teacher, model.task, model.preprocessing
+    images = (
+        _read(source, preprocessing, run.task_name())
+        if source
+        else _own_images(run, preprocessing, quantize)
+    )
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
         check = Check.of(runner, model, images)
@@ -106,7 +112,7 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         return check
 
     def write_saved_model(partial: Path) -> None:
-        saved_model.write(teacher, task, frame, partial)
+        saved_model.write(teacher, task, preprocessing, partial)
         checked(saved_model.runner(partial), partial)
 
     def write_portable(partial: Path) -> None:
@@ -114,7 +120,10 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         form.write(teacher, task, partial / form.file_name, quantize)
         check = checked(form.runner(partial / form.file_name), partial)
         content = manifest.describe(
-            run.task_name(), task.classes, frame, portable.named_outputs(teacher, task, images[:1])
+            run.task_name(),
+            task.classes,
+            preprocessing,
+            portable.named_outputs(teacher, task, images[:1]),
         )
         content |= task.calibration | {
             "file": form.file_name,
@@ -130,25 +139,27 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
     return versions.publish(folder, write)
 
 
-def _read(source: Path, frame: Frame, task: str) -> np.ndarray:
-    entries = Listing(task=task).unlabeled(source, "images")
-    paths = [entries[i].path for i in spread(len(entries), MOST_IMAGES)]
-    images = [each for each in pictures.read_all(paths, frame) if isinstance(each, np.ndarray)]
+def _read(source: Path, preprocessing: Preprocessing, task: str) -> np.ndarray:
+    records = Listing(task=task).unlabeled(source, "images")
+    paths = [records[i].path for i in evenly_spaced(len(records), MAX_IMAGES)]
+    images = [
+        each for each in decode.read_all(paths, preprocessing) if isinstance(each, np.ndarray)
+    ]
     if not images:
         raise UserError(f"--images={source} holds no image that can be read.")
     return np.stack(images)
 
 
-def _own_images(run: Run, frame: Frame, quantize: bool) -> np.ndarray:
+def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.ndarray:
     """Some of the run's images, if they are still at hand. Labelled ones would be too easy."""
     try:
         config = run.config()
         if config.from_files or published.is_at_hand(config.dataset, config.data_dir):
             with messages.listening(lambda event: None):
-                data = migration.load_data(config, run.path)
+                data = migrations.load_stored(config, run.path)
             choices = *data.held_out.values(), data.train.take(~data.train.labeled), data.train
             examples = next(each for each in choices if len(each))
-            return examples.images[spread(len(examples), MOST_IMAGES)]
+            return examples.images[evenly_spaced(len(examples), MAX_IMAGES)]
     except (UserError, OSError):
         pass
     if quantize:
@@ -156,11 +167,11 @@ def _own_images(run: Run, frame: Frame, quantize: bool) -> np.ndarray:
             "The run's images are gone, and --quantize is checked on real ones. Give --images."
         )
     messages.warn("The run's images are gone, so made-up ones check the export. Give --images.")
-    return _made_up(frame.shape)
+    return _made_up(preprocessing.shape)
 
 
 def _made_up(shape: tuple[int, ...]) -> np.ndarray:
     blotches = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8)
-    frame = Frame(shape)
-    fitted = [np.asarray(pictures.fit(Image.fromarray(each), frame)) for each in blotches]
+    preprocessing = Preprocessing(shape)
+    fitted = [np.asarray(decode.fit(Image.fromarray(each), preprocessing)) for each in blotches]
     return np.reshape(fitted, (-1, *shape))

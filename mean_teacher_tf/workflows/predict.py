@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import depth, pictures
-from mean_teacher_tf.data.examples import Problems, rows_per_pass
-from mean_teacher_tf.networks import answer
+from mean_teacher_tf.data.dataset import Problems, inference_batch_size
+from mean_teacher_tf.data.images import bit_depth, decode
+from mean_teacher_tf.inference import output
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 
@@ -30,7 +30,7 @@ def traced(teacher: keras.Model) -> Callable[[np.ndarray], tuple[tf.Tensor, tf.T
     """`answer.answers` for batches of any size, traced once."""
     signature = [tf.TensorSpec(teacher.input_shape, tf.uint8)]
     return tf.function(
-        lambda pixels: answer.answers(teacher, pixels), input_signature=signature, autograph=False
+        lambda pixels: output.answers(teacher, pixels), input_signature=signature, autograph=False
     )
 
 
@@ -39,15 +39,15 @@ class Model:
 
     def __init__(self, run: Run) -> None:
         self.teacher = load_teacher(run)
-        self.task, self.frame = run.task(), run.frame(self.teacher.input_shape[1:])
+        self.task, self.preprocessing = run.task(), run.preprocessing(self.teacher.input_shape[1:])
         self.forward = traced(self.teacher)
 
     def limits(self) -> list[str]:
         """Sentences about what its answers cannot say."""
         limits = self.task.limits()
-        if answer.answer_layer(self.teacher) is None:
+        if output.answer_layer(self.teacher) is None:
             limits.append("This run keeps no reference images, so it flags none as unfamiliar.")
-        elif not answer.has_backbone(self.teacher):
+        elif not output.has_backbone(self.teacher):
             limits.append(
                 "A network from scratch misses most unfamiliar images. Do not rely on that flag."
             )
@@ -56,7 +56,7 @@ class Model:
     def answers(self, paths: Sequence[str], problems: Problems) -> Iterator[Answers]:
         """A file that cannot be read is left out and added to `problems`."""
         read = self._read(paths, problems)
-        while chunk := list(itertools.islice(read, rows_per_pass(self.frame.shape))):
+        while chunk := list(itertools.islice(read, inference_batch_size(self.preprocessing.shape))):
             pixels = np.stack([image for _, image in chunk])
             probabilities, unfamiliar = map(np.asarray, self.forward(pixels))
             yield Answers([path for path, _ in chunk], pixels, probabilities, unfamiliar)
@@ -74,12 +74,12 @@ class Model:
             raise UserError(f"No image could be read. The last, {path}, was {problem}.")
 
     def _read(self, paths: Sequence[str], problems: Problems) -> Iterator[tuple[str, np.ndarray]]:
-        frame = self.frame
-        for path, result in zip(paths, pictures.read_all(paths, frame), strict=True):
-            if isinstance(result, pictures.Unreadable):
+        preprocessing = self.preprocessing
+        for path, result in zip(paths, decode.read_all(paths, preprocessing), strict=True):
+            if isinstance(result, decode.Unreadable):
                 problems.append((path, f"skipped: {result}"))
                 continue
-            bits = pictures.bits_used(path) if frame.bits not in (None, depth.FULL) else 0
-            remarks = pictures.remarks(bits, pictures.has_more_pages(path), frame)
+            bits = decode.bits_used(path) if preprocessing.bits not in (None, bit_depth.FULL) else 0
+            remarks = decode.remarks(bits, decode.has_more_pages(path), preprocessing)
             problems += [(path, remark) for remark in remarks]
             yield path, result

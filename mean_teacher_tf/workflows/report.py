@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mean_teacher_tf.data.examples import Problems
+from mean_teacher_tf.data.dataset import Problems
 from mean_teacher_tf.data.summary import count_problems
-from mean_teacher_tf.display import pages
-from mean_teacher_tf.display.pages import MANY, MOST_CLASSES_SHOWN, Picture
-from mean_teacher_tf.tasks.interface import Presenter, Suspect
-from mean_teacher_tf.tasks.scores import Scores
+from mean_teacher_tf.evaluation.metrics import Scores
+from mean_teacher_tf.reporting import pages
+from mean_teacher_tf.reporting.pages import MANY, MAX_CLASSES_SHOWN, Picture
+from mean_teacher_tf.tasks.interface import Reporter, SuspectLabel
 
-MOST_PROBLEMS = 200
+MAX_PROBLEMS = 200
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Report:
 
     title: str
     summary: Sequence[str]
-    presenter: Presenter
+    reporter: Reporter
     bits: int | None
     scores: Scores | None = None
-    suspects: Sequence[Suspect] = ()
+    suspects: Sequence[SuspectLabel] = ()
     unlabeled_paths: Sequence[str] = ()
     unlabeled_predictions: np.ndarray | None = None
     unfamiliar_paths: Sequence[str] = ()
@@ -34,7 +34,7 @@ class Report:
     def write(self, path: Path) -> None:
         body = [pages.summary(self.summary)]
         if self.scores:
-            body += self.presenter.scored_sections(self.scores, self.bits)
+            body += self.reporter.scored_sections(self.scores, self.bits)
         body += [self._suspects(), self._unlabeled(), self._unfamiliar(), self._problems()]
         pages.write(path, self.title, body)
 
@@ -52,9 +52,9 @@ class Report:
         if predictions is None or not paths:
             return ""
         hint = f"What the model makes of {len(paths):,} images that have no label."
-        if len(self.presenter.classes) > MOST_CLASSES_SHOWN:
+        if len(self.reporter.classes) > MAX_CLASSES_SHOWN:
             hint += " Only the commonest classes are shown."
-        parts = self.presenter.unlabeled_parts(paths, predictions, self.bits)
+        parts = self.reporter.unlabeled_parts(paths, predictions, self.bits)
         return pages.section("Unlabelled images", hint, *parts)
 
     def _unfamiliar(self) -> str:
@@ -67,8 +67,8 @@ class Report:
 
     def _problems(self) -> str:
         hint = f"{count_problems(self.problems)}."
-        if len(self.problems) > MOST_PROBLEMS:
-            hint += f" These are the first {MOST_PROBLEMS}; problems.csv has them all."
-        rows = self.problems[:MOST_PROBLEMS]
+        if len(self.problems) > MAX_PROBLEMS:
+            hint += f" These are the first {MAX_PROBLEMS}; problems.csv has them all."
+        rows = self.problems[:MAX_PROBLEMS]
         table = pages.table(["file", "problem"], rows, words=True)
         return pages.section("Problems in the files", hint, table)

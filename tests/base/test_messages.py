@@ -3,8 +3,8 @@
 import io
 
 from mean_teacher_tf import listening, train
-from mean_teacher_tf.base import console
-from mean_teacher_tf.base.events import Event
+from mean_teacher_tf.base.messages import console
+from mean_teacher_tf.base.messages.events import Event
 from mean_teacher_tf.commands.train import read_config
 from tests.helpers import TINY
 

@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from mean_teacher_tf import resolve
-from mean_teacher_tf.data import sources
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batches, Steps
-from mean_teacher_tf.data.examples import Rows
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.engine.sharding import shard
 from tests.helpers import class_folders, mirrored, photo
 
 
 def batches(labels, size, labeled, seed=0):
-    return Batches(Rows.of(np.arange(len(labels))), np.array(labels), size, labeled, seed)
+    return Batches(LazyArray.of(np.arange(len(labels))), np.array(labels), size, labeled, seed)
 
 
 def load(**flags):
-    return sources.load(resolve(image_size=8, **flags))
+    return load_data(resolve(image_size=8, **flags))
 
 
 def test_the_split_is_balanced_seeded_and_the_same_for_every_method():
@@ -49,7 +49,7 @@ def test_nothing_but_the_labelled_files_and_the_seed_chooses_among_them():
     flags = {"dataset": "set", "labels": 6, "validation": 3, "preset": "small"}
     alone = labeled_names(**flags)
     photo(Path("set/unlabeled/new.png"), "red", 99)
-    larger = sources.load(resolve(**flags, image_size=12)).train
+    larger = load_data(resolve(**flags, image_size=12)).train
     assert {Path(name).name for name in larger.names[larger.labeled]} == alone
 
     leaked = min(name for name in alone if name.startswith("red"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mean_teacher_tf.data import cache
+from mean_teacher_tf.base import cache
 from tests.helpers import class_folders, importing_the_checkout, load
 
 KEYS = np.arange(10, 20, dtype=np.uint64)
@@ -61,7 +61,7 @@ def test_only_its_owner_can_read_it():
 
 def test_eviction_takes_the_oldest_and_spares_what_is_in_use_or_not_ours(monkeypatch):
     program = (
-        "import numpy as np; from mean_teacher_tf.data.cache import Store\n"
+        "import numpy as np; from mean_teacher_tf.base.cache import Store\n"
         "for name in input().split():\n"
         "    Store(name, (3,), np.uint8).fill(np.arange(10, dtype='u8'), lambda x: np.ones((10, 3)), '')\n"  # noqa: E501
         "print(flush=True); input()"

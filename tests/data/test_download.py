@@ -14,7 +14,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from mean_teacher_tf import UserError, listening
-from mean_teacher_tf.data import catalogue, download, preparing
+from mean_teacher_tf.data.published import download, tfds_catalog, tfds_prepare
 from tests.helpers import serving
 
 FILENAME = "cifar-10-binary.tar.gz"
@@ -55,7 +55,7 @@ def url_info(content, filename):
 
 
 def point_tfds_at(url, monkeypatch):
-    builder = catalogue.find("cifar10", "tfds")
+    builder = tfds_catalog.find("cifar10", "tfds")
     monkeypatch.setattr(type(builder), "_cifar_info", builder._cifar_info._replace(url=url))
     monkeypatch.setattr(type(builder), "url_infos", {url: url_info(ARCHIVE, FILENAME)})
     monkeypatch.setattr(download, "PAUSE", 0)
@@ -76,7 +76,7 @@ def host(monkeypatch):
 
 
 def prepare():
-    assert catalogue.prepared("cifar10", "tfds").info.splits["train"].num_examples == 200
+    assert tfds_catalog.prepared("cifar10", "tfds").info.splits["train"].num_examples == 200
 
 
 def busy(request):
@@ -193,8 +193,8 @@ def test_archives_of_one_name_are_never_taken_for_each_other(monkeypatch):
         infos = {url + path: url_info(content, "data.gz") for path, content in packed.items()}
         monkeypatch.setattr(MadeUpTwins, "url_infos", infos)
         for name in ("one", "two"):
-            builder = catalogue.find(f"made_up_twins/{name}", "tfds")
-            preparing.prepare(builder, name, None)
+            builder = tfds_catalog.find(f"made_up_twins/{name}", "tfds")
+            tfds_prepare.prepare(builder, name, None)
             assert [each["text"] for each in builder.as_dataset("train")] == [name.encode()]
 
 

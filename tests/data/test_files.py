@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from mean_teacher_tf import UserError
-from mean_teacher_tf.data import pictures, summary
+from mean_teacher_tf.data import summary
+from mean_teacher_tf.data.images import decode
 from tests.helpers import class_folders, load, photo
 
 
@@ -138,8 +139,8 @@ def test_unusable_data_is_refused(flags, words):
 
 
 def test_only_new_and_changed_files_are_decoded_again(monkeypatch):
-    decoded, read = [], pictures.read
-    monkeypatch.setattr(pictures, "read", lambda p, s: decoded.append(Path(p).name) or read(p, s))
+    decoded, read = [], decode.read
+    monkeypatch.setattr(decode, "read", lambda p, s: decoded.append(Path(p).name) or read(p, s))
     photo(class_folders("set", 2) / "red/a.bmp", "red", 7)
     first = load(dataset="set")
     decoded.clear()

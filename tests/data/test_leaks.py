@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from mean_teacher_tf.data import duplicates, signatures
+from mean_teacher_tf.data.dedup import near_duplicates, perceptual_hash
 from tests.helpers import class_folders, load, photo
 
 
@@ -60,9 +60,9 @@ def test_digits_look_alike_without_being_bursts():
 def test_a_burst_may_be_longer_than_the_neighbours_that_are_looked_at():
     random = np.random.default_rng(0)
     scene = np.repeat(range(8), 40)
-    vectors = random.normal(0, 30, (8, signatures.SIZE))[scene]
+    vectors = random.normal(0, 30, (8, perceptual_hash.SIZE))[scene]
     shaken = (vectors + random.normal(0, 11, vectors.shape)).clip(-127, 127).astype(np.int8)
-    found = duplicates.groups(shaken, np.arange(320), scene % 2)
+    found = near_duplicates.groups(shaken, np.arange(320), scene % 2)
     assert len(set(found)) == len(set(zip(found, scene, strict=True))) == 8
 
 
@@ -72,16 +72,16 @@ def test_a_fixed_camera_gives_no_bursts():
     images = np.repeat(board[None, ..., None], 20, axis=0)
     images[np.arange(20), np.arange(20), 9] ^= 64  # one small flaw each
     images = np.concatenate([images, images[:1]])  # and one is saved again
-    found = duplicates.groups(signatures.of(images), np.arange(21), np.arange(21) % 2)
+    found = near_duplicates.groups(perceptual_hash.of(images), np.arange(21), np.arange(21) % 2)
     assert len(set(found)) == 20 and found[0] == found[20]
 
 
 def test_a_large_set_is_searched_in_parts_that_miss_next_to_nothing():
     random = np.random.default_rng(0)
-    originals = random.integers(-100, 100, (3000, signatures.SIZE))
+    originals = random.integers(-100, 100, (3000, perceptual_hash.SIZE))
     both = np.vstack([originals, originals + random.integers(-15, 15, originals.shape)])
-    assert max(map(len, duplicates._parts(both.astype(np.int8)))) <= duplicates.PART_SIZE
-    found = duplicates.groups(both.astype(np.int8), np.arange(6000), np.full(6000, -1))
+    assert max(map(len, near_duplicates._parts(both.astype(np.int8)))) <= near_duplicates.PART_SIZE
+    found = near_duplicates.groups(both.astype(np.int8), np.arange(6000), np.full(6000, -1))
     assert len(set(found[:3000])) == 3000 and (found[:3000] == found[3000:]).mean() > 0.998
 
 

@@ -9,20 +9,21 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageFilter
 
 from mean_teacher_tf import UserError, resolve
-from mean_teacher_tf.data import mask_files, sources
+from mean_teacher_tf.data.labels import mask_files
+from mean_teacher_tf.data.load import load_data
 from tests.helpers import mask_folders, scene
 
 COLOURS = np.array([(0, 0, 0), (0, 128, 0), (128, 0, 0)], np.uint8)
 
 
 def load(dataset="set", **flags):
-    return sources.load(resolve(dataset=dataset, network="unet", image_size=16, **flags))
+    return load_data(resolve(dataset=dataset, network="unet", image_size=16, **flags))
 
 
 def whole(data, name="0.png"):
     """An image's mask at its own size, as class numbers."""
     (number,) = (n for p, n in zip(data.train.names, data.train.labels, strict=True) if name in p)
-    return np.asarray(data.legend.files[number].read())
+    return np.asarray(data.label_store.files[number].read())
 
 
 def with_palette(mask, colours=COLOURS):
@@ -54,7 +55,7 @@ def test_every_form_gives_the_same_classes_and_is_written_back_as_it_came(form):
     data = load()
     assert data.counts() | {"classes": 3, "labeled": 2, "unlabeled": 2} == data.counts()
     assert_array_equal(whole(data), scene(0)[1])
-    data.legend.encoding.save(scene(0)[1], Path("back.png"))
+    data.label_store.encoding.save(scene(0)[1], Path("back.png"))
     back, original = Image.open("back.png"), Image.open("set/masks/0.png")
     assert_array_equal(back.convert("RGB"), original.convert("RGB"))
     assert (back.mode == "P") == (form == "palette")
@@ -90,7 +91,7 @@ def test_255_is_ignored_only_beside_class_indices(values, flags, names, classes)
         Path("set/classes.txt").write_text(names, encoding="utf-8")
     data = load(**flags)
     assert data.classes == classes
-    assert (data.train.values == -1).any() == bool(data.legend.encoding.ignored)
+    assert (data.train.values == -1).any() == bool(data.label_store.encoding.ignored)
     assert data.train.labeled.all()
 
 
@@ -145,7 +146,7 @@ def test_masks_under_another_name_are_not_taken_for_a_class():
     mask_folders("set", 3, 3)
     Path("set/masks").rename("set/SegmentationClass")
     with pytest.raises(UserError, match="images/ and masks/"):
-        sources.load(resolve(dataset="set"))
+        load_data(resolve(dataset="set"))
 
 
 def blurred(mask):

@@ -13,10 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from mean_teacher_tf import UserError, load, resolve, train
-from mean_teacher_tf.data import originals, pictures, sources
 from mean_teacher_tf.data.batches import Batches
-from mean_teacher_tf.data.frames import Frame
-from mean_teacher_tf.data.originals import Original, RandomCrops
+from mean_teacher_tf.data.images import decode, originals
+from mean_teacher_tf.data.images.originals import Original, RandomCrops
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.training.build import build, rates
 from tests import made_up_imagenet
 from tests.helpers import assert_same_state, class_folders, mirrored
@@ -25,7 +26,7 @@ SMALL = {"preset": "imagenet", "image_size": 16, "batch_size": 8, "precision": "
 
 
 def data_of(**flags):
-    return sources.load(resolve(**SMALL | flags))
+    return load_data(resolve(**SMALL | flags))
 
 
 @given(st.floats(0.05, 20), st.floats(0.01, 1), st.integers(0, 2**32 - 1))
@@ -41,7 +42,7 @@ def test_crops_come_from_the_whole_original_and_keep_its_detail():
     across = np.arange(1200)
     row = np.stack([across * 255 // 1200, across // 12 % 2 * 255, 0 * across], -1)
     Image.fromarray(np.tile(row, (600, 1, 1)).astype(np.uint8)).save("wide.jpg", quality=95)
-    original = Original("wide.jpg", Frame((32, 32, 3), "inset"))
+    original = Original("wide.jpg", Preprocessing((32, 32, 3), "inset"))
     crops = RandomCrops(originals.as_rows(1, lambda _: original), 0.02)
     both = crops.read(np.zeros(60, int), [[seed] for seed in range(60)])
     framed = original.read()[0]
@@ -72,7 +73,7 @@ def test_fine_tuning_gives_student_and_teacher_crops_of_their_own(dataset, backb
     class_folders("set", 2)
     flags = {"backbone": str(backbone), "image_size": 16, "features": "final", "flip": False}
     config = resolve(dataset=dataset, finetune=True, precision="float32", **flags)
-    setup = build(config, sources.load(config), mirrored(1))
+    setup = build(config, load_data(config), mirrored(1))
     inputs = setup.batches.at(0).inputs
     assert inputs.shape[:2] == (16, 2) and (inputs[:, 0] != inputs[:, 1]).any()
     for number, role in enumerate(["student", "teacher"]):
@@ -82,7 +83,7 @@ def test_fine_tuning_gives_student_and_teacher_crops_of_their_own(dataset, backb
 @pytest.mark.parametrize("recipe", [{"preset": "small"}, {"network": "pretrained"}])
 def test_a_file_may_be_saved_again_during_a_run_but_not_replaced(recipe):
     class_folders("set", 2)
-    examples = sources.load(resolve(dataset="set", image_size=16, **recipe)).train
+    examples = load_data(resolve(dataset="set", image_size=16, **recipe)).train
     crops, path = RandomCrops(examples.originals, 0.5), examples.names[0]
     before = crops.read(np.array([0]), [[0]])
     Image.open(path).save(path, compress_level=0)
@@ -95,7 +96,7 @@ def test_a_file_may_be_saved_again_during_a_run_but_not_replaced(recipe):
 def test_a_listing_opens_no_file_and_may_move_but_not_change(monkeypatch):
     class_folders("set/train", 4)
     class_folders("set/val", 1, start=9)
-    monkeypatch.setattr(pictures, "_open", pytest.fail)
+    monkeypatch.setattr(decode, "_open", pytest.fail)
     before = data_of(dataset="set", labels=6)
     assert before.counts()["labeled"] == before.counts()["unlabeled"] == 6
     shutil.move("set", "moved")
@@ -114,7 +115,7 @@ def test_a_listing_never_trains_on_a_file_that_it_scores():
 
 def test_a_tiff_that_turns_as_it_loads_is_read():
     Image.new("RGB", (100, 60), "red").save("a.tif", tiffinfo={700: b'<x tiff:Orientation="6"/>'})
-    assert (pictures.read("a.tif", Frame((8, 8, 3))) == (255, 0, 0)).all()
+    assert (decode.read("a.tif", Preprocessing((8, 8, 3))) == (255, 0, 0)).all()
 
 
 def test_a_run_resumes_exactly_and_outlasts_a_damaged_and_a_missing_file(capsys, three_blocks):
@@ -136,7 +137,7 @@ def test_a_run_resumes_exactly_and_outlasts_a_damaged_and_a_missing_file(capsys,
     train(config, save=False)
     assert "Resuming" in "".join(capsys.readouterr())
     assert_same_state("whole", "stopped")
-    served = load(whole).predict(list(sources.load(config).validation.names))
+    served = load(whole).predict(list(load_data(config).validation.names))
     assert_allclose([each.probabilities for each in served], whole.predictions("validation"), 1e-4)
 
 

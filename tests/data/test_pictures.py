@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from mean_teacher_tf.data import parallel, pictures
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.base import parallel
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from tests.helpers import class_folders, importing_the_checkout, load, photo
 
-FRAME = Frame((16, 16, 3), "stretch")
+PREPROCESSING = Preprocessing((16, 16, 3), "stretch")
 GREY = np.random.default_rng(0).integers(0, 256, (16, 16), np.uint8)
 
 
@@ -42,8 +43,8 @@ def test_a_stray_file_of_the_full_range_does_not_darken_the_others():
 
 def test_a_range_that_the_file_states_is_used():
     Path("a.pgm").write_bytes(b"P5 16 16 1020\n" + (GREY.astype(">u2") * 4).astype(">u2").tobytes())
-    assert pictures.bits_used("a.pgm") == 0
-    assert (pictures.read("a.pgm", Frame((16, 16, 1), bits=12))[..., 0] == GREY).all()
+    assert decode.bits_used("a.pgm") == 0
+    assert (decode.read("a.pgm", Preprocessing((16, 16, 1), bits=12))[..., 0] == GREY).all()
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -54,9 +55,9 @@ def test_twelve_bit_colour_in_a_tiff_keeps_its_low_bytes(order):
     fields = b"".join(struct.pack(f"{order}HHII", tag, 4, 1, value) for tag, value in tags.items())
     start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(values))
     Path("a.tif").write_bytes(start + values + struct.pack(f"{order}H", 8) + fields + bytes(4))
-    assert pictures.bits_used("a.tif") == 12
-    assert (pictures.read("a.tif", Frame((16, 16, 3), bits=12)) == colour).all()
-    assert (pictures.read("a.tif", Frame((16, 16, 3), bits=None)) == colour >> 4).all()
+    assert decode.bits_used("a.tif") == 12
+    assert (decode.read("a.tif", Preprocessing((16, 16, 3), bits=12)) == colour).all()
+    assert (decode.read("a.tif", Preprocessing((16, 16, 3), bits=None)) == colour >> 4).all()
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 4}])
@@ -64,11 +65,11 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_part_of_its_picture(options):
     Image.fromarray(GREY).resize((200, 200)).convert("RGB").save("whole.jpg", **options)
     contents = Path("whole.jpg").read_bytes()
     Path("open.jpg").write_bytes(contents[:-2])
-    assert (pictures.read("open.jpg", FRAME) == pictures.read("whole.jpg", FRAME)).all()
+    assert (decode.read("open.jpg", PREPROCESSING) == decode.read("whole.jpg", PREPROCESSING)).all()
     for share in (0.2, 0.5, 0.7, 0.9):
         Path("cut.jpg").write_bytes(contents[: int(share * len(contents))])
-        with pytest.raises(pictures.Unreadable, match=r"truncated|broken"):
-            pictures.read("cut.jpg", FRAME)
+        with pytest.raises(decode.Unreadable, match=r"truncated|broken"):
+            decode.read("cut.jpg", PREPROCESSING)
 
 
 def test_the_heic_codec_is_loaded_only_for_a_heic_file():
@@ -77,7 +78,7 @@ def test_the_heic_codec_is_loaded_only_for_a_heic_file():
     code = """
 import pathlib, sys
 from export import client
-from mean_teacher_tf.data import formats
+from mean_teacher_tf.data.images import formats
 read = {"product": formats.opened, "client": client.servable}[sys.argv[1]]
 for name in ("a.png", "a.heic"):
     read(pathlib.Path(name))
@@ -94,16 +95,18 @@ for name in ("a.png", "a.heic"):
 def test_heic_is_read_itself_and_not_its_preview():
     Image.fromarray(GREY).resize((256, 256)).convert("RGB").save("a.heic", thumbnails=[64])
     with Image.open("a.heic") as image:
-        whole = np.asarray(pictures.fit(image.convert("RGB"), FRAME))
-    assert (pictures.read("a.heic", FRAME) == whole).all()
-    assert (pictures.read("a.heic", Frame(FRAME.shape, "stretch", None)) != whole).any()
+        whole = np.asarray(decode.fit(image.convert("RGB"), PREPROCESSING))
+    assert (decode.read("a.heic", PREPROCESSING) == whole).all()
+    assert (
+        decode.read("a.heic", Preprocessing(PREPROCESSING.shape, "stretch", None)) != whole
+    ).any()
 
 
 def test_a_file_that_failed_holds_no_memory():
     png = io.BytesIO()
     Image.fromarray(np.tile(GREY, (9, 7))).save(png, "PNG", compress_level=0)
     Path("cut.png").write_bytes(png.getvalue()[:9000])
-    results = list(pictures.read_all(["cut.png"] * 3, FRAME))
+    results = list(decode.read_all(["cut.png"] * 3, PREPROCESSING))
     gc.collect()
     assert all("truncated" in str(each) for each in results)
     assert not [each for each in gc.get_objects() if type(each).__name__ == "PngImageFile"
@@ -111,10 +114,10 @@ def test_a_file_that_failed_holds_no_memory():
 
 
 def test_large_pictures_are_decoded_one_at_a_time(monkeypatch):
-    budget, seen, fit = parallel.Budget(2000), [], pictures.fit
-    monkeypatch.setattr(pictures, "_being_decoded", budget)
-    monkeypatch.setattr(pictures, "fit", lambda *rest: seen.append(budget.left) or fit(*rest))
-    list(pictures.read_all([str(photo(Path("a.png"), "red", 0))] * 50, FRAME))
+    budget, seen, fit = parallel.Budget(2000), [], decode.fit
+    monkeypatch.setattr(decode, "_being_decoded", budget)
+    monkeypatch.setattr(decode, "fit", lambda *rest: seen.append(budget.left) or fit(*rest))
+    list(decode.read_all([str(photo(Path("a.png"), "red", 0))] * 50, PREPROCESSING))
     assert set(seen) == {2000 - 40 * 30} and budget.left == 2000
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from mean_teacher_tf.data import published
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from tests.helpers import TINY, load
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
@@ -86,6 +86,6 @@ def test_emnist_is_turned_upright_unless_a_stored_run_was_trained_on_it_as_it_is
     with mock.patch.object(type(builder), "as_dataset", as_dataset):
         builder.info.set_splits(tfds.core.SplitDict([tfds.core.SplitInfo("train", [1], 0)]))
         for bits, expected in ((16, stripe.swapaxes(0, 1)), (None, stripe)):
-            frame = Frame((28, 28, 1), bits=bits)
-            read = published._cached_split(builder, "train", "image", "label", frame)
+            preprocessing = Preprocessing((28, 28, 1), bits=bits)
+            read = published._cached_split(builder, "train", "image", "label", preprocessing)
             assert (read.images[0] == expected).all()

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import classes, sheets
+from mean_teacher_tf.data.labels import class_names
+from mean_teacher_tf.data.tables import table_io
 from tests.helpers import load, photo, read_csv, read_table
 
 
@@ -59,7 +60,7 @@ def test_an_ambiguous_table_is_refused(content, words):
 @given(label=st.text("=+-@'\",;a猫 1", min_size=1).map(str.strip) | st.sampled_from(["NA", "'nan"]))
 def test_text_stays_text_and_reads_back(tmp_path_factory, label):
     table = tmp_path_factory.getbasetemp() / "round-trip.csv"
-    sheets.write(table, ["path", "label"], [("=cmd.jpg", label)])
+    table_io.write(table, ["path", "label"], [("=cmd.jpg", label)])
     assert not any(cell.startswith(tuple("=+-@")) for cell in read_csv(table)[0].values())
     assert read_table(table) == [(str(table.parent / "=cmd.jpg"), label)]
 
@@ -147,19 +148,19 @@ def test_a_list_of_paths_loses_no_row_to_a_cell_that_looks_like_a_header():
 def test_we_read_back_any_file_name_that_we_write():
     names = [" a.png", "b\\c.png", "d\ne.png", os.fsdecode(b"\xe9.png"), "=f.png", "g;h,i.png"]
     paths = [str(photo(Path(name), "red", 0).absolute()) for name in names]
-    rows = [(sheets.path_cell(path, Path("t.csv")), "NA") for path in paths]
-    sheets.write(Path("t.csv"), ["path", "label"], rows, for_excel=True)
+    rows = [(table_io.path_cell(path, Path("t.csv")), "NA") for path in paths]
+    table_io.write(Path("t.csv"), ["path", "label"], rows, for_excel=True)
     assert Path("t.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     assert read_table("t.csv") == [(path, "NA") for path in paths]
 
 
 def test_an_image_on_another_windows_drive_is_named_in_full(monkeypatch):
     monkeypatch.setattr(os.path, "relpath", lambda path, _: ntpath.relpath(path, "C:/tables"))
-    assert sheets.path_cell("D:/photos/a.jpg", Path("t.csv")) == "D:/photos/a.jpg"
+    assert table_io.path_cell("D:/photos/a.jpg", Path("t.csv")) == "D:/photos/a.jpg"
 
 
 def test_numbered_classes_are_numbers():
-    names = classes.names(["10", "1.0", "2", "01", "1", "-1", "grade10", "Grade2", "1.5"])
+    names = class_names.names(["10", "1.0", "2", "01", "1", "-1", "grade10", "Grade2", "1.5"])
     assert names == ("-1", "1", "1.5", "2", "10", "Grade2", "grade10")
-    assert classes.Numbering(names).get("02.00") == 3
-    assert classes.Numbering(("1", "1.0")).get("1.0") == 1  # as a stored run may have them
+    assert class_names.Numbering(names).get("02.00") == 3
+    assert class_names.Numbering(("1", "1.0")).get("1.0") == 1  # as a stored run may have them

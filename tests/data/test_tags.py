@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mean_teacher_tf import UserError
-from mean_teacher_tf.data import table_task, tags
+from mean_teacher_tf.data.labels import multilabel
+from mean_teacher_tf.data.tables import detect_task
 from tests.helpers import load, photo
 
 
@@ -64,12 +65,12 @@ def test_where_two_readings_fit_it_asks_and_then_obeys(header, cells, tagged):
     with pytest.raises(UserError, match=r"t\.csv, line \d.*--task=multilabel or --task=class"):
         load(dataset=table(header, *cells))
     assert len(load(dataset="t.csv", task="multilabel").classes) == tagged
-    assert load(dataset="t.csv", task="classification").legend.task == "classification"
+    assert load(dataset="t.csv", task="classification").label_store.task == "classification"
 
 
 def test_ordinary_names_with_spaces_are_classes():
     names = ["apple", "rotten apple", "pear", "rotten pear", "t shirt"]
-    assert table_task.of([table("label", *names)]) == "classification"
+    assert detect_task.of([table("label", *names)]) == "classification"
     assert "rotten apple" in load(dataset="t.csv", task="multilabel").classes
 
 
@@ -120,5 +121,5 @@ def test_the_kept_labels_cover_every_tag_and_nest():
 
 @given(st.sets(st.sampled_from(["sea", "sea lion", "lion", "1", "é", "a b c"])))
 def test_what_we_write_reads_back(names):
-    cell = tags.text(names)
-    assert set(tags.split(cell, tags.are_spaced([cell, "sea", "lion"]))) == names
+    cell = multilabel.text(names)
+    assert set(multilabel.split(cell, multilabel.are_spaced([cell, "sea", "lion"]))) == names

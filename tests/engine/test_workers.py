@@ -24,9 +24,9 @@ WORKER = """
 import hashlib, sys
 from mean_teacher_tf.commands import main, startup
 startup.load_tensorflow()
-from mean_teacher_tf.data.originals import RandomCrops
+from mean_teacher_tf.data.images.originals import RandomCrops
 from mean_teacher_tf.networks import resnext
-from mean_teacher_tf.training import loop
+from mean_teacher_tf.training import fit as loop
 resnext.BLOCKS_PER_STAGE = (1, 1)
 read = RandomCrops.read
 RandomCrops.read = lambda self, ids, seeds: print("read", seeds) or read(self, ids, seeds)

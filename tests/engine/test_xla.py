@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 from mean_teacher_tf import resolve
-from mean_teacher_tf.data import sources
 from mean_teacher_tf.data.batches import Steps
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.training.build import build
 from tests.helpers import class_folders, compilations, mask_folders, mirrored, tagged_table
@@ -34,7 +34,7 @@ def losses_and_update(flags, xla):
     config = resolve(
         **flags, xla=xla, image_size=12, width=4, batch_size=8, precision="float32", rampup=0
     )
-    data = sources.load(config)
+    data = load_data(config)
     data = dataclasses.replace(data, train=data.train.take(range(200)))
     setup = build(config, data, mirrored(2))
     model = setup.model
@@ -81,7 +81,7 @@ def tiny(preset, transformer):
 def assert_ready_for_a_gpu(flags, steps_per_execution=3):
     on_a_gpu = {"xla": "on", "precision": "bfloat16", "steps_per_execution": steps_per_execution}
     config = resolve(**flags, **on_a_gpu, steps=2)
-    setup = build(config, sources.load(config), mirrored(1))
+    setup = build(config, load_data(config), mirrored(1))
     model, before = setup.model, setup.model.teacher.get_weights()
     with compilations() as count:
         for ends in ((0, 5), (5, 7)):

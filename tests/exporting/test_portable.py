@@ -12,11 +12,12 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from export import preprocessing
-from mean_teacher_tf import UserError, load, networks, resolve, train
-from mean_teacher_tf.data import pictures
-from mean_teacher_tf.data.frames import Frame
+from mean_teacher_tf import UserError, load, resolve, train
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.exporting import manifest, portable
-from mean_teacher_tf.networks.blueprint import Blueprint
+from mean_teacher_tf.networks.build import build_network
+from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.networks.standardize import STANDARDIZERS
 from mean_teacher_tf.recipes.registry import NETWORKS
 from mean_teacher_tf.tasks.classification import Classification
@@ -108,7 +109,7 @@ def test_python_takes_any_kind_of_image_and_equals_the_command(finished, cli):
 def test_a_finished_run_needs_no_backbone_and_its_twin_stores_none(finished, cli):
     run, new = finished
     assert run.verdict()["verdict"] == "can't tell"
-    assert run.twin.teacher_file.stat().st_size < run.teacher_file.stat().st_size - 300_000
+    assert run.baseline.teacher_file.stat().st_size < run.teacher_file.stat().st_size - 300_000
     assert load(run, "labels_only").predict(new / "large.jpg")[0].label == "red"
     cli("suggest", f"--run_dir={run.path}", f"--images={new}", "--count=3", "--output=next.csv")
     assert len(read_csv("next.csv")) == 3
@@ -118,23 +119,23 @@ def test_a_finished_run_needs_no_backbone_and_its_twin_stores_none(finished, cli
     "frame", [((16, 16, 3), "stretch", 16), ((16, 16, 1), "crop", 12), ((16, 16, 3), "inset", 16)]
 )
 def test_the_examples_see_the_pixels_that_training_saw(frame):
-    frame = Frame(*frame)
+    frame = Preprocessing(*frame)
     settings = manifest.describe("classification", [], frame, {})["preprocessing"]
     for name, (image, options, _) in FORMS.items():
         if name.lower().endswith((".jpg", ".jpeg", ".png", ".webp")):
             image.save(name, **options)
-            assert (preprocessing.pixels(name, settings) == pictures.read(name, frame)).all(), name
+            assert (preprocessing.pixels(name, settings) == decode.read(name, frame)).all(), name
 
 
 def test_every_network_and_standardiser_converts(three_blocks, backbone, transformer):
     """They stand side by side in one model, since converting has a large fixed cost."""
     random, shape = np.random.default_rng(0), (16, 16, 3)
-    blueprints = [(name, "") for name, entry in NETWORKS.items() if entry.per_pixel == (False,)]
-    blueprints += [("pretrained", str(backbone)), ("pretrained", str(transformer))]
+    specs = [(name, "") for name, entry in NETWORKS.items() if entry.per_pixel == (False,)]
+    specs += [("pretrained", str(backbone)), ("pretrained", str(transformer))]
     pixels, branches = keras.Input(shape, dtype="uint8"), []
-    for i, (name, source) in enumerate(blueprints):
-        blueprint = Blueprint(shape, 3, width=4, backbone=source, dual_head=not i)
-        network = networks.build(name, blueprint)
+    for i, (name, source) in enumerate(specs):
+        spec = NetworkSpec(shape, 3, width=4, backbone=source, dual_head=not i)
+        network = build_network(name, spec)
         network.name = f"network{i}"
         standardize = list(STANDARDIZERS.values())[i % 4]()
         branches.append(network(pixels if source else standardize(pixels)))

@@ -20,17 +20,17 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
 from export import client
-from mean_teacher_tf.data import files, pictures
-from mean_teacher_tf.data.frames import Frame
-from mean_teacher_tf.data.tables import Entry
-from mean_teacher_tf.exporting import decode, saved_model, versions
+from mean_teacher_tf.data.images import cached, decode
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.exporting import graph_decode, saved_model, versions
 from mean_teacher_tf.tasks.classification import Classification
 from mean_teacher_tf.workflows import predict
 from tests.helpers import ROOT, photo
 from tests.serving import Server
 
 SHAPE = (16, 16, 3)
-FRAME = Frame(SHAPE, "stretch")
+PREPROCESSING = Preprocessing(SHAPE, "stretch")
 CLASSES = [f"花{i}" for i in range(16 * 16 * 3)]
 # A smooth scene without symmetry, and fine detail that only antialiasing removes.
 _BLOTCHES = Image.fromarray(np.random.default_rng(0).integers(40, 216, (4, 6, 3), np.uint8))
@@ -107,7 +107,7 @@ def mirror():
 
 def publish(mirror, folder):
     return versions.publish(
-        folder, lambda path: saved_model.write(mirror, Classification(CLASSES), FRAME, path)
+        folder, lambda path: saved_model.write(mirror, Classification(CLASSES), PREPROCESSING, path)
     )
 
 
@@ -126,8 +126,8 @@ def test_training_predict_and_serving_see_the_same_picture(name, mirror, server)
     image, options, shown = FORMS[name]
     image.save(name, **options)
     path = str(Path(name).absolute())
-    trained = files.read([Entry(path)], (), FRAME, []).images[:].ravel().astype(float)
-    predicted = predict.traced(mirror)(pictures.read(path, FRAME)[None])[0].numpy()[0]
+    trained = cached.read([Record(path)], (), PREPROCESSING, []).images[:].ravel().astype(float)
+    predicted = predict.traced(mirror)(decode.read(path, PREPROCESSING)[None])[0].numpy()[0]
     served = server.run(image_bytes=[client.servable(Path(name))])["probabilities"][0]
     truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR)
     assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little
@@ -140,8 +140,8 @@ def test_sixteen_bits_in_every_channel(mode, server):
     CLEAR.convert(mode).save("eight.png")
     deep = np.asarray(CLEAR.convert(mode)).astype(np.uint16) * 257
     tf.io.write_file("deep.png", tf.io.encode_png(deep))
-    expected = pictures.read("eight.png", FRAME).ravel()
-    assert (pictures.read("deep.png", FRAME).ravel() == expected).all()
+    expected = decode.read("eight.png", PREPROCESSING).ravel()
+    assert (decode.read("deep.png", PREPROCESSING).ravel() == expected).all()
     served = server.run(image_bytes=[Path("deep.png").read_bytes()])["probabilities"][0]
     assert np.abs(served - expected).max() <= 2
 
@@ -152,10 +152,10 @@ def test_twelve_bits_in_sixteen_look_as_eight_would(mode):
     Image.fromarray(eight.squeeze()).save("eight.png")
     deep = eight * np.array([16, 16, 16, 257], np.uint16)[: len(mode)]
     tf.io.write_file("deep.png", tf.io.encode_png(deep))
-    frame = Frame(SHAPE, "stretch", files.bits_in_use([Entry("deep.png")]))
-    expected = pictures.read("eight.png", frame)
-    assert frame.bits == 12 and (pictures.read("deep.png", frame) == expected).all()
-    served = decode.decode(tf.io.read_file("deep.png"), frame).numpy().astype(int)
+    preprocessing = Preprocessing(SHAPE, "stretch", cached.bits_in_use([Record("deep.png")]))
+    expected = decode.read("eight.png", preprocessing)
+    assert preprocessing.bits == 12 and (decode.read("deep.png", preprocessing) == expected).all()
+    served = graph_decode.decode(tf.io.read_file("deep.png"), preprocessing).numpy().astype(int)
     assert np.abs(served - expected).max() <= 2
 
 
@@ -190,7 +190,7 @@ def test_training_and_serving_agree_on_generated_files(contents, server, tmp_pat
     path = tmp_path_factory.getbasetemp() / "generated"
     path.write_bytes(contents)
     served = server.run(image_bytes=[contents])["probabilities"][0]
-    difference = np.abs(served - pictures.read(str(path), FRAME).ravel())
+    difference = np.abs(served - decode.read(str(path), PREPROCESSING).ravel())
     assert difference.mean() < 1 and difference.max() <= 6
 
 
@@ -202,9 +202,9 @@ def test_an_empty_batch_gets_an_empty_answer(server):
 @pytest.mark.parametrize(("framing", "margin"), [("crop", 0), ("inset", 203 / 16)])
 def test_a_grey_model_that_crops_sees_the_same_picture_too(framing, margin):
     SCENE.save("colour.png")
-    frame = Frame((16, 16, 1), framing)
-    served = decode.decode(tf.io.read_file("colour.png"), frame).numpy().astype(int)
-    assert np.abs(served - pictures.read("colour.png", frame)).max() <= 2
+    preprocessing = Preprocessing((16, 16, 1), framing)
+    served = graph_decode.decode(tf.io.read_file("colour.png"), preprocessing).numpy().astype(int)
+    assert np.abs(served - decode.read("colour.png", preprocessing)).max() <= 2
     box = 49 + margin, margin, 252 - margin, 203 - margin
     centre = GREY.resize((16, 16), Image.Resampling.BILINEAR, box)
     assert np.abs(served[..., 0] - centre).max() <= 2

@@ -12,7 +12,7 @@ from keras_hub import models
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import UserError
-from mean_teacher_tf.networks import conversion, pretrained
+from mean_teacher_tf.backbones import loading, vit_weights
 
 SHAPE = (16, 16, 3)
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, *SHAPE), np.uint8)
@@ -108,7 +108,7 @@ def token_and_statistics(tokens, leading):
 )
 def test_a_familys_features_and_that_they_survive_saving(make, expected, middle_parts):
     preset, original = as_preset(make())
-    encoder = pretrained.load_encoder(preset, 16, mixed=True)
+    encoder = loading.load_encoder(preset, 16, mixed=True)
     features, final = encoder(PIXELS).numpy(), expected(original)
     assert_allclose(
         features[:, : sum(encoder.part_sizes[: len(final)])], np.hstack(final), atol=1e-4
@@ -127,13 +127,11 @@ def test_our_transformer_is_dinov2_and_later_needs_no_keras_hub(options, monkeyp
     final, half, three_quarters = keras.Model(original.input, taps)({"images": IMAGENET})
     expected = token_and_statistics(final, leading)
     expected += statistics(half[:, leading:]) + statistics(three_quarters[:, leading:])
-    assert_allclose(
-        pretrained.load_encoder(preset, 16, mixed=False)(PIXELS), final[:, 0], atol=1e-4
-    )
-    pretrained.load_encoder(preset, 16, mixed=True)
+    assert_allclose(loading.load_encoder(preset, 16, mixed=False)(PIXELS), final[:, 0], atol=1e-4)
+    loading.load_encoder(preset, 16, mixed=True)
 
     monkeypatch.setitem(sys.modules, "keras_hub", None)
-    encoder = pretrained.load_encoder(preset, 16, mixed=True)
+    encoder = loading.load_encoder(preset, 16, mixed=True)
     assert_allclose(encoder(PIXELS), np.hstack(expected), atol=1e-4)
     rounded = encoder.encode(PIXELS, "bfloat16")
     assert 0 < np.abs(rounded - encoder(PIXELS)).max() < 0.1
@@ -143,7 +141,7 @@ def test_positions_are_interpolated_as_in_pytorch():
     """The values are torch.nn.functional.interpolate's, for a bicubic 5x5 to 2x2."""
     positions = (np.arange(25.0) ** 2).reshape(25, 1)
     assert_allclose(
-        conversion._resized(positions, 2, False).ravel(),
+        vit_weights._resized(positions, 2, False).ravel(),
         [16.3446, 44.796, 300.546, 399.9697],
         rtol=1e-5,
     )
@@ -153,17 +151,17 @@ def test_a_hugging_face_model_gets_its_own_scaling():
     preset, original = as_preset(vit())
     halves = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     Path(preset, "preprocessor_config.json").write_text(json.dumps(halves))
-    features = pretrained.load_encoder(preset, 16, mixed=False)(PIXELS)
+    features = loading.load_encoder(preset, 16, mixed=False)(PIXELS)
     assert_allclose(features, original(PIXELS / 127.5 - 1)[:, 0], atol=1e-4)
 
 
 @pytest.mark.parametrize("make", [deit, clip])
 def test_a_backbone_of_one_size_names_it(make):
     with pytest.raises(UserError, match="needs --image_size=16, not 32"):
-        pretrained.load_encoder(as_preset(make())[0], 32, mixed=True)
+        loading.load_encoder(as_preset(make())[0], 32, mixed=True)
 
 
 def test_a_text_model_is_refused_by_name():
     preset, _ = as_preset(keras_hub.models.BertBackbone(9, 1, 1, 4, 4))
     with pytest.raises(UserError, match="is a BertBackbone, which is not supported"):
-        pretrained.load_encoder(preset, 16, mixed=True)
+        loading.load_encoder(preset, 16, mixed=True)

@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import constants
 
 from mean_teacher_tf import UserError, resolve
-from mean_teacher_tf.networks import hub, hugging_face
+from mean_teacher_tf.backbones import hub, hugging_face
 from tests.helpers import serving
 
 ERRORS = {

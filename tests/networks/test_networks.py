@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mean_teacher_tf import UserError, networks
+from mean_teacher_tf import UserError
 from mean_teacher_tf.networks import layers, residual, resnext, winograd
-from mean_teacher_tf.networks.blueprint import Blueprint
+from mean_teacher_tf.networks.build import build_network, initialize, precision
+from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.recipes.registry import NETWORKS, NetworkEntry
 
 
@@ -34,7 +35,7 @@ def assert_agree(fast, plain, *inputs, tolerance=1e-4):
 
 
 def build(name, shape, width=8, **options):
-    return networks.build(name, Blueprint(shape, 10, 0.5, 0.9, width, **options))
+    return build_network(name, NetworkSpec(shape, 10, 0.5, 0.9, width, **options))
 
 
 @pytest.mark.parametrize(
@@ -53,8 +54,8 @@ def test_published_parameter_counts(name, width, dual_head, count):
 
 
 def test_resnext152_has_the_papers_size():
-    network = networks.build(
-        "resnext152", Blueprint((224, 224, 3), 1000, width=128, dual_head=True)
+    network = build_network(
+        "resnext152", NetworkSpec((224, 224, 3), 1000, width=128, dual_head=True)
     )
     assert sum(np.prod(w.shape) for w in network.trainable_weights) == 62_000_400
     assert network.get_layer("blocks").output_shape == (None, 7, 7, 2048)
@@ -108,7 +109,7 @@ def test_initialisation_gives_logits_of_unit_variance(shape):
     network, batch = build("convnet13", shape), 5 * normal(8, *shape)
     for layer in network.layers:
         layer.rate = 0.0  # so that both passes see the same values
-    networks.initialize(network, batch)
+    initialize(network, batch)
     assert all(not w.numpy().any() for w in network.non_trainable_weights)
     assert_allclose(np.std(network(batch, training=True), axis=0), 1, atol=0.01)
 
@@ -118,8 +119,8 @@ def test_initialisation_gives_logits_of_unit_variance(shape):
 )
 def test_bfloat16_keeps_weights_and_logits_in_float32(name, three_blocks):
     plain, batch = build(name, (12, 12, 3)), normal(8, 12, 12, 3)
-    networks.initialize(plain, batch)
-    with networks.precision("bfloat16"):
+    initialize(plain, batch)
+    with precision("bfloat16"):
         mixed = build(name, (12, 12, 3))
     mixed.set_weights(plain.get_weights())
     assert mixed.layers[0].compute_dtype == "bfloat16"
@@ -213,7 +214,7 @@ def test_fused_batch_norm_is_keras_batch_norm():
 def test_speednet_starts_with_white_patches_and_identity_kernels():
     batch = tf.nn.avg_pool2d(normal(200, 9, 9, 1), 2, 1, "VALID") * 4  # neighbours are correlated
     network = build("speednet", (8, 8, 1))
-    networks.initialize(network, batch)
+    initialize(network, batch)
     both_signs = np.reshape(network.layers[0](batch), (-1, 8))
     assert_allclose(np.cov((both_signs[:, :4] - both_signs[:, 4:]).T), np.eye(4), atol=0.02)
     x = normal(1, 4, 4, 16)

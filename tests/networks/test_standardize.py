@@ -5,8 +5,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from mean_teacher_tf import networks
 from mean_teacher_tf.networks import standardize
+from mean_teacher_tf.networks.build import initialize
 from mean_teacher_tf.networks.layers import WeightNormed
 
 
@@ -15,7 +15,7 @@ def test_data_dependent_initialisation_and_running_mean():
     layer = WeightNormed(1, momentum=0.6)
     network = keras.Sequential([keras.Input((2,)), layer])
     layer.kernel.assign([[3.0], [4.0]])
-    networks.initialize(network, x)
+    initialize(network, x)
     assert_allclose([layer.gain.numpy()[0], layer.mean.numpy()[0]], [0.374066, 0], 1e-5)
     assert_allclose(network(x, training=True)[:, 0], [-0.2992528, 1.3466376, -1.0473848], 1e-5)
     mean = 1.122198

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mean_teacher_tf.data.examples import Rows
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.split import representative_sample
+from mean_teacher_tf.heads import ridge
 from mean_teacher_tf.networks.standardize import UnitParts
-from mean_teacher_tf.pipelines import closed_form
 from tests.helpers import softmax
 
 SIZES = (30, 20, 25, 25)
@@ -25,7 +25,7 @@ def few(truth, each):
 
 
 def fit(features, labels, classes=3):
-    return closed_form.fit(Rows.of(features), labels, classes, SIZES, seed=0)
+    return ridge.fit(LazyArray.of(features), labels, classes, SIZES, seed=0)
 
 
 def test_the_pool_halves_the_error_on_new_images():
@@ -67,7 +67,7 @@ def test_labels_beyond_the_sample_count_all_the_same(monkeypatch):
     truth = np.repeat([0, 1, 2], [200, 60, 40])
     features = clusters(truth)
     whole = fit(features, truth).probabilities(features)
-    monkeypatch.setattr(closed_form, "MOST_IMAGES", 90)
+    monkeypatch.setattr(ridge, "MAX_IMAGES", 90)
     assert np.abs(fit(features, truth).probabilities(features) - whole).mean() < 0.01
 
 

@@ -11,8 +11,9 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from mean_teacher_tf import UserError, pipelines, resolve, train
-from mean_teacher_tf.data import folds, sources
-from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.data import folds
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training import cross_validation
 from mean_teacher_tf.training.build import build
@@ -59,7 +60,7 @@ def test_the_pool_lowers_the_error_and_the_consistency_loss_keeps_it_low(hard):
 
 def test_the_twin_is_the_same_with_any_pool(hard):
     config = labels_only(hard())
-    data = sources.load(config)
+    data = load_data(config)
     no_pool = dataclasses.replace(data, train=data.train.take(data.train.labeled))
     runs = [train(config, each, save=False) for each in (data, no_pool)]
     assert_allclose(*(run.predictions("test") for run in runs), atol=1e-4)
@@ -76,7 +77,7 @@ def test_training_predict_and_serving_agree_on_the_whole_picture(features, recip
     config = recipe(dataset="set", test="test", features=features, learning_rate=0.03)
     run = train(config)
     assert run.result()["test_error"] == 0
-    paths, expected = sources.load(config).test.names, run.predictions("test")
+    paths, expected = load_data(config).test.names, run.predictions("test")
     served = Server(run.export / "1").run(image_bytes=[Path(path).read_bytes() for path in paths])
     assert_allclose(served["probabilities"], expected, atol=0.02)
     cli("predict", f"--run_dir={run.path}", "--images=test", "--output=predicted.csv")
@@ -110,7 +111,7 @@ def test_a_run_doubts_wrong_labels_and_flags_unfamiliar_images_wherever_it_is_us
 
 def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     config = hard(steps=20, replicas=2)
-    data = sources.load(config)
+    data = load_data(config)
     last = folds.make(data, 0)[-1]
     predicted = cross_validation.in_memory(config, data, build(config, data, mirrored(2)))
     in_last = predicted.take(np.isin(predicted.examples.digests, last.validation.digests))
@@ -124,16 +125,16 @@ def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
     class_folders("set", 2)
     config = recipe(dataset="set")
     pipeline = pipelines.for_recipe(config)
-    pipeline.plain(sources.load(config).train)
+    pipeline.plain(load_data(config).train)
     (index,) = Path("cache").glob("features-*/index.bin")
     Path("set/red/red0.png").rename("set/blue/relabelled.png")
     photo(Path("set/red/new.png"), "red", 701)
-    pipeline.plain(sources.load(config).train)
+    pipeline.plain(load_data(config).train)
     assert index.stat().st_size == 7 * 16
     assert not list(Path("cache").glob("pixels*"))
 
     photo(Path("set/red/late.png"), "red", 702)
-    listed = sources.load(config).train
+    listed = load_data(config).train
     photo(Path("set/red/late.png"), "blue", 702)
     with pytest.raises(UserError, match=r"late\.png has changed"):
         pipeline.plain(listed)
@@ -153,7 +154,7 @@ def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(
         np.abs(before["teacher/block2/expand_kernel"] - after["teacher/block2/expand_kernel"]).max()
         > 1e-3
     )
-    saved = load_teacher(tuned)(sources.load(config).test.images[:])
+    saved = load_teacher(tuned)(load_data(config).test.images[:])
     assert_allclose(saved, tuned.predictions("test"), atol=1e-4)
     cli("suggest", f"--run_dir={tuned.path}", "--count=3", "--output=next.csv")
     assert len(read_csv("next.csv")) == 3

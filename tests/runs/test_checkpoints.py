@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mean_teacher_tf import MeanTeacher, UserError, resolve
-from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.runs.identity import identity
 from tests.by_hand import fit, linear
@@ -38,7 +38,7 @@ def test_a_checkpoint_outlives_one_more_variable_but_not_another_network(capsys)
 def test_a_local_backbone_counts_by_its_content(backbone):
     def identity_with(folder):
         config = resolve(network="pretrained", backbone=str(folder), image_size=8)
-        return identity(config, sources.load(config))
+        return identity(config, load_data(config))
 
     shutil.copytree(backbone, "copy")
     assert identity_with("copy") == identity_with(backbone)

@@ -62,8 +62,8 @@ def test_a_frozen_run_predicts_evaluates_and_exports(cli):
     assert_allclose([float(row["confidence"]) for row in now], confidences, atol=1e-4)
     for run in ("frozen", "frozen-labels-only"):
         assert "on 6 images: 0.00%" in cli("evaluate", f"--run_dir={run}", "--test=photos/test")
-    twin = "evaluate", "--run_dir=frozen", "--model=labels_only", "--test=photos/test"
-    assert "the labels-only model" in cli(*twin)
+    baseline = "evaluate", "--run_dir=frozen", "--model=labels_only", "--test=photos/test"
+    assert "the labels-only model" in cli(*baseline)
     cli("export", "--run_dir=frozen", "--export_dir=models")
     files = [Path("expected", row["path"]).read_bytes() for row in then]
     served = Server("models/1").run(image_bytes=files)["probabilities"]
@@ -79,7 +79,7 @@ def test_an_earlier_runs_flagfile_still_gives_its_recipe():
 
 def test_a_frozen_run_resumes_by_its_first_command_and_keeps_its_twin(cli, refused):
     expected = np.load("frozen/predictions.npz")["test"]
-    twin = Path("frozen-labels-only/teacher.keras").read_bytes()
+    baseline = Path("frozen-labels-only/teacher.keras").read_bytes()
     shutil.rmtree("frozen/export")
     for name in ("result.json", "teacher.keras", "checkpoints/step-0000000040.npz"):
         Path("frozen", name).unlink()
@@ -90,7 +90,7 @@ def test_a_frozen_run_resumes_by_its_first_command_and_keeps_its_twin(cli, refus
     output = cli(*command, "--image_size=8", "--steps=40", "--precision=float32")
     assert "from step 20" in output and "1 images and 0 labels that this run did not" in output
     assert_allclose(np.load("frozen/predictions.npz")["test"], expected, atol=1e-4)
-    assert Path("frozen-labels-only/teacher.keras").read_bytes() == twin
+    assert Path("frozen-labels-only/teacher.keras").read_bytes() == baseline
     cli("suggest", "--run_dir=frozen", "--count=12", "--output=next.csv")
     labeled = {Path(row["image"]).name for row in read_csv("frozen/split.csv")}
     assert not labeled & {Path(row["path"]).name for row in read_csv("next.csv")}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mean_teacher_tf.tasks.classification import calibration
-from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
 from tests.helpers import softmax
 
 

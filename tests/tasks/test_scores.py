@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from mean_teacher_tf.tasks.classification.scores import ClassScores
-from mean_teacher_tf.tasks.comparison import Comparison
+from mean_teacher_tf.evaluation.comparison import Comparison
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
 
 
 def test_recall_confusion_and_confidence():

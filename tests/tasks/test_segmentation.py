@@ -15,12 +15,12 @@ from PIL import Image
 from sklearn.metrics import jaccard_score
 
 from mean_teacher_tf import Augment, MeanTeacher, load, losses, resolve, train
-from mean_teacher_tf.data import sources
+from mean_teacher_tf.augment import cutmix
 from mean_teacher_tf.data.batches import Batch
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.pipelines import mask_views
+from mean_teacher_tf.tasks.segmentation.metrics import MaskScores
 from mean_teacher_tf.tasks.segmentation.objective import PixelObjective
-from mean_teacher_tf.tasks.segmentation.scores import MaskScores
-from mean_teacher_tf.views import cutmix
 from tests.helpers import (
     assert_same_state,
     events,
@@ -54,7 +54,7 @@ def test_a_mask_follows_its_image_through_every_geometry(flip, shift, rotate, zo
 
 
 def test_a_mask_follows_its_image_into_the_views_that_a_backbone_encodes():
-    train = sources.load(resolve(dataset=mask_folders("set", 2, 2), image_size=64)).train
+    train = load_data(resolve(dataset=mask_folders("set", 2, 2), image_size=64)).train
     views = mask_views.with_views(train, 5, 64, flip=True)
     assert len(set(views.digests)) == 12
     for image, mask in zip(views.images[:], views.values, strict=True):

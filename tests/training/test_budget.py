@@ -4,9 +4,10 @@ import time
 from pathlib import Path
 
 from mean_teacher_tf import resolve
-from mean_teacher_tf.data import sources
-from mean_teacher_tf.runs import migration
-from mean_teacher_tf.training import budget, loop
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.runs import migrations
+from mean_teacher_tf.training import fit
+from mean_teacher_tf.workflows import budget
 from tests.helpers import TINY, read_json
 
 
@@ -23,26 +24,26 @@ def test_the_steps_are_fixed_once_and_the_same_command_finds_them(cli, refused, 
 
 
 def test_the_budget_covers_reading_the_data(cli, monkeypatch):
-    moments, load = {}, migration.load_data
+    moments, load = {}, migrations.load_stored
 
     def noted_load(config):
         moments.setdefault("reading", time.monotonic())
         return load(config)
 
-    def affordable(config, data, hardware, end, judged):
+    def affordable(config, data, devices, end, judged):
         moments["end"] = end
         return 2
 
-    monkeypatch.setattr(migration, "load_data", noted_load)
+    monkeypatch.setattr(migrations, "load_stored", noted_load)
     monkeypatch.setattr(budget, "_affordable", affordable)
     cli("train", *TINY, "--minutes=2")
     assert moments["end"] - 120 <= moments["reading"]
 
 
 def test_more_time_buys_more_steps_and_none_is_refused(refused, monkeypatch):
-    monkeypatch.setattr(budget, "MOST_TIMED", 10)
-    config, hardware = loop.find_devices(resolve(width=4, image_size=8, minutes=10_000))
-    fitted = budget.fitted(config, sources.load(config), hardware, time.monotonic(), False)
+    monkeypatch.setattr(budget, "MAX_TIMED_STEPS", 10)
+    config, devices = fit.find_devices(resolve(width=4, image_size=8, minutes=10_000))
+    fitted = budget.fitted(config, load_data(config), devices, time.monotonic(), False)
     assert fitted.steps > 10_000 and fitted.minutes is None
     assert "leaves no time to train" in refused("train", *TINY, "--minutes=0.0001")
     assert not Path("runs").exists()

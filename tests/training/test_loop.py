@@ -15,9 +15,9 @@ from mean_teacher_tf import train
 from mean_teacher_tf.commands import main
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data import published, split
-from mean_teacher_tf.recipes.resolution import labels_only
+from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
 from tests import helpers
 from tests.helpers import TINY, assert_same_state, events, read_csv, start_training
 
@@ -47,7 +47,7 @@ def test_the_default_run_as_a_user_sees_it(cli):
     assert topics == [
         "Recipe",
         "Devices",
-        "Data",
+        "Splits",
         "Run",
         "Result",
         "Export",
@@ -79,9 +79,9 @@ def test_the_default_run_as_a_user_sees_it(cli):
 
     # The claim behind the product, in a pair that shares labels, first weights and test images.
     # In a third of the steps, the twin sees more labelled rows than the run did.
-    twin = train(labels_only(read_config(["--steps=500"])), save=False)
+    baseline = train(labels_only(read_config(["--steps=500"])), save=False)
     labels = published.digits(None).test.labels
-    scores = [ClassScores(each.predictions("test"), labels) for each in (Run(run), twin)]
+    scores = [ClassScores(each.predictions("test"), labels) for each in (Run(run), baseline)]
     assert scores[0].compared_with(scores[1]).word == "helped"
 
 

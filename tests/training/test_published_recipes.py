@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
-from mean_teacher_tf.data import catalogue, sources
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.data.published import tfds_catalog
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training.build import build
 from tests.helpers import events, mirrored
@@ -26,7 +27,7 @@ def made_up(split, count):
 def configured(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("tfds"))
     for name, extra in (("cifar10", {}), ("svhn_cropped", {"extra": 30})):
-        builder = catalogue.find(name, folder)
+        builder = tfds_catalog.find(name, folder)
         sizes = {"train": 20 if extra else 1100, "test": 10} | extra
         splits = {split: made_up(split, count) for split, count in sizes.items()}
         with mock.patch.object(type(builder), "_split_generators", lambda *_, s=splits: s):
@@ -56,7 +57,7 @@ def test_both_losses_are_at_work(flags, configured, three_blocks):
     assert all(value > 0 for _, value in logged["loss/classification"])
     assert logged["loss/consistency"][-1][1] > 0
     if saved:
-        answer = load_teacher(run)(sources.load(config).test.images[:])
+        answer = load_teacher(run)(load_data(config).test.images[:])
         assert_allclose(answer, run.predictions("test"), atol=1e-5)
 
 
@@ -64,7 +65,7 @@ def test_both_losses_are_at_work(flags, configured, three_blocks):
 def test_a_shared_flip_mirrors_both_views_or_neither(shared, configured):
     flags = "--preset=laine_aila --network=compact --standardize=image --shift=0 --noise=0"
     config = configured(f"{flags} --shared_flip={shared}")
-    model = build(config, data := sources.load(config), mirrored(1)).model
+    model = build(config, data := load_data(config), mirrored(1)).model
     images = model.shared_view(data.train.images[:40], [0, 0], "student")
     one, two = model.view(images, [0, 1], "student"), model.view(images, [0, 2], "teacher")
     assert np.array_equal(one, two) == shared
@@ -72,8 +73,8 @@ def test_a_shared_flip_mirrors_both_views_or_neither(shared, configured):
 
 
 def test_a_frozen_backbone_gets_a_small_set_enlarged_on_demand(configured):
-    lazy = sources.load(configured("--dataset=svhn --network=pretrained --image_size=48")).train
-    stored = sources.load(configured("--dataset=svhn --image_size=48")).train
+    lazy = load_data(configured("--dataset=svhn --network=pretrained --image_size=48")).train
+    stored = load_data(configured("--dataset=svhn --image_size=48")).train
     assert not isinstance(lazy.images.parts[0], np.ndarray)
     assert_array_equal(lazy.images[:], stored.images[:])
     assert_array_equal(lazy.digests, stored.digests)
@@ -81,10 +82,10 @@ def test_a_frozen_backbone_gets_a_small_set_enlarged_on_demand(configured):
 
 
 def test_extra_images_join_without_labels_and_leave_the_split_alone(configured):
-    plain = sources.load(configured("--dataset=svhn")).train
-    more = sources.load(configured("--dataset=svhn --extra_images=25")).train
+    plain = load_data(configured("--dataset=svhn")).train
+    more = load_data(configured("--dataset=svhn --extra_images=25")).train
     assert_array_equal(more.labels, [*plain.labels, *[-1] * 25])
     assert_array_equal(more.digests[:20], plain.digests)
     assert len(set(more.digests)) == 45
     with pytest.raises(Exception, match="--extra_images=31 is more than the 30"):
-        sources.load(configured("--dataset=svhn --extra_images=31"))
+        load_data(configured("--dataset=svhn --extra_images=31"))

@@ -4,9 +4,9 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageEnhance, ImageOps
 
-from mean_teacher_tf.views import augment, colour, randaugment
-from mean_teacher_tf.views.augment import Augment
-from mean_teacher_tf.views.features import PickFeatures
+from mean_teacher_tf.augment import colour, randaugment, views
+from mean_teacher_tf.augment.features import PickFeatures
+from mean_teacher_tf.augment.views import Augment
 
 SEED = tf.constant([1, 2])
 IMAGE = np.random.default_rng(0).integers(30, 220, (12, 10, 3), np.uint8)
@@ -40,7 +40,7 @@ def test_the_warp_matches_tensorflows_own():
         fill_value=0.0,
         interpolation="BILINEAR",
     )
-    got = augment.warp(tf.constant(copies(1), tf.float32), tf.constant([matrix]), smooth=True)
+    got = views.warp(tf.constant(copies(1), tf.float32), tf.constant([matrix]), smooth=True)
     assert_allclose(got[:, 2:-2, 2:-2], expected[:, 2:-2, 2:-2], atol=1e-3)
 
 

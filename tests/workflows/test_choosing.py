@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mean_teacher_tf.workflows import choosing
+from mean_teacher_tf.workflows import active_learning
 from tests.helpers import mask_folders, read_csv
 
 CLUSTER = np.repeat(range(4), 50)
@@ -11,17 +11,17 @@ VECTORS = np.vstack([np.eye(8)[CLUSTER] + NOISE, np.eye(8)[7]])  # the last is a
 
 
 def test_choices_are_unsure_typical_and_unlike_the_labels_and_each_other():
-    doubt, nothing = np.append(np.where(CLUSTER < 2, 0.8, 0.001), 1.0), VECTORS[:0]
-    assert sorted(choosing.choose(VECTORS, doubt, nothing, 2) // 50) == [0, 1]
-    assert sorted(choosing.choose(VECTORS, doubt, nothing, 4) // 50) == [0, 1, 2, 3]
-    assert list(choosing.choose(VECTORS, doubt, VECTORS[:1], 1) // 50) == [1]
-    assert sorted(choosing.choose(VECTORS, doubt, nothing, 201)) == list(range(201))
+    uncertainty, nothing = np.append(np.where(CLUSTER < 2, 0.8, 0.001), 1.0), VECTORS[:0]
+    assert sorted(active_learning.choose(VECTORS, uncertainty, nothing, 2) // 50) == [0, 1]
+    assert sorted(active_learning.choose(VECTORS, uncertainty, nothing, 4) // 50) == [0, 1, 2, 3]
+    assert list(active_learning.choose(VECTORS, uncertainty, VECTORS[:1], 1) // 50) == [1]
+    assert sorted(active_learning.choose(VECTORS, uncertainty, nothing, 201)) == list(range(201))
 
 
 def test_random_picks_ignore_the_model_and_no_group_is_picked_twice():
     groups, random_picks = np.arange(201) // 3, []
-    for doubt in (np.ones(201), np.linspace(0, 1, 201)):
-        picks, is_random = choosing.pick(VECTORS, doubt, groups, VECTORS[:0], 30, 0)
+    for uncertainty in (np.ones(201), np.linspace(0, 1, 201)):
+        picks, is_random = active_learning.pick(VECTORS, uncertainty, groups, VECTORS[:0], 30, 0)
         assert len(set(groups[picks])) == 30 and is_random[:15].sum() == is_random[15:].sum() == 5
         random_picks.append(list(picks[is_random]))
     assert random_picks[0] == random_picks[1]

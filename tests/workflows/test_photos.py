@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.networks import pretrained
+from mean_teacher_tf.backbones import loading
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json, read_table
@@ -146,7 +146,7 @@ def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(ba
         resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags)
     )
     teacher = load_teacher(run)
-    original = pretrained.load_encoder(str(backbone), 16, mixed=True).get_weights()
+    original = loading.load_encoder(str(backbone), 16, mixed=True).get_weights()
     tuned = teacher.layers[1].layers[0].get_weights()
     moved = [np.abs(new - old).max() > 0.001 for new, old in zip(tuned, original, strict=True)]
     assert any(moved) and not moved[0]

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from mean_teacher_tf.tasks.classification import Classification
-from mean_teacher_tf.tasks.classification.scores import ClassScores
-from mean_teacher_tf.tasks.interface import Suspect
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
+from mean_teacher_tf.tasks.interface import SuspectLabel
 from mean_teacher_tf.workflows.report import Report
 
 
@@ -19,10 +19,10 @@ def test_a_thousand_classes_stay_one_small_file_of_text_and_pictures():
     Report(
         "Title",
         ["<b>"],
-        Classification(classes).presenter,
+        Classification(classes).reporter,
         16,
         ClassScores(probabilities, np.arange(2000) % 200, names=[path] * 2000),
-        [Suspect(path, classes[0], classes[1], 0.9)] * 500,
+        [SuspectLabel(path, classes[0], classes[1], 0.9)] * 500,
         [path] * 2000,
         probabilities,
         ["gone.png", *[path] * 500],

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from mean_teacher_tf.commands import main
-from mean_teacher_tf.data.listing import Listing
+from mean_teacher_tf.data.readers import Listing
 from mean_teacher_tf.workflows.sweep import runner
 from mean_teacher_tf.workflows.sweep.worker import Worker
 from tests import helpers

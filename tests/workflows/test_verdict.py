@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.data import sources
+from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.tasks.classification import Classification
-from mean_teacher_tf.tasks.classification.scores import ClassScores
-from mean_teacher_tf.workflows import estimate, verdict
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
+from mean_teacher_tf.workflows import compare, estimate
 from tests.helpers import class_folders, read_json
 from tests.serving import Server
 
 
-def compare(wrong, twin_wrong, groups=None):
-    teacher, twin = (
-        ClassScores(np.eye(2)[each * 1], 0 * each, groups=groups) for each in (wrong, twin_wrong)
+def compared(wrong, baseline_wrong, groups=None):
+    teacher, baseline = (
+        ClassScores(np.eye(2)[each * 1], 0 * each, groups=groups)
+        for each in (wrong, baseline_wrong)
     )
-    return teacher.compared_with(twin)
+    return teacher.compared_with(baseline)
 
 
 @pytest.mark.parametrize(
@@ -33,25 +34,25 @@ def compare(wrong, twin_wrong, groups=None):
 )
 def test_the_verdict(worse, better, count, word):
     ids = np.arange(count)
-    assert compare(ids < worse, ids >= count - better).word == word
+    assert compared(ids < worse, ids >= count - better).word == word
 
 
 def test_the_interval_covers_the_true_difference_95_times_in_100():
     outcomes = np.random.default_rng(0).choice(3, (2000, 100), p=[0.04, 0.1, 0.86])
-    intervals = [compare(row == 0, row == 1) for row in outcomes]
+    intervals = [compared(row == 0, row == 1) for row in outcomes]
     assert 0.94 < np.mean([each.low <= -0.06 <= each.high for each in intervals]) < 0.975
 
 
 def test_shots_of_one_scene_are_not_taken_for_evidence():
     random, scene = np.random.default_rng(0), np.repeat(range(40), 5)
-    words = [compare(*(random.random((2, 40)) < 0.3)[:, scene], scene).word for _ in range(1000)]
+    words = [compared(*(random.random((2, 40)) < 0.3)[:, scene], scene).word for _ in range(1000)]
     assert 0.93 < words.count("can't tell") / 1000 < 0.98
 
 
 def test_a_lost_class_and_one_that_was_never_scored_are_named():
     labels, predicted = np.repeat([0, 1], [41, 9]), np.ones(50, int)
     task = Classification(["Industry", "Parking", "Lake"])
-    lost, unscored = ClassScores(np.eye(3)[predicted], labels).weak_spots(task.classes)
+    lost, unscored = ClassScores(np.eye(3)[predicted], labels).class_warnings(task.classes)
     assert "lost the class Industry: it found none of its 41 images, and 41 went to Parking" in lost
     assert unscored == "No image was scored of Lake."
     (unused,) = estimate.never_predicted(task, np.eye(3)[predicted])
@@ -64,7 +65,7 @@ def test_when_unlabelled_images_hurt_every_command_uses_the_twin(transformer, cl
     class_folders("set/test", 1, start=20)
     flags = {"labels": 3, "image_size": 16, "backbone": str(transformer), "run_dir": "run"}
     config = resolve(dataset="set", **flags)
-    data = sources.load(config)
+    data = load_data(config)
     run = train(config, data, serve=False)
     teacher = load_teacher(run)  # this one is made to get every image wrong
     logits = teacher.layers[2].get_layer("logits")
@@ -72,7 +73,7 @@ def test_when_unlabelled_images_hurt_every_command_uses_the_twin(transformer, cl
     teacher.save(run.teacher_file)
     np.savez("run/predictions.npz", validation=teacher(data.validation.images[:]))
 
-    assert verdict.judge(config, data, run).path == Path("run/labels_only")
+    assert compare.judge(config, data, run).path == Path("run/labels_only")
     Path("run").rename("moved")
     evaluate = "evaluate", "--run_dir=moved", "--test=set/test"
     output = cli(*evaluate)

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.legend import CLASSES, Legend
-from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
+from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.tasks.classification import calibration
-from mean_teacher_tf.tasks.classification.presenter import ClassPresenter
-from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
+from mean_teacher_tf.tasks.classification.report import ClassReporter
 from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
 from mean_teacher_tf.tasks.objective import Objective
 
@@ -29,10 +29,10 @@ class Classification(Task):
         return cls(record["classes"], record.get("temperature"))
 
     @property
-    def presenter(self) -> ClassPresenter:
-        return ClassPresenter(self.classes)
+    def reporter(self) -> ClassReporter:
+        return ClassReporter(self.classes)
 
-    def legend_of(self, entries: Sequence[Entry], side: int) -> Legend:
+    def label_store_for(self, records: Sequence[Record], side: int) -> LabelStore:
         return CLASSES
 
     def objective(self, cutmix: float) -> Objective:

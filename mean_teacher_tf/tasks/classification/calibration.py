@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from mean_teacher_tf.tasks.classification.scores import ClassScores
+from mean_teacher_tf.tasks.classification.metrics import ClassScores
 
-FEWEST_IMAGES = 8
+MIN_IMAGES = 8
 BINS = 10
 
 
@@ -21,7 +21,7 @@ def temperature(held_out: Sequence[ClassScores]) -> float | None:
 
     A few predictions that are all right would ask for certainty, so it is drawn towards 1.
     """
-    if sum(scores.group_count for scores in held_out) < FEWEST_IMAGES:
+    if sum(scores.group_count for scores in held_out) < MIN_IMAGES:
         return None
     logits = _logits(np.concatenate([scores.probabilities for scores in held_out]))
     labels = np.concatenate([scores.labels for scores in held_out])

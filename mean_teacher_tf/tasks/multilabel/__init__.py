@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data import tags
-from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.data.labels import multilabel
+from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
 from mean_teacher_tf.tasks.multilabel import thresholds
-from mean_teacher_tf.tasks.multilabel.presenter import TagPresenter
-from mean_teacher_tf.tasks.multilabel.scores import TagScores
+from mean_teacher_tf.tasks.multilabel.metrics import TagScores
+from mean_teacher_tf.tasks.multilabel.report import TagReporter
 from mean_teacher_tf.tasks.objective import Objective
 
 
@@ -42,18 +42,18 @@ class MultiLabel(Task):
         return np.array(self.fitted_thresholds or [thresholds.USUAL] * len(self.classes), "f4")
 
     @property
-    def presenter(self) -> TagPresenter:
-        return TagPresenter(self.classes, self.thresholds)
+    def reporter(self) -> TagReporter:
+        return TagReporter(self.classes, self.thresholds)
 
-    def legend_of(self, entries: Sequence[Entry], side: int) -> tags.TagLegend:
-        return tags.TagLegend.of(entries, self.classes)
+    def label_store_for(self, records: Sequence[Record], side: int) -> multilabel.TagStore:
+        return multilabel.TagStore.of(records, self.classes)
 
     def objective(self, cutmix: float) -> Objective:
         return TagObjective()
 
     def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> TagScores:
         fitted = self.thresholds if is_test else None
-        values = truth.legend.values(truth.labels)
+        values = truth.label_store.values(truth.labels)
         return TagScores(predictions, values, fitted, names=truth.names, groups=truth.groups)
 
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
@@ -81,9 +81,9 @@ class MultiLabel(Task):
         return names, float(np.where(present, probabilities, 1 - probabilities).min())
 
     def text(self, names: Sequence[str]) -> str:
-        return tags.text(names)
+        return multilabel.text(names)
 
-    def doubt(self, probabilities: np.ndarray) -> np.ndarray:
+    def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         """That of each image's most doubtful tag."""
         return 1 - np.abs(2 * probabilities - 1).min(1)
 
@@ -93,5 +93,5 @@ class MultiLabel(Task):
     def with_names(self, outputs: Tensors) -> Tensors:
         names = tf.where(outputs["present"], [f";{name}" for name in self.classes], "")
         listed = tf.strings.reduce_join(names, axis=1)
-        listed = tf.where(listed == "", f";{tags.NONE}", listed)
+        listed = tf.where(listed == "", f";{multilabel.NONE}", listed)
         return outputs | {"class_name": tf.strings.substr(listed, 1, 2**31 - 1)}

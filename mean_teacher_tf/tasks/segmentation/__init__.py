@@ -7,51 +7,51 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data import masks
-from mean_teacher_tf.data.legend import Legend
-from mean_teacher_tf.data.mask_encoding import Encoding
-from mean_teacher_tf.data.tables import Entry
+from mean_teacher_tf.data.labels import masks
+from mean_teacher_tf.data.labels.mask_encoding import MaskEncoding
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
-from mean_teacher_tf.tasks.segmentation.enlarging import enlarged
+from mean_teacher_tf.tasks.segmentation.metrics import MaskScores, condensed
 from mean_teacher_tf.tasks.segmentation.objective import PixelObjective
-from mean_teacher_tf.tasks.segmentation.presenter import MaskPresenter
-from mean_teacher_tf.tasks.segmentation.scores import MaskScores, condensed
+from mean_teacher_tf.tasks.segmentation.report import MaskReporter
+from mean_teacher_tf.tasks.segmentation.upsample import enlarged
 
 
 @dataclass(frozen=True)
 class Segmentation(Task):
     """Its probabilities are [images, rows, columns, classes], on a grid coarser than the image."""
 
-    encoding: Encoding
+    encoding: MaskEncoding
 
     metric, title = "miou", "mIoU"
     recorded = ("miou", "miou_low", "miou_high")
     sample_size = 200
-    most_monitored = 32
+    max_monitored = 32
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(record["classes"], Encoding(**record["masks"]))
+        return cls(record["classes"], MaskEncoding(**record["masks"]))
 
     @property
-    def presenter(self) -> MaskPresenter:
-        return MaskPresenter(self.classes)
+    def reporter(self) -> MaskReporter:
+        return MaskReporter(self.classes)
 
-    def legend_of(self, entries: Sequence[Entry], side: int) -> masks.MaskLegend:
-        return masks.read_as(entries, side, self.encoding)
+    def label_store_for(self, records: Sequence[Record], side: int) -> masks.MaskStore:
+        return masks.read_as(records, side, self.encoding)
 
     def objective(self, cutmix: float) -> PixelObjective:
         return PixelObjective(cutmix)
 
     def predictions(
-        self, batches: Iterable[np.ndarray], labels: np.ndarray, legend: Legend
+        self, batches: Iterable[np.ndarray], labels: np.ndarray, label_store: LabelStore
     ) -> np.ndarray:
         pairs = zip((grid for batch in batches for grid in batch), labels, strict=True)
-        return np.stack([condensed(grid, number, legend) for grid, number in pairs])
+        return np.stack([condensed(grid, number, label_store) for grid, number in pairs])
 
     def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> MaskScores:
         return MaskScores(
-            predictions, truth.labels, truth.legend, names=truth.names, groups=truth.groups
+            predictions, truth.labels, truth.label_store, names=truth.names, groups=truth.groups
         )
 
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:

@@ -6,12 +6,12 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import losses
+from mean_teacher_tf.augment import cutmix
+from mean_teacher_tf.augment.views import Augment, View
 from mean_teacher_tf.tasks.objective import Objective
-from mean_teacher_tf.views import cutmix
-from mean_teacher_tf.views.augment import Augment, View
 
 RARITY = 0.5  # a class with a quarter of another's pixels weighs 4 ** RARITY times as much a pixel
-LEAST_SHARE = 0.001  # of the pixels. A class with less weighs no more for that.
+MIN_CLASS_FRACTION = 0.001  # of the pixels. A class with less weighs no more for that.
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,6 @@ class PixelObjective(Objective):
         classes = logits.shape[-1]
         pixels = tf.math.unsorted_segment_sum(tf.ones_like(labels, tf.float32), labels, classes)
         shares = pixels / tf.maximum(tf.reduce_sum(pixels), 1.0)
-        weights = (shares + LEAST_SHARE) ** -RARITY
+        weights = (shares + MIN_CLASS_FRACTION) ** -RARITY
         weights /= tf.maximum(tf.reduce_sum(weights * shares), 1e-6)
         return losses.classification(logits, labels) * tf.gather(weights, tf.maximum(labels, 0))

@@ -6,25 +6,28 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.batches import Batch
-from mean_teacher_tf.data.examples import Data, Examples, spread
+from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.tasks.interface import Truth
-from mean_teacher_tf.tasks.scores import Scores
-from mean_teacher_tf.training.build import Setup
-from mean_teacher_tf.training.callbacks.board import Board
+from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.health import Health
 from mean_teacher_tf.training.callbacks.progress import Clock, ProgressBar
+from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
 
 PLOTS = 4  # per run: drawing one costs as much as many small steps
 ROWS_TRAINED_PER_ROW_SCORED = 40  # so evaluating costs a few percent of the steps in between
-FEWEST_SCORED = 500
+MIN_SCORED = 500
 PICTURES_SHOWN = 8
 
 
 class Logging(keras.callbacks.Callback):
     """Logs the means of the losses, and the schedules, once in `every` steps."""
 
-    def __init__(self, setup: Setup, clock: Clock, board: Board, every: int) -> None:
+    def __init__(
+        self, setup: TrainingState, clock: Clock, board: TensorBoardWriter, every: int
+    ) -> None:
         super().__init__()
         self.setup, self.clock, self.board, self.every = setup, clock, board, every
         self.health = Health(clock.total)
@@ -70,7 +73,13 @@ class Evaluation(keras.callbacks.Callback):
     """Scores the teacher and the student on a sample, once in `every` steps."""
 
     def __init__(
-        self, setup: Setup, data: Data, clock: Clock, board: Board, bar: ProgressBar, every: int
+        self,
+        setup: TrainingState,
+        data: Splits,
+        clock: Clock,
+        board: TensorBoardWriter,
+        bar: ProgressBar,
+        every: int,
     ) -> None:
         super().__init__()
         self.setup, self.clock, self.board, self.bar, self.every = setup, clock, board, bar, every
@@ -93,7 +102,7 @@ class Evaluation(keras.callbacks.Callback):
             for network in (self.model.teacher, self.model.student)
         )
         for who, scores in (("teacher", teacher), ("student", student)):
-            curves = {task.metric: scores.value} | scores.further_curves()
+            curves = {task.metric: scores.value} | scores.extra_curves()
             tagged = {f"{name}/{self.set_name}": value for name, value in curves.items()}
             self.board.scalars(step, tagged, who)
         self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
@@ -110,7 +119,7 @@ class Evaluation(keras.callbacks.Callback):
         is_first, is_last = step <= self.every, step == self.clock.total
         period = max(1, self.clock.total // PLOTS)
         if step % period < self.every and not is_last:  # the last one covers the whole set
-            self.board.pictures(step, self.set_name, self.setup.task.presenter.pictures(teacher))
+            self.board.pictures(step, self.set_name, self.setup.task.reporter.pictures(teacher))
         if is_first or is_last:
             batches = self.setup.batches
             share = batches.at(step, replicas=max(1, batches.size // PICTURES_SHOWN))
@@ -119,10 +128,10 @@ class Evaluation(keras.callbacks.Callback):
                 self.board.views(step, *pictures)
 
 
-def scored_per_evaluation(setup: Setup, every: int) -> int:
+def scored_per_evaluation(setup: TrainingState, every: int) -> int:
     affordable = every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED
-    return int(min(max(FEWEST_SCORED, affordable), setup.task.most_monitored))
+    return int(min(max(MIN_SCORED, affordable), setup.task.max_monitored))
 
 
 def _sample(examples: Examples, size: int) -> Examples:
-    return examples.take(spread(len(examples), size))
+    return examples.take(evenly_spaced(len(examples), size))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import label_cells
+from mean_teacher_tf.data.tables import label_cells
 
 _real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
 

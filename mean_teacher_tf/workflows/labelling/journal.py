@@ -10,48 +10,48 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mean_teacher_tf.workflows.labelling.grid import Grid
-from mean_teacher_tf.workflows.labelling.marks import UNTOUCHED, Mark, Marks
+from mean_teacher_tf.workflows.labelling.annotations import NO_ANNOTATION, Annotation, Annotations
+from mean_teacher_tf.workflows.labelling.label_table import EditableTable
 
 
 class Journal:
-    def __init__(self, table: Path) -> None:
-        self.file = table.with_name(f".{table.name}.journal")
+    def __init__(self, table_file: Path) -> None:
+        self.file = table_file.with_name(f".{table_file.name}.journal")
 
     def forget(self) -> None:
         self.file.unlink(missing_ok=True)
 
-    def add(self, revision: int, before: Marks, changes: Marks) -> None:
+    def add(self, revision: int, before: Annotations, changes: Annotations) -> None:
         self.file.touch(0o600)
         with open(self.file, "a", encoding="ascii") as file:
-            for path, mark in changes.items():
-                replaced = before.get(path, UNTOUCHED).label
-                file.write(f"\n{json.dumps([revision, path, replaced, *mark])}")
+            for path, annotation in changes.items():
+                replaced = before.get(path, NO_ANNOTATION).label
+                file.write(f"\n{json.dumps([revision, path, replaced, *annotation])}")
             file.flush()
             os.fsync(file.fileno())
 
-    def _entries(self) -> Iterator[tuple[int, str, str, Mark]]:
+    def _entries(self) -> Iterator[tuple[int, str, str, Annotation]]:
         for line in self.file.read_bytes().split(b"\n") if self.file.exists() else ():
             with contextlib.suppress(ValueError, TypeError):  # a kill may have cut the line short
-                revision, path, replaced, *mark = json.loads(line)
-                yield revision, path, replaced, Mark(*mark)
+                revision, path, replaced, *annotation = json.loads(line)
+                yield revision, path, replaced, Annotation(*annotation)
 
     def last_revision(self) -> int:
         return max((revision for revision, *_ in self._entries()), default=0)
 
-    def missing_from(self, grid: Grid) -> dict[str, Mark]:
+    def missing_from(self, table: EditableTable) -> dict[str, Annotation]:
         """The changes that this copy of the table never saw, unless it has a new label instead."""
-        seen = grid.revisions()
+        seen = table.revisions()
         newest = max(seen.values(), default=0)  # a row that is gone although older was deleted
-        latest: dict[str, Mark] = {}
+        latest: dict[str, Annotation] = {}
         outdated: dict[str, set[str]] = {}
-        for revision, path, replaced, mark in self._entries():
+        for revision, path, replaced, annotation in self._entries():
             if revision > seen.get(path, newest):
-                latest[path] = mark
+                latest[path] = annotation
                 outdated.setdefault(path, {""}).add(replaced)
-        present = {path: grid.marks.get(path, UNTOUCHED) for path in latest}
+        present = {path: table.annotations.get(path, NO_ANNOTATION) for path in latest}
         return {
-            path: mark
-            for path, mark in latest.items()
-            if mark != present[path] and present[path].label in outdated[path]
+            path: annotation
+            for path, annotation in latest.items()
+            if annotation != present[path] and present[path].label in outdated[path]
         }

@@ -12,16 +12,16 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import pictures
-from mean_teacher_tf.display import thumbnails
-from mean_teacher_tf.workflows.labelling.desk import Change, Desk, Json
-from mean_teacher_tf.workflows.labelling.final import FinalRun
-from mean_teacher_tf.workflows.labelling.marks import Mark
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.reporting import thumbnails
+from mean_teacher_tf.workflows.labelling.annotations import Annotation
+from mean_teacher_tf.workflows.labelling.final_run import FinalRun
+from mean_teacher_tf.workflows.labelling.session import Change, Json, Session
 
 HOST = "127.0.0.1"
 PAGE = Path(__file__).parent / "page"
 SIDES = {"small": 400, "large": 1600}
-MOST_REQUEST_BYTES = 64 * 2**20  # undoing a renaming names every image of the class
+MAX_REQUEST_BYTES = 64 * 2**20  # undoing a renaming names every image of the class
 _TYPES = {
     ".html": "text/html",
     ".js": "text/javascript",
@@ -37,7 +37,7 @@ _HEADERS = {
 }
 
 
-def listen(desk: Desk, final: FinalRun, port: int) -> tuple[BaseWSGIServer, str]:
+def listen(session: Session, final: FinalRun, port: int) -> tuple[BaseWSGIServer, str]:
     """The server, which is not yet serving, and the page's address."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # its log would show the token
     token = secrets.token_urlsafe(18)
@@ -47,18 +47,18 @@ def listen(desk: Desk, final: FinalRun, port: int) -> tuple[BaseWSGIServer, str]
         raise UserError(f"--port={port} cannot be used: {error.strerror}.") from None
     with bound:
         port = bound.getsockname()[1]
-        app = make_app(desk, final, token)
+        app = make_app(session, final, token)
         server = make_server(HOST, port, app, threaded=True, fd=bound.fileno())
     return server, f"http://{HOST}:{port}/{token}/"
 
 
-def make_app(desk: Desk, final: FinalRun, token: str) -> flask.Flask:
+def make_app(session: Session, final: FinalRun, token: str) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     _guard(app, token)
     _explain_failures(app)
-    app.register_blueprint(_files(desk, final), url_prefix=f"/{token}")
-    app.register_blueprint(_actions(desk, final), url_prefix=f"/{token}/api")
+    app.register_blueprint(_files(session, final), url_prefix=f"/{token}")
+    app.register_blueprint(_actions(session, final), url_prefix=f"/{token}/api")
     return app
 
 
@@ -96,7 +96,7 @@ def _explain_failures(app: flask.Flask) -> None:
         return {"error": error.description}, error.code or 500
 
 
-def _files(desk: Desk, final: FinalRun) -> flask.Blueprint:
+def _files(session: Session, final: FinalRun) -> flask.Blueprint:
     routes = flask.Blueprint("files", __name__)
     own_files = {file.name: file for file in PAGE.iterdir() if file.suffix in _TYPES}
 
@@ -109,8 +109,8 @@ def _files(desk: Desk, final: FinalRun) -> flask.Blueprint:
     @routes.get("/image/<size>/<image_id>")
     def image(size: str, image_id: str) -> flask.Response:
         try:
-            shown = thumbnails.picture(desk.images.path_of[image_id], SIDES[size], desk.bits)
-        except (KeyError, pictures.Unreadable):
+            shown = thumbnails.picture(session.images.path_of[image_id], SIDES[size], session.bits)
+        except (KeyError, decode.Unreadable):
             flask.abort(404)
         headers = {"Cache-Control": "private, max-age=600"}
         return flask.Response(thumbnails.jpeg(shown), mimetype="image/jpeg", headers=headers)
@@ -130,29 +130,29 @@ def _field(source: object, name: str, kind: type) -> Any:
     return source[name]
 
 
-def _actions(desk: Desk, final: FinalRun) -> flask.Blueprint:
+def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
     routes = flask.Blueprint("actions", __name__)
 
     def class_names() -> list[str]:
-        return [name for name, _ in desk.state()["classes"]]
+        return [name for name, _ in session.state()["classes"]]
 
     @routes.get("/state")
     def state() -> Json:
-        shown = desk.state(flask.request.args.get("ids", "").split(","))
+        shown = session.state(flask.request.args.get("ids", "").split(","))
         return shown | {"final": final.state([name for name, _ in shown["classes"]])}
 
     @routes.get("/review")
     def review() -> Json:
-        return desk.review()
+        return session.review()
 
     @routes.post("/batch")
     def batch() -> Json:
-        return {"cards": desk.batch()}
+        return {"cards": session.batch()}
 
     @routes.post("/change")
     def change() -> Json:
         kinds = Change.__annotations__.items()
-        return desk.change(
+        return session.change(
             [
                 Change(*(_field(each, name, kind) for name, kind in kinds))
                 for each in _field(flask.request.json, "changes", list)
@@ -161,15 +161,17 @@ def _actions(desk: Desk, final: FinalRun) -> flask.Blueprint:
 
     @routes.post("/rename")
     def rename() -> Json:
-        return desk.rename(*(_field(flask.request.json, name, str) for name in ("old", "new")))
+        return session.rename(*(_field(flask.request.json, name, str) for name in ("old", "new")))
 
     @routes.post("/folders")
     def folders() -> Json:
-        return desk.adopt({path: Mark(label) for path, label in desk.images.by_folder.items()})
+        return session.adopt(
+            {path: Annotation(label) for path, label in session.images.by_folder.items()}
+        )
 
     @routes.post("/retry")
     def retry() -> Json:
-        desk.retry.set()
+        session.retry.set()
         return {}
 
     @routes.post("/train")

@@ -12,17 +12,17 @@ from typing import Any
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.formatting import did_you_mean
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import sources
-from mean_teacher_tf.data.examples import Data
-from mean_teacher_tf.recipes.checks import check_for_task
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.load import DECIDED_BY, load_data
 from mean_teacher_tf.recipes.config import FIELDS, Config
 from mean_teacher_tf.recipes.flagfiles import read_value
 from mean_teacher_tf.recipes.registry import TASKS
-from mean_teacher_tf.recipes.resolution import resolve
+from mean_teacher_tf.recipes.resolve import resolve
+from mean_teacher_tf.recipes.validate import check_for_task
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.identity import identity
 
-MOST_RUNS = 1000
+MAX_RUNS = 1000
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ def combine(
     one_at_a_time = bool(axes) and not grid
     sizes = [len(axis) for axis in axes]
     count = seeds * (len(also) + (sum(sizes) if one_at_a_time else math.prod(sizes)))
-    if count > MOST_RUNS:
-        raise UserError(f"--vary and --seeds make {count:,} runs; the most is {MOST_RUNS:,}.")
+    if count > MAX_RUNS:
+        raise UserError(f"--vary and --seeds make {count:,} runs; the most is {MAX_RUNS:,}.")
     if one_at_a_time:
         return [(level,) for level in itertools.chain(*axes, also)]
     return [*itertools.product(*axes), *((level,) for level in also)]
@@ -127,14 +127,14 @@ def make(
     """Resolve every run and read its data, so that no mistake waits for its turn to show."""
     paths = {path.name[-10:]: path for path in folder.glob("*")}
 
-    loaded: dict[tuple, Data] = {}
+    loaded: dict[tuple, Splits] = {}
 
-    def data_of(config: Config) -> Data:
+    def data_of(config: Config) -> Splits:
         """Runs that differ only in how they train share their data."""
-        key = tuple(getattr(config, name) for name in sources.DECIDED_BY)
+        key = tuple(getattr(config, name) for name in DECIDED_BY)
         if key not in loaded:
-            loaded[key] = sources.load(config)
-        elif (task := loaded[key].legend.task) != "classification":
+            loaded[key] = load_data(config)
+        elif (task := loaded[key].label_store.task) != "classification":
             check_for_task(config, task)
         return loaded[key]
 
@@ -146,7 +146,7 @@ def make(
             raise UserError("A sweep scores every run: give --validation or --test.")
         name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)
         path = paths.setdefault(tag, folder / f"{name.strip('-.')}-seed{seed}-{tag}")
-        task = TASKS[data.legend.task].load()
+        task = TASKS[data.label_store.task].load()
         config = dataclasses.replace(config, run_dir=str(path))
         return Trial(config, tuple(data.held_out), task.metric, task.title)
 
@@ -164,7 +164,7 @@ def make(
     raise UserError("Some runs have only a validation set and others only a test set.")
 
 
-def _tag(config: Config, data: Data, varied: Mapping[str, Any]) -> str:
+def _tag(config: Config, data: Splits, varied: Mapping[str, Any]) -> str:
     """Equal runs share a folder, whatever their settings are called.
 
     The precision is no part of a run's identity, but a table must not mix two. Nor is a flag

@@ -5,9 +5,9 @@ from contextlib import closing
 from pathlib import Path
 
 from mean_teacher_tf.base import messages, signals
-from mean_teacher_tf.base.console import Console
 from mean_teacher_tf.base.errors import Interrupted, UserError
-from mean_teacher_tf.recipes import own_code
+from mean_teacher_tf.base.messages.console import Console
+from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.flagfiles import as_arguments
 from mean_teacher_tf.workflows.sweep.plan import Plan, Trial
 from mean_teacher_tf.workflows.sweep.worker import DONE, Worker
@@ -38,8 +38,8 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
 
 def _own_code(plan: Plan) -> set[str]:
     configs = [setting.trials[0].config for setting in plan.settings]
-    names = {getattr(config, flag) for config in configs for flag in own_code.FLAGS}
-    return set(map(own_code.identity, filter(own_code.is_own, names)))
+    names = {getattr(config, flag) for config in configs for flag in plugins.FLAGS}
+    return set(map(plugins.identity, filter(plugins.is_own, names)))
 
 
 def _train(worker: Worker, trial: Trial, log: Path) -> str | None:

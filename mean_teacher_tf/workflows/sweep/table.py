@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mean_teacher_tf.base import atomic
-from mean_teacher_tf.data import sheets
+from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.workflows.sweep.plan import Plan, Setting
 
 
@@ -48,7 +48,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
     error = plan.key
     levels = [level for row in rows for level in row.setting.levels]
     varied = list(dict.fromkeys(name for level in levels for name in level.flags))
-    sheets.write(
+    table_io.write(
         folder / "results.csv",
         ["setting", *varied, "finished", f"{error}_mean", f"{error}_sd", "training_seconds"],
         (
@@ -60,7 +60,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
             for row in rows
         ),
     )
-    sheets.write(
+    table_io.write(
         folder / "runs.csv",
         ["setting", "seed", error, "failure", "run_dir"],
         (
@@ -76,7 +76,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
 
 def _markdown(plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> str:
     def cells(row: Row) -> list[str]:
-        spread = [f"{100 * value:.2f}" for value in (row.mean, row.sd) if value is not None]
+        evenly_spaced = [f"{100 * value:.2f}" for value in (row.mean, row.sd) if value is not None]
         each = [
             f"{100 * error:.2f}"
             if error is not None
@@ -85,7 +85,7 @@ def _markdown(plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> 
         ]
         name = re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", str(row.setting))
         time = f"{row.seconds:.0f} s" if row.seconds else ""
-        return [name, " ± ".join(spread), ", ".join(each), time]
+        return [name, " ± ".join(evenly_spaced), ", ".join(each), time]
 
     seeds = ", ".join(str(trial.config.seed) for trial in rows[0].setting.trials)
     header = [

@@ -6,11 +6,11 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from mean_teacher_tf.base.events import Event
-from mean_teacher_tf.workflows import child
+from mean_teacher_tf.base.messages.events import Event
+from mean_teacher_tf.workflows import child_process
 
 DONE = Event("message", "Done")  # the worker sends this after each run that it has finished
-MOST_RUNS = 10  # TensorFlow keeps some memory from every run, so the process is then replaced
+MAX_RUNS = 10  # TensorFlow keeps some memory from every run, so the process is then replaced
 
 
 class Worker:
@@ -21,10 +21,10 @@ class Worker:
 
     def start(self, replicas: int | None) -> None:
         """Have a process ready for one more run."""
-        if self.runs == MOST_RUNS or replicas != self.replicas:  # those are fixed on first use
+        if self.runs == MAX_RUNS or replicas != self.replicas:  # those are fixed on first use
             self.close()
         if self.process is None:
-            self.process, self.runs = child.start_worker(self.errors), 0
+            self.process, self.runs = child_process.start_worker(self.errors), 0
         self.runs, self.replicas = self.runs + 1, replicas
 
     def train(self, flags: Sequence[str]) -> Iterator[Event]:
@@ -32,7 +32,7 @@ class Worker:
         assert self.process is not None
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(list(flags)), file=self.process.stdin, flush=True)
-        for event in child.events(self.process):
+        for event in child_process.events(self.process):
             yield event
             if event == DONE:
                 return

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from mean_teacher_tf.data import sheets
-from mean_teacher_tf.workflows.labelling import book, server
-from mean_teacher_tf.workflows.labelling.advice import Advice
-from mean_teacher_tf.workflows.labelling.desk import Desk
-from mean_teacher_tf.workflows.labelling.final import FinalRun
+from mean_teacher_tf.data.tables import table_io
+from mean_teacher_tf.workflows.labelling import annotation_store, server
+from mean_teacher_tf.workflows.labelling.final_run import FinalRun
 from mean_teacher_tf.workflows.labelling.images import Images
+from mean_teacher_tf.workflows.labelling.session import Session
+from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
 from tests.helpers import class_folders, photo, read_csv, read_table
 
 TABLE = Path("labels.csv")
@@ -24,8 +24,8 @@ class Page:
     def __init__(self, task="classification"):
         root = Path("photos").absolute()
         images = Images(root, [str(path) for path in root.glob("*/*")])
-        self.desk = Desk(book.Book(TABLE, images, task), images)
-        self.client = server.make_app(self.desk, FinalRun([]), "secret").test_client()
+        self.session = Session(annotation_store.AnnotationStore(TABLE, images, task), images)
+        self.client = server.make_app(self.session, FinalRun([]), "secret").test_client()
 
     def post(self, action, **body):
         return self.client.post(f"/secret/api/{action}", json=body).json
@@ -34,7 +34,7 @@ class Page:
         return self.client.get("/secret/api/state").json
 
     def label(self, name, label, was="", skipped=False):
-        image_id = self.desk.images.id_of(
+        image_id = self.session.images.id_of(
             str(next(Path("photos").absolute().glob(f"*/{name}.png")))
         )
         change = {"id": image_id, "label": label, "skipped": skipped, "was": was}
@@ -43,7 +43,7 @@ class Page:
 
 @pytest.fixture(autouse=True)
 def photos(monkeypatch):
-    monkeypatch.setattr(book, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr(annotation_store, "SETTLING_SECONDS", 0)
     class_folders("photos", 10)
 
 
@@ -53,9 +53,11 @@ def labels():
 
 def test_a_batch_waits_in_the_table_and_random_picks_show_no_guess():
     page = Page()
-    paths = page.desk.images.shuffled
+    paths = page.session.images.shuffled
     page.label("red0", "red")
-    page.desk.take_advice(Advice(queue=paths, guesses=dict.fromkeys(paths, ("red", 0.7))))
+    page.session.set_suggestions(
+        Suggestions(queue=paths, guesses=dict.fromkeys(paths, ("red", 0.7)))
+    )
     cards = page.post("batch")["cards"]
     kinds = [(card["random"], card["guess"]) for card in cards]
     assert kinds == [(True, "")] * 5 + [(False, "red")] * 10
@@ -160,7 +162,7 @@ def test_what_is_not_on_disk_is_not_confirmed(monkeypatch):
         raise PermissionError(13, "Permission denied", str(TABLE))
 
     with monkeypatch.context() as patch:
-        patch.setattr(sheets, "write_cells", locked)
+        patch.setattr(table_io, "write_cells", locked)
         assert "close it there" in page.label("red1", "red")["error"]
     assert page.state()["labeled"] == 1
     TABLE.write_bytes(garbled := TABLE.read_bytes() + b"photos/red/red5.png,caf\xe9\n")

@@ -1,0 +1,140 @@
+"""Loading a keras-hub backbone and its pixel scaling, and knowing what its outputs mean."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import requests
+
+from mean_teacher_tf.backbones import hugging_face
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.formatting import did_you_mean
+
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+
+
+class PixelScaling(NamedTuple):
+    """A backbone takes pixels * scale + offset, with one value of each per colour."""
+
+    scale: list[float]
+    offset: list[float]
+
+
+def keras_hub() -> Any:
+    try:
+        import keras_hub
+    except ImportError as error:
+        raise UserError(
+            "A pretrained backbone needs keras-hub: install this package with its `pretrained` "
+            f"extra, or train from scratch with --preset=small. ({error})"
+        ) from error
+    return keras_hub
+
+
+@contextlib.contextmanager
+def failures_explained(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except requests.ConnectionError as error:
+        advice = hugging_face.WITHOUT_A_NETWORK
+        raise UserError(f"{problem}: its host cannot be reached. {advice}") from error
+    except Exception as error:  # the hubs and their clients raise many kinds
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"{problem}: {reason}") from error
+
+
+def load(preset: str) -> tuple[keras.Model, PixelScaling]:
+    """The backbone at its own image size. Of an image and text model, the image half."""
+    with failures_explained(f"--backbone={preset} could not be loaded"):
+        _check_name(preset)
+        backbone = _from_preset(keras_hub().models.Backbone, preset)
+        if type(backbone).__name__ in ("CLIPBackbone", "SigLIPBackbone"):
+            backbone = backbone.vision_encoder
+        if len(backbone.inputs) != 1 or len(backbone.inputs[0].shape) != 4:
+            raise unsupported(preset, backbone)
+        return backbone, _scaling(preset)
+
+
+def _check_name(preset: str) -> None:
+    known = keras_hub().models.Backbone.presets
+    if "://" in preset or preset in known or os.path.exists(preset):
+        return
+    hint = did_you_mean(preset, known)
+    if preset.count("/") == 1:
+        hint = f" For a Hugging Face model, write {hugging_face.SCHEME}{preset}."
+    raise UserError(f"--backbone={preset} is neither a folder nor a keras-hub preset.{hint}")
+
+
+def _from_preset(kind: Any, preset: str, **options: Any) -> Any:
+    with hugging_face.at_revision(preset) as name:
+        return kind.from_preset(name, **options)
+
+
+def at_size(backbone: keras.Model, preset: str, size: int) -> keras.Model:
+    """`backbone`, or the same preset loaded again for images of `size` pixels."""
+    own_size = backbone.inputs[0].shape[1]
+    if own_size in (None, size):
+        return backbone
+    try:
+        resized = _from_preset(keras_hub().models.Backbone, preset, image_shape=(size, size, 3))
+        if type(resized) is type(backbone):
+            return resized
+    except Exception:  # each family refuses another size in its own way
+        pass
+    raise UserError(f"--backbone={preset} needs --image_size={own_size}, not {size}.")
+
+
+def leading_tokens(backbone: keras.Model, preset: str) -> int:
+    """How many tokens come before the patches. The first of them is the class token."""
+    family = type(backbone).__name__
+    if family in ("DINOV2Backbone", "DINOV3Backbone"):
+        return 1 + backbone.num_register_tokens
+    if family == "ViTBackbone":
+        return int(backbone.use_class_token)
+    known = {"DeiTBackbone": 2, "CLIPVisionEncoder": 1, "SwinTransformerBackbone": 0}
+    gives_feature_maps = all(len(output.shape) == 4 for output in backbone.outputs)
+    if family in known or family == "SigLIPVisionEncoder" or gives_feature_maps:
+        return known.get(family, 0)
+    raise unsupported(preset, backbone)
+
+
+def unsupported(preset: str, backbone: keras.Model) -> UserError:
+    return UserError(
+        f"--backbone={preset} is a {type(backbone).__name__}, which is not supported. Use DINOv2, "
+        "DINOv3, ViT, DeiT, Swin, CLIP, SigLIP or a convolutional image backbone."
+    )
+
+
+def _scaling(preset: str) -> PixelScaling:
+    """As a keras-hub preset or a Hugging Face model states it, and otherwise ImageNet's."""
+    with contextlib.suppress(FileNotFoundError):
+        converter = _from_preset(keras_hub().layers.ImageConverter, preset)
+        if converter is not None and converter.scale is not None:
+            offset = 0.0 if converter.offset is None else converter.offset
+            return _per_colour(converter.scale, offset)
+    settings: dict[str, Any] = _IMAGENET | _preprocessor_config(preset)
+    rescale = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0
+    if not settings.get("do_normalize", True):
+        return _per_colour(rescale, 0.0)
+    mean, deviation = np.array(settings["image_mean"]), np.array(settings["image_std"])
+    return _per_colour(rescale / deviation, -mean / deviation)
+
+
+def _per_colour(scale: Any, offset: Any) -> PixelScaling:
+    return PixelScaling(np.broadcast_to(scale, 3).tolist(), np.broadcast_to(offset, 3).tolist())
+
+
+def _preprocessor_config(preset: str) -> dict[str, Any]:
+    """keras-hub passes over this file for most families."""
+    file = Path(preset, "preprocessor_config.json")
+    if preset.startswith(hugging_face.SCHEME):
+        with contextlib.suppress(FileNotFoundError):
+            file = Path(hugging_face.download(preset, file.name))
+    return json.loads(file.read_bytes()) if file.exists() else {}

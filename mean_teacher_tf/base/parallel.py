@@ -1,0 +1,55 @@
+"""Decoding on every core, within a bound on memory."""
+
+import collections
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import joblib
+
+MAX_THREADS = 16
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Budget:
+    """An amount that threads borrow from, and wait for while it is used up."""
+
+    def __init__(self, total: int) -> None:
+        self.total = self.left = total
+        self.changed = threading.Condition()
+
+    @contextmanager
+    def borrowed(self, amount: int) -> Iterator[None]:
+        """More than the total is given the total, and so runs alone."""
+        amount = min(amount, self.total)
+        with self.changed:
+            self.changed.wait_for(lambda: self.left >= amount)
+            self.left -= amount
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.left += amount
+                self.changed.notify_all()
+
+
+@functools.cache
+def _thread_count() -> int:
+    return min(joblib.cpu_count(), MAX_THREADS)  # it heeds affinity and a container's quota
+
+
+def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`function` of each item, computed only a little ahead of the consumer."""
+    threads = _thread_count()
+    ahead: collections.deque[Future] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            ahead.append(pool.submit(function, item))
+            if len(ahead) > 4 * threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

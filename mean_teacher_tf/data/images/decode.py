@@ -1,0 +1,264 @@
+"""One image file to pixels. `exporting/decode.py` does the same inside the exported graph."""
+
+import io
+import math
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from mean_teacher_tf.base import parallel
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.images import bit_depth, formats
+from mean_teacher_tf.data.images.preprocessing import Box, Preprocessing
+
+MAX_PIXELS = 120_000_000
+JPEG_ENDINGS = [filler * 4096 + b"\xff\xd9" for filler in (b"\x00", b"\xb7")]
+PIXELS_PER_BAND = 2**21  # a large picture is converted in bands, to keep few whole copies of it
+_being_decoded = parallel.Budget(64_000_000)  # pixels, over all threads
+# The C library returns blocks this large to the system. Smaller ones would pile up per thread.
+Image.core.set_block_size(64 * 2**20)
+
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+# Given a picture's width and height: the parts to take, in shares of those sides.
+Boxes = Callable[[int, int], list[Box]]
+
+
+class Unreadable(Exception):
+    """The message says why."""
+
+
+def read(path: str, preprocessing: Preprocessing) -> np.ndarray:
+    """The upright picture, on white, as uint8."""
+    return read_parts(path, preprocessing)[0]
+
+
+def read_parts(
+    file: str | bytes, preprocessing: Preprocessing, boxes: Boxes | None = None
+) -> np.ndarray:
+    """`read` for a path or a file's contents, and for several parts of the picture at once.
+
+    Without `boxes`, the only part is the one that the frame keeps.
+    """
+    with _failures_explained():
+        if isinstance(file, bytes):
+            return _decode("", io.BytesIO(file), preprocessing, boxes)
+        try:
+            return _decode(file, file, preprocessing, boxes)
+        except OSError as error:
+            if "truncated" not in str(error) or not _is_jpeg(file):
+                raise
+        # A JPEG that lacks only its end marker is the same picture whatever is put before one.
+        contents = Path(file).read_bytes()
+        ended = [contents + ending for ending in JPEG_ENDINGS]
+        first, second = (_decode(file, io.BytesIO(each), preprocessing) for each in ended)
+        if not np.array_equal(first, second):
+            raise Unreadable("the file is truncated")
+        return _decode(file, io.BytesIO(ended[0]), preprocessing, boxes) if boxes else first
+
+
+def read_open(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """`read` for a PIL image. One that has only been opened is read from its file, to the bit."""
+    path = os.fsdecode(getattr(image, "filename", ""))
+    if getattr(image, "tile", None) and image.tell() == 0 and os.path.isfile(path):
+        return read(path, preprocessing)
+    with _failures_explained():
+        image.load()
+        return _framed("", image, preprocessing)[0]
+
+
+def read_all(
+    paths: Iterable[str], preprocessing: Preprocessing
+) -> Iterator[np.ndarray | Unreadable]:
+    """`read` each file, in order."""
+
+    def attempt(path: str) -> np.ndarray | Unreadable:
+        try:
+            return read(path, preprocessing)
+        except Unreadable as problem:
+            return Unreadable(str(problem))  # the original's traceback holds the whole picture
+
+    return parallel.in_order(attempt, paths)
+
+
+def bits_used(path: str) -> int:
+    """How many bits a 16-bit file needs of its set's range. It is 0 for any other file."""
+    try:
+        with opened(path) as image:
+            if not bit_depth.DeepImage.fits(image):
+                return 0
+            with _being_decoded.borrowed(image.width * image.height), closing(image):
+                deep = bit_depth.DeepImage(path, image)
+                image.load()
+                return deep.bits_used(_bands(image))
+    except Unreadable:
+        return 0  # reading it will say what is wrong
+
+
+def has_more_pages(path: str) -> bool:
+    if not path.lower().endswith((".tif", ".tiff")) and formats.has_suffix(path):
+        return False
+    try:
+        with opened(path) as image:
+            return image.format == "TIFF" and getattr(image, "is_animated", False)
+    except Unreadable:
+        return False
+
+
+def remarks(bits: int, more_pages: bool, preprocessing: Preprocessing) -> Iterator[str]:
+    """What is lost of a file that uses so many bits, and may have further pages."""
+    if more_pages:
+        yield "first page only: this TIFF has several"
+    if preprocessing.bits and bits > preprocessing.bits:
+        yield f"too bright: it uses {bits} bits, and the training images use {preprocessing.bits}"
+
+
+def fit(image: Image.Image, preprocessing: Preprocessing, box: Box | None = None) -> Image.Image:
+    """Scale the part in `box` into the frame, or else the part that the frame keeps."""
+    rows, columns, channels = preprocessing.shape
+    square = image.resize(
+        (columns, rows), Image.Resampling.BILINEAR, box or preprocessing.box(*image.size)
+    )
+    return square.convert("RGB" if channels == 3 else "L")
+
+
+def upright_size(path: str) -> tuple[int, int]:
+    """The picture's width and height as it is seen."""
+    with opened(path) as image:
+        return turned_size(image.size, orientation(image))
+
+
+def turned_size(size: tuple[int, int], exif_orientation: int) -> tuple[int, int]:
+    return size[::-1] if 5 <= exif_orientation <= 8 else size
+
+
+def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
+    turn = _UPRIGHT.get(exif_orientation)
+    return image if turn is None else image.transpose(turn)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[ImageFile.ImageFile]:
+    """The file, with only its header read. Inside, any failure raises Unreadable."""
+    with _failures_explained(), _open(path, path) as image:
+        yield image
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    """Anything that a damaged file makes a decoder raise becomes Unreadable."""
+    try:
+        yield
+    except (Unreadable, UserError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise Unreadable(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise Unreadable(f"not a {formats.IN_WORDS} image") from None
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error).strip()
+        if re.search(r"out of memory|allocate memory|memory allocation|bad_alloc", reason, re.I):
+            raise MemoryError(reason) from error
+        raise Unreadable(reason) from error
+
+
+def _open(path: str, source: str | io.BytesIO) -> ImageFile.ImageFile:
+    if path and not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+        raise Unreadable("not an ordinary file")
+    if os.path.splitext(path)[1].lower() in formats.RAW_SUFFIXES:
+        raise Unreadable("a camera's raw file, which must be developed first")
+    image = formats.opened(source)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise Unreadable(_TOO_LARGE)
+    return image
+
+
+def _is_jpeg(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(3) == b"\xff\xd8\xff"
+
+
+def _decode(
+    path: str, source: str | io.BytesIO, preprocessing: Preprocessing, boxes: Boxes | None = None
+) -> np.ndarray:
+    with _open(path, source) as image:
+        whole, draft = image.width * image.height, None
+        shares = np.array(boxes(*image.size)) if boxes else None
+        # JPEG decodes several times faster at a fraction of its size.
+        if image.format in ("JPEG", "MPO") or preprocessing.bits is None:
+            thinnest = 1 if shares is None else (shares[:, 2:] - shares[:, :2]).min()
+            draft = image.draft(None, (math.ceil(2 * max(preprocessing.shape[:2]) / thinnest),) * 2)
+        needed = whole if image.info.get("progressive") else image.width * image.height
+        with _being_decoded.borrowed(needed), closing(image):
+            return _framed(path, image, preprocessing, draft[1][2:] if draft else None, shares)
+
+
+def _framed(
+    path: str,
+    image: Image.Image,
+    preprocessing: Preprocessing,
+    extent: tuple[float, ...] | None = None,
+    shares: np.ndarray | None = None,
+) -> np.ndarray:
+    """A reduced JPEG's `extent` is fractional. `shares` are the boxes of the parts to take."""
+    flat = _flatten(path, image, preprocessing.bits)
+    extent = extent or flat.size  # loading may have turned the picture
+    parts = (
+        [preprocessing.box(*extent)] if shares is None else map(tuple, shares * (*extent, *extent))
+    )
+    turn = orientation(image)
+    squares = [upright(fit(flat, preprocessing, box), turn) for box in parts]
+    return np.stack([np.atleast_3d(np.asarray(square)) for square in squares])
+
+
+def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
+    rows = max(1, PIXELS_PER_BAND // image.width)
+    tops = range(0, image.height, rows)
+    return [(0, top, image.width, min(top + rows, image.height)) for top in tops]
+
+
+def _flatten(path: str, image: Image.Image, bits: int | None) -> Image.Image:
+    """Eight-bit RGB, with anything transparent laid on white."""
+    deep = bit_depth.DeepImage(path, image) if bit_depth.DeepImage.fits(image) else None
+    if deep and bits is None:
+        deep.stated_bits, deep.white_is_zero = None, False
+    if image.mode in ("I", "F") and not deep:
+        raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")
+    formats.load(image)
+    if image.mode == "RGB" and not (deep or image.has_transparency_data):
+        return image
+    flat = Image.new("RGB", image.size)
+    for box in _bands(image):
+        band = deep.eight_bits(box, bits or bit_depth.FULL) if deep else image.crop(box)
+        if band.has_transparency_data:
+            white = Image.new("RGBA", band.size, "white")
+            band = Image.alpha_composite(white, band.convert("RGBA"))
+        flat.paste(band.convert("RGB"), box)
+    return flat
+
+
+def orientation(image: Image.Image, unstated: int = 1) -> int:
+    """The EXIF block's orientation. TIFF and HEIC are already upright once loaded."""
+    exif = Image.Exif()
+    try:
+        exif.load(image.info.get("exif") or b"")
+        return int(exif.get(ExifTags.Base.Orientation, unstated))
+    except Exception:  # a damaged EXIF block does not spoil the picture
+        return unstated

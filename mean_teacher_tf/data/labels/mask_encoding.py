@@ -1,0 +1,80 @@
+"""How a set's masks write their classes: as greys, palette indices or colours."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.labels.mask_files import GREY, TRANSPARENT, MaskSummary
+
+IGNORED = 255  # the class number of a pixel that is neither trained on nor scored
+
+
+@dataclass(frozen=True)
+class MaskEncoding:
+    kind: str  # "grey", "palette" or "colour"
+    values: Sequence[int]  # for each class: its grey level, palette index or colour
+    ignored: Sequence[int] = ()
+    palette: Sequence[int] = ()  # 256 colours, for that kind
+
+    def class_table(self, path: str, survey: MaskSummary) -> np.ndarray:
+        """For each index of this file, its class number."""
+        class_of = {value: i for i, value in enumerate(self.values)}
+        class_of |= dict.fromkeys(self.ignored, IGNORED)
+        table = np.full(256, IGNORED, np.uint8)
+        for index in survey.indices:
+            value = self.value_of(index, int(survey.colours[index]), survey.has_palette)
+            if value not in class_of:
+                shown = self.in_words(value)
+                raise UserError(f"The mask {path} has the value {shown}, which is no known class.")
+            table[index] = class_of[value]
+        return table
+
+    def value_of(self, index: int, colour: int, has_palette: bool) -> int:
+        if self.kind == "palette" and has_palette and self.palette[index] == colour:
+            return index
+        if self.kind == "palette" and (has_palette or not is_grey(colour)):
+            return self.palette.index(colour) if colour in self.palette else colour
+        return colour // GREY if self.kind != "colour" and is_grey(colour) else colour
+
+    def levels(self) -> np.ndarray:
+        """uint8 [classes, channels]: how each class is written. A palette's indices are greys."""
+        values = np.array(self.values)[:, None]
+        if self.kind != "colour":
+            return values.astype(np.uint8)
+        rgba = (values >> [16, 8, 0, 24] & 255) ^ [0, 0, 0, 255]
+        return rgba[:, : 4 if (rgba[:, 3] < 255).any() else 3].astype(np.uint8)
+
+    def save(self, mask: np.ndarray, path: Path) -> None:
+        """Write class numbers as the set's own masks have them, and say that they are upright."""
+        levels = self.levels()
+        image = Image.fromarray(levels[mask, 0] if levels.shape[1] == 1 else levels[mask])
+        if self.kind == "palette":
+            image.putpalette((np.array(self.palette)[:, None] >> [16, 8, 0] & 255).ravel().tolist())
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = 1
+        image.save(path, "PNG", exif=exif)
+
+    def in_words(self, value: int) -> str:
+        if self.kind != "colour" and value <= 255:
+            return str(value)
+        return "transparent" if value == TRANSPARENT else f"#{value:06x}"
+
+    def read_value(self, text: str) -> int:
+        """From 128, "128,0,0", #800000 or transparent."""
+        if text.isdecimal():
+            return int(text) * (GREY if self.kind == "colour" else 1)
+        if text == "transparent" or text.startswith("#"):
+            colour = TRANSPARENT if text == "transparent" else int(text[1:], 16)
+        else:
+            red, green, blue = map(int, re.findall(r"\d+", text))
+            colour = red << 16 | green << 8 | blue
+        return self.value_of(0, colour, has_palette=True)
+
+
+def is_grey(colour: int) -> bool:
+    return colour < 2**24 and colour % GREY == 0

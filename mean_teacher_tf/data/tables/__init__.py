@@ -1,0 +1,1 @@
+"""Label tables in CSV and .xlsx files."""

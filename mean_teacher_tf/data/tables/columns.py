@@ -1,0 +1,241 @@
+"""Label tables as people have them: which row is the header, and what each column means."""
+
+import collections
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.images import formats
+from mean_teacher_tf.data.labels import multilabel
+from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record, Tags
+from mean_teacher_tf.data.tables import label_cells, table_io
+from mean_teacher_tf.data.tables.label_cells import MARKS, NOT_UTF8, SAVE_AS_UTF8
+from mean_teacher_tf.data.tables.table_io import Row, Sheet, plain
+
+MAX_ROWS_ABOVE_HEADER = 200
+
+# Column names without case or punctuation. An earlier one beats a later one.
+_PATH = ["path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile"]
+_PATH += ["img", "photo", "imageid", "imgid", "idcode", "id"]
+_LABEL = ["label", "class", "classname", "category", "labels", "tags", "choice"]
+_NEVER_LABELS = {"number", "guess", "confidence", "problem", "split", "set", "fold"}
+_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url"}
+_NEVER_LABELS |= {"annotationid", "annotator", "createdat", "updatedat", "leadtime"}  # Label Studio
+
+
+@dataclass(frozen=True)
+class Table:
+    file: Path
+    separator: str
+    above: list[Row]  # titles and the like
+    header: list[str]
+    rows: list[Row]
+
+    @classmethod
+    def read(cls, file: Path) -> "Table":
+        """The header is the early row that looks most like one. It also shows the separator."""
+        found = [each for sheet in table_io.read(file) if (each := _header_in(sheet))]
+        if not found:
+            if file.suffix.lower() != ".xlsx" and NOT_UTF8.search(_start_of(file)):
+                raise not_utf8(file)
+            raise UserError(f"{file} needs a header row with path and label in it.")
+        best = max(found, key=lambda header: _fitness(header.cells))
+        has_labels = _fitness(best.cells)[0]
+        rivals = [each.sheet.name for each in found if _fitness(each.cells)[0] == has_labels]
+        if best.sheet.name and len(rivals) > 1:
+            raise UserError(
+                f"{file}: the sheets {' and '.join(rivals)} both list images. Keep one."
+            )
+        rows = [*best.below, *best.sheet.rows]
+        return cls(file, best.sheet.separator, best.above, best.cells, rows)
+
+    def column(self, known: Sequence[str]) -> int | None:
+        """Where the first of the `known` names stands."""
+        name = _first(known, self.header)
+        if name is None:
+            return None
+        names = list(map(_bare, self.header))
+        written = [cell.strip().casefold() for cell in self.header]
+        if written.count(written[names.index(name)]) > 1:
+            raise UserError(f"{self.file}: two columns have the same name, {name}.")
+        return names.index(name)
+
+    @functools.cached_property
+    def path_column(self) -> int:
+        """The one that is named so, unless that holds bare ids and another holds file names."""
+        named = self.column(_PATH)
+        assert named is not None  # or this would not be the header
+        first_rows = [cells for _, cells in itertools.islice(self.body(), 50)]
+        with_files = [
+            i for i in range(len(self.header)) if any(_is_file_name(row[i]) for row in first_rows)
+        ]
+        is_exact = _bare(self.header[named]) in _PATH[:3]
+        return with_files[0] if len(with_files) == 1 and not is_exact else named
+
+    def label_columns(self, task: str | None = None) -> list[int]:
+        """The column of labels, or else the columns of a table that has one for each class."""
+        if (named := self.column(["tags"] * (task == "multilabel") + _LABEL)) is not None:
+            return [named]
+        rows = [cells for _, cells in self.body()]
+        marks, others, nearly_marks = [], [], []
+        for i, name in enumerate(map(_bare, self.header)):
+            values = {cells[i].strip().casefold() for cells in rows}
+            if i == self.path_column or name in ("", "picked", "skipped", "revision"):
+                continue
+            if values <= {*MARKS, "-1"} and values != {""}:
+                marks.append(i)
+            elif name not in _NEVER_LABELS and 2 * len(values & MARKS.keys()) > len(values):
+                nearly_marks.append(i)  # it is empty, or has a slip that reading it will name
+            is_numbering = len(values) == len(rows) >= 4 and "" not in values
+            if name not in _NEVER_LABELS and not is_numbering:
+                others.append(i)
+        if len(others) > 1:
+            others = [i for i in others if i in marks or _bare(self.header[i]) not in _PATH]
+        if len(marks) > 1 and set(others) <= {*marks, *nearly_marks}:
+            return sorted(marks + nearly_marks)
+        if len(others) <= 1:
+            return others
+        listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
+        raise UserError(
+            f"{self.file}: the labels could be any of {listed}. Name their column label."
+        )
+
+    def body(self) -> Iterator[Row]:
+        """The rows that say something, each at least as wide as the header."""
+        for line, cells in self.rows:
+            if any(map(str.strip, cells)) and not self.repeats_header(cells):
+                yield line, cells + [""] * (len(self.header) - len(cells))
+
+    def repeats_header(self, cells: list[str]) -> bool:
+        """Tables that were joined end to end do."""
+        pairs = itertools.zip_longest(cells, self.header, fillvalue="")
+        same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
+        return len(self.header) > 1 and all(same)
+
+    def records(
+        self, task: str | None = "classification", known_tags: Sequence[str] = ()
+    ) -> list[tuple[int, Record]]:
+        """Each row's line number and entry, with its path as written.
+
+        Without a `task`, a column of paths is all that is needed, and every label is empty.
+        """
+        path_column, picked_column = self.path_column, self.column(["picked"])
+        columns = self.label_columns(task) if task else []
+        if task and not columns:
+            raise UserError(f"{self.file} has no column of labels. Name one label.")
+        names, has_tags = [self.header[i] for i in columns], task == "multilabel"
+        first_cells = {row[columns[0]] for _, row in self.body()} if has_tags else set()
+        at_spaces = multilabel.are_spaced(first_cells, known_tags)
+        records = []
+        for line, cells in self.body():
+            path, own, found = plain(cells[path_column]), [cells[i] for i in columns], None
+            try:
+                if any(map(str.strip, cells[len(self.header) :])):
+                    raise ValueError("more cells than columns. Quote the text")
+                if has_tags:
+                    found = label_cells.several(names, own, at_spaces)
+                    label = multilabel.text(found.present) if found else ""
+                else:
+                    label = label_cells.one_class(names, own) if columns else ""
+                if label and not path:
+                    raise ValueError(f"the label {label!r} has no path")
+            except ValueError as fault:
+                raise UserError(f"{self.file}, line {line}: {fault}.") from None
+            picked = "" if picked_column is None else cells[picked_column].strip().casefold()
+            if path:
+                known = picked if picked in (RANDOM, SUGGESTED) else ""
+                records.append((line, Record(path, label, known, found)))
+        if not has_tags:
+            return records
+        self._check_tags(columns, [record.tags for _, record in records if record.tags])
+        return _with_all_their_tags(records)
+
+    def _check_tags(self, columns: list[int], stated: list[Tags]) -> None:
+        """Refuse tables in which something says "absent" in a way that would not be read so."""
+        if len(columns) == 1:
+            for column in filter(None, [self.column(["confidence"]), columns[0]]):
+                marks = {MARKS.get(row[column].strip().casefold(), "") for _, row in self.body()}
+                if False in marks and "" not in marks:
+                    raise UserError(
+                        f"{self.file}: the 0s under {self.header[column].strip()} cannot be read "
+                        "as tags. List only the tags that an image has, or give each a column."
+                    )
+            return
+        ones = collections.Counter(name for each in stated for name in each.present)
+        with_zeros = {name for each in stated for name in each.absent or ()}
+        for name in (name for name in ones if name not in with_zeros and ones[name] < len(stated)):
+            raise UserError(
+                f"{self.file} has no 0 under {name}, and an empty cell means unknown. Write 0 "
+                "where an image does not have a tag."
+            )
+
+    def say_what_was_guessed(self) -> None:
+        if self.column(_LABEL) is None:
+            first, *more = (self.header[i].strip() for i in self.label_columns())
+            meaning = "each column of 0 and 1 is a class" if more else f"{first} holds the labels"
+            messages.say("Table", f"{self.file.name}: {meaning}")
+
+
+def _with_all_their_tags(records: list[tuple[int, Record]]) -> list[tuple[int, Record]]:
+    """An image that has a row for each of its tags gets all of them in every row."""
+    listed: dict[str, tuple[str, ...]] = {}
+    for _, record in records:
+        if record.tags and record.tags.absent is None:
+            listed[record.path] = listed.get(record.path, ()) + record.tags.present
+
+    def whole(record: Record) -> Record:
+        return record._replace(
+            label=multilabel.text(listed[record.path]), tags=Tags(listed[record.path])
+        )
+
+    return [(line, whole(each) if each.path in listed else each) for line, each in records]
+
+
+def not_utf8(file: Path) -> UserError:
+    return UserError(f"{file} {SAVE_AS_UTF8}.")
+
+
+def _start_of(file: Path) -> str:
+    with open(file, encoding="utf-8", errors="surrogateescape") as text:
+        return text.read(1000)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _first(known: Sequence[str], cells: list[str]) -> str | None:
+    names = set(map(_bare, cells))
+    return next((name for name in known if name in names), None)
+
+
+def _is_file_name(cell: str) -> bool:
+    return formats.has_suffix(cell.strip()) and "://" not in cell
+
+
+class _Header(NamedTuple):
+    sheet: Sheet
+    above: list[Row]
+    cells: list[str]
+    below: list[Row]  # those that have been read, which the sheet's own rows follow
+
+
+def _fitness(cells: list[str]) -> tuple[bool, bool]:
+    """A title may name a path column too, but it names no labels and fills one cell."""
+    return _first(_LABEL, cells) is not None, sum(map(bool, cells)) > 1
+
+
+def _header_in(sheet: Sheet) -> _Header | None:
+    start = list(itertools.islice(sheet.rows, MAX_ROWS_ABOVE_HEADER))
+    before_data = itertools.takewhile(lambda row: not any(map(_is_file_name, row[1])), start)
+    candidates = [i for i, (_, cells) in enumerate(before_data) if _first(_PATH, cells)]
+    if not candidates:
+        return None
+    at = max(candidates, key=lambda i: _fitness(start[i][1]))
+    return _Header(sheet, start[:at], start[at][1], start[at + 1 :])

@@ -1,0 +1,185 @@
+"""An image file's bytes to pixels, with stock TensorFlow ops only.
+
+It mirrors `data/pictures.py`, so that the served model sees what training saw.
+"""
+
+import tensorflow as tf
+
+from mean_teacher_tf.data.images import bit_depth
+from mean_teacher_tf.data.images.decode import JPEG_ENDINGS, MAX_PIXELS
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.exporting import graph_resize
+
+_EXIF = b"Exif\0\0"
+_ADOBE_SEGMENT = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0"
+_PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
+
+
+def decode(contents: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
+    """The upright picture, on white, as uint8."""
+    is_jpeg = tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff"
+    is_png = tf.strings.substr(contents, 0, 8) == b"\x89PNG\r\n\x1a\n"
+    # TensorFlow's decoders accept other formats too, and get some of them wrong.
+    contents = _checked(contents, is_jpeg | is_png, "image_bytes must be a JPEG or PNG file")
+    square, exif = tf.cond(
+        is_jpeg, lambda: _jpeg(contents, preprocessing), lambda: _png(contents, preprocessing)
+    )
+    image = _upright(square, _orientation(exif))
+    if preprocessing.shape[2] == 1:
+        image = tf.image.rgb_to_grayscale(image)
+    return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), preprocessing.shape)
+
+
+def upright_size(contents: tf.Tensor) -> tf.Tensor:
+    """The height and width of the picture as it is seen. `decode` has checked the file."""
+
+    def of_jpeg() -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.io.extract_jpeg_shape(contents)[:2], _jpeg_exif(contents)
+
+    def of_png() -> tuple[tf.Tensor, tf.Tensor]:
+        size = tf.stack([_number(contents, 20, 4), _number(contents, 16, 4)])
+        return tf.cast(size, tf.int32), _chunk(contents, b"eXIf")
+
+    size, exif = tf.cond(tf.strings.substr(contents, 0, 1) == b"\xff", of_jpeg, of_png)
+    return tf.where(_orientation(exif) >= 5, size[::-1], size)
+
+
+def _checked(contents: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message])]):
+        return tf.identity(contents)
+
+
+def _within_limit(contents: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    pixels = tf.cast(height, tf.float64) * tf.cast(width, tf.float64)
+    return _checked(contents, pixels <= MAX_PIXELS, f"the limit is {MAX_PIXELS:,} pixels")
+
+
+def _cut(data: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """`data[start : start + length]`, which is empty past the end."""
+    size = tf.cast(tf.strings.length(data), tf.int64)
+    return tf.strings.substr(
+        data,
+        tf.minimum(tf.cast(start, tf.int64), size),
+        tf.minimum(tf.cast(length, tf.int64), size),
+    )
+
+
+def _number(data: tf.Tensor, start: tf.Tensor, length: int, big: tf.Tensor = True) -> tf.Tensor:
+    """The unsigned integer stored at `start`, big- or little-endian."""
+    digits = tf.io.decode_raw(_cut(data, start, length), tf.uint8, fixed_length=length)
+    places = [256**i for i in range(length)]
+    effective_fraction = tf.where(
+        big, tf.constant(places[::-1], tf.int64), tf.constant(places, tf.int64)
+    )
+    return tf.reduce_sum(tf.cast(digits, tf.int64) * effective_fraction)
+
+
+def _jpeg(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, tf.Tensor]:
+    height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(contents), 3)
+    contents = _within_limit(contents, height, width)
+    # Pillow and browsers take all CMYK to be inverted, and TensorFlow only that with this segment.
+    marked = tf.strings.join([b"\xff\xd8", _ADOBE_SEGMENT, _cut(contents, 2, 2**31 - 1)])
+    whole = _with_end_marker(tf.where(channels == 4, marked, contents))
+    image = tf.io.decode_jpeg(whole, 3, dct_method="INTEGER_ACCURATE")
+    return graph_resize.fit(image, preprocessing), _jpeg_exif(contents)
+
+
+def _with_end_marker(contents: tf.Tensor) -> tf.Tensor:
+    """A JPEG that lacks only its end marker is the same picture whatever is put before one."""
+
+    def mended() -> tf.Tensor:
+        ended = [tf.strings.join([contents, ending]) for ending in JPEG_ENDINGS]
+        first, second = (tf.io.decode_jpeg(each, 3, ratio=8) for each in ended)
+        return _checked(ended[0], tf.reduce_all(first == second), "the JPEG data is truncated")
+
+    has_marker = _cut(contents, tf.strings.length(contents) - 2, 2) == b"\xff\xd9"
+    return tf.cond(has_marker, lambda: contents, mended)
+
+
+def _jpeg_exif(contents: tf.Tensor) -> tf.Tensor:
+    def is_exif(at: tf.Tensor) -> tf.Tensor:
+        return (_cut(contents, at, 2) == b"\xff\xe1") & (_cut(contents, at + 4, 6) == _EXIF)
+
+    def goes_on(at: tf.Tensor) -> tf.Tensor:
+        marker = _cut(contents, at, 2)
+        return (marker != b"") & (marker != b"\xff\xda") & ~is_exif(at)  # FFDA starts the pixels
+
+    def next_place(at: tf.Tensor) -> list[tf.Tensor]:
+        """After the segment here. A stray byte, padding or a bare marker is stepped over."""
+        marker = _number(contents, at, 2)
+        is_bare = (marker >= 0xFFD0) & (marker <= 0xFFD9)
+        is_segment = (marker >= 0xFFC0) & (marker < 0xFFFF) & ~is_bare
+        return [tf.where(is_segment, at + 2 + _number(contents, at + 2, 2), at + 1)]
+
+    (at,) = tf.while_loop(goes_on, next_place, [tf.constant(2, tf.int64)])
+    return tf.where(is_exif(at), _cut(contents, at + 4, 2**16), b"")
+
+
+def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, tf.Tensor]:
+    contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
+    whole = tf.strings.join([_cut(contents, 0, _place_of(contents, b"IEND")), _PNG_END])
+    # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
+    has_alpha = (_number(contents, 25, 1) >= 4) | (_chunk(contents, b"tRNS") != b"")
+
+    def decoded(dtype: tf.DType, colour_shift: int, alpha_shift: int) -> tf.Tensor:
+        def on_white(values: tf.Tensor) -> tf.Tensor:
+            values = tf.cast(values, tf.float32)
+            colour = tf.minimum(tf.floor(values[..., :3] / 2**colour_shift), 255.0)
+            alpha = tf.where(has_alpha, tf.floor(values[..., 3:] / 2**alpha_shift) / 255.0, 1.0)
+            return tf.round(255.0 + (colour - 255.0) * alpha)
+
+        return graph_resize.fit_in_bands(tf.io.decode_png(whole, 4, dtype), on_white, preprocessing)
+
+    def from_high_bytes() -> tf.Tensor:
+        return decoded(tf.uint8, 0, 0)
+
+    bits = preprocessing.bits or bit_depth.FULL
+    if bits == bit_depth.FULL:
+        image = from_high_bytes()
+    else:
+        is_deep = _number(contents, 24, 1) == bit_depth.FULL
+        image = tf.cond(is_deep, lambda: decoded(tf.uint16, bits - 8, 8), from_high_bytes)
+    return image, _chunk(contents, b"eXIf")
+
+
+def _place_of(png: tf.Tensor, name: bytes) -> tf.Tensor:
+    """Where the first chunk called `name` starts, or else where the last one ends."""
+
+    def goes_on(at: tf.Tensor) -> tf.Tensor:
+        found = _cut(png, at + 4, 4)
+        return (found != name) & (found != b"IEND") & (tf.strings.length(found) == 4)
+
+    start = [tf.constant(8, tf.int64)]
+    return tf.while_loop(goes_on, lambda at: [at + 12 + _number(png, at, 4)], start)[0]
+
+
+def _chunk(png: tf.Tensor, name: bytes) -> tf.Tensor:
+    """The content of the first chunk called `name`; empty if there is none."""
+    at = _place_of(png, name)
+    return _cut(png, at + 8, _number(png, at, 4))
+
+
+def _orientation(exif: tf.Tensor) -> tf.Tensor:
+    """Tag 0x0112 in the first directory of a TIFF-format block: 1 to 8, and 1 if there is none."""
+    for _ in range(2):  # this name may stand before the block, even twice
+        exif = tf.where(_cut(exif, 0, 6) == _EXIF, _cut(exif, 6, 2**31 - 1), exif)
+    big = _cut(exif, 0, 2) == b"MM"
+    directory = _number(exif, 4, 4, big)
+    end = directory + 2 + 12 * _number(exif, directory, 2, big)
+    (at,) = tf.while_loop(
+        lambda at: (at < end) & (_number(exif, at, 2, big) != 0x0112),
+        lambda at: [at + 12],
+        [directory + 2],
+    )
+    is_long = _number(exif, at + 2, 2, big) == 4
+    value = tf.where(is_long, _number(exif, at + 8, 4, big), _number(exif, at + 8, 2, big))
+    return tf.where((at < end) & (value >= 1) & (value <= 8), tf.cast(value, tf.int32), 1)
+
+
+def _upright(square: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    def among(*values: int) -> tf.Tensor:
+        return tf.reduce_any(orientation == values)
+
+    square = tf.where(among(5, 6, 7, 8), tf.transpose(square, [1, 0, 2]), square)
+    square = tf.where(among(2, 3, 6, 7), tf.reverse(square, [1]), square)
+    return tf.where(among(3, 4, 7, 8), tf.reverse(square, [0]), square)

@@ -1,0 +1,158 @@
+"""Segmenting with a transformer: its features for each patch, and a light decoder on them.
+
+Between these layers, an image is a grid [images, patches, patches, channels]. The last channels of
+each patch hold its own pixels, reduced to FINE by FINE.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mean_teacher_tf.backbones.interface import middle_blocks
+from mean_teacher_tf.backbones.vit import Transformer
+from mean_teacher_tf.networks.layers import register
+
+FINE = 4  # a mask is predicted at this many cells to a patch's side
+PIXEL_CHANNELS = FINE * FINE * 3
+COMPONENTS = 256
+FEATURE_LENGTH = 8.0  # of an average patch after the projection
+HIDDEN_WIDTH, FINE_WIDTH = 48, 16
+BIAS_SPEED = 10.0  # a bias has as far to go as all the weights of its class together
+
+
+@register
+class PatchTransformer(Transformer):
+    """Pixels in [0, 255] to a grid of the last block's tokens, two middle blocks', and pixels."""
+
+    cached_as = "float16"
+
+    def encode(self, pixels: tf.Tensor, precision: str, training: bool = False) -> tf.Tensor:
+        sizes = self.architecture
+        after_block = self.run_blocks(pixels, precision, training)
+        parts = [
+            self.by_image(self.normed(after_block[number - 1]))[:, sizes.leading_tokens :]
+            for number in (sizes.depth, *middle_blocks(sizes.depth))
+        ]
+        patches = tf.nn.space_to_depth(tf.cast(pixels, tf.float32), sizes.patch_size)
+        patches = tf.reshape(patches, [-1, patches.shape[-1]])
+        reduced = tf.matmul(patches, _reduction(sizes.patch_size))
+        parts.append(tf.reshape(reduced, [-1, sizes.patches, PIXEL_CHANNELS]))
+        return tf.reshape(tf.concat(parts, axis=2), self.compute_output_shape((-1,)))
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        sizes = self.architecture
+        side, blocks = round(sizes.patches**0.5), 1 + len(middle_blocks(sizes.depth))
+        return shape[0], side, side, blocks * sizes.width + PIXEL_CHANNELS
+
+
+def _reduction(patch_size: int) -> np.ndarray:
+    """The matrix that averages a patch's pixels into its cells."""
+    along = np.repeat(np.eye(FINE), patch_size, axis=0).reshape(patch_size, FINE, FINE).sum(1)
+    along /= patch_size
+    return np.kron(np.kron(along, along), np.eye(3)).astype(np.float32)
+
+
+@register
+class PatchProjection(keras.layers.Layer):
+    """Keeps the directions in which the training images' patches vary most.
+
+    A few masks would otherwise be fitted along directions that are peculiar to their own images.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"dtype": "float32", "trainable": False})
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        size = shape[-1] - PIXEL_CHANNELS
+        self.mean = self.add_weight((size,), "zeros", trainable=False, name="mean")
+        matrix_shape = size, min(size, COMPONENTS)
+        self.matrix = self.add_weight(matrix_shape, "zeros", trainable=False, name="matrix")
+
+    def adapt(self, batches: Iterable[np.ndarray]) -> None:
+        size, kept = self.matrix.shape
+        count, sums, products = 0, np.zeros(size), np.zeros((size, size))
+        for batch in batches:
+            x = batch[..., :size].reshape(-1, size).astype(np.float32)
+            count += len(x)
+            sums += x.sum(0, dtype=np.float64)
+            products += x.T @ x
+        mean = sums / count
+        covariance = products / count - np.outer(mean, mean)
+        deviations = np.sqrt(covariance.diagonal().clip(1e-6))
+        variances, directions = np.linalg.eigh(covariance / deviations / deviations[:, None])
+        # A direction's sign is arbitrary. It is fixed, so that a run can resume on another machine.
+        directions *= np.sign(directions[np.abs(directions).argmax(0), range(size)])
+        scale = FEATURE_LENGTH / np.sqrt(max(variances[-kept:].sum(), 1e-6))
+        self.set_weights([mean, scale * directions[:, -kept:] / deviations[:, None]])
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        features, pixels = _split(tf.cast(x, tf.float32))
+        flat = tf.reshape(features - self.mean, [-1, features.shape[-1]])
+        projected = tf.reshape(
+            tf.matmul(flat, self.matrix), [-1, *x.shape[1:3], self.matrix.shape[1]]
+        )
+        return tf.concat([projected, pixels], axis=3)
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return *shape[:-1], min(shape[-1], COMPONENTS + PIXEL_CHANNELS)
+
+
+def _split(grid: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return grid[..., :-PIXEL_CHANNELS], grid[..., -PIXEL_CHANNELS:]
+
+
+@register
+class PatchDecoder(keras.layers.Layer):
+    """Logits [images, FINE * patches, FINE * patches, classes].
+
+    Each patch is classified by a linear layer, and by a small hidden layer that sees its neighbours
+    too. Their `penalty` switches the hidden layer off where the masks do not need it. A last branch
+    sees only that answer and the pixels, and moves the borders onto the picture's edges.
+    """
+
+    def __init__(self, classes: int, penalty: float, dropout: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"dtype": "float32"})
+        self.classes, self.penalty = classes, penalty
+
+        def conv(name: str, filters: int, size: int, **options: Any) -> keras.Layer:
+            initializer = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
+            options = {"padding": "same", "kernel_initializer": initializer} | options
+            return keras.layers.Conv2D(filters, size, dtype="float32", name=name, **options)
+
+        penalized = {"kernel_regularizer": keras.regularizers.L2(penalty)}
+        blank = {"kernel_initializer": "zeros", "use_bias": False}
+        self.dropout = keras.layers.SpatialDropout2D(dropout, dtype="float32")
+        self.linear = conv("linear", classes, 1, **blank, **penalized)
+        self.hidden = conv("hidden", HIDDEN_WIDTH, 1, activation="relu", **penalized)
+        self.around = conv("around", classes, 3, use_bias=False, **penalized)
+        self.edges = conv("edges", FINE_WIDTH, 3, activation="relu")
+        self.correction = conv("correction", classes, 1, **blank)
+        self.bias = self.add_weight((classes,), "zeros", name="bias")
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        for layer, channels in (
+            (self.linear, shape[-1] - PIXEL_CHANNELS),
+            (self.hidden, shape[-1] - PIXEL_CHANNELS),
+            (self.around, HIDDEN_WIDTH),
+            (self.edges, self.classes + 3),
+            (self.correction, FINE_WIDTH),
+        ):
+            layer.build((None, None, None, channels))
+
+    def call(self, grid: tf.Tensor, training: bool = False) -> tf.Tensor:
+        features, pixels = _split(grid)
+        features = self.dropout(features, training=training)
+        coarse = self.linear(features) + self.around(self.hidden(features)) + BIAS_SPEED * self.bias
+        pixels = tf.nn.depth_to_space(pixels, FINE) / 64 - 2
+        logits = tf.image.resize(coarse, pixels.shape[1:3])
+        return logits + self.correction(self.edges(tf.concat([tf.nn.softmax(logits), pixels], 3)))
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return shape[0], FINE * shape[1], FINE * shape[2], self.classes
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"classes": self.classes, "penalty": self.penalty, "dropout": self.dropout.rate}
+        return super().get_config() | own

@@ -1,0 +1,173 @@
+"""A linear head from ridge regression, in a moment: where Mean Teacher starts on a backbone.
+
+1. A ridge fit to the labels makes a first guess at each unlabelled image.
+2. For a few rounds, each image is guessed again from all the other images' guesses.
+3. The head is the ridge fit to the labels and the last guesses.
+
+Without unlabelled images, only step 3 is left. The guessing works on the similarities between
+images, their kernel, so its cost is bounded by taking a sample. The head is fitted to every label.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
+
+from mean_teacher_tf.base.lazy_array import LazyArray
+from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.split import representative_sample
+
+MAX_IMAGES = 2000
+SUMMARY_WEIGHT = 0.5  # of the similarity, for the class token. The other parts share the rest.
+LABEL_RIDGE, GUESS_RIDGE = 0.1, 0.7  # the noise that is assumed, beside similarities of at most 1
+DOMINANT_VARIANCE = 0.06  # a direction with more of the pool's variance is flattened, in step 1
+ROUNDS = 9
+LEAD = 2.0  # an average image's best logit lies this far above its mean logit, plus log(classes)
+PRIOR_STRENGTH = (
+    0.5  # 0 leaves the classes' totals free, and 1 holds them to those of the first guess
+)
+RARE_CLASS_BOOST = 0.25  # 0 aims at the lowest error, and 1 at the lowest balanced error
+
+
+@dataclass(frozen=True)
+class Head:
+    """The weights of a `UnitParts` layer and of the dense layer after it."""
+
+    sizes: tuple[int, ...]
+    centre: np.ndarray
+    lengths: np.ndarray
+    kernel: np.ndarray
+    bias: np.ndarray
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        vectors = _scaled_parts(features - self.centre, self.sizes, self.lengths)
+        return vectors @ self.kernel + self.bias
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(features), axis=1)
+
+
+class Vectors:
+    """Features as a ridge fit takes them: centred on a sample, scaled, and ending in a 1."""
+
+    def __init__(self, features: LazyArray, sample: np.ndarray, sizes: tuple[int, ...]) -> None:
+        self.features, self.sizes, self.size = features, sizes, sum(sizes) + 1
+        self.centre, self.lengths = features[sample].mean(0), _lengths(sizes)
+
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
+        scaled = _scaled_parts(self.features[ids] - self.centre, self.sizes, self.lengths)
+        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=1)  # which gives the head its bias
+
+
+def fit(
+    features: LazyArray, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
+) -> Head:
+    sample = representative_sample(labels, MAX_IMAGES, seed)
+    vectors = Vectors(features, sample, sizes)
+    ids = np.flatnonzero(labels != UNLABELED)
+    present = np.unique(labels[ids])
+    targets = _one_hot(labels[ids], present)
+    ridges = _balanced_ridges(targets)
+    sampled, labeled = vectors(sample), labels[sample] != UNLABELED
+    if not labeled.all():
+        guesses = _guess(sampled @ sampled.T, labeled, _one_hot(labels[sample[labeled]], present))
+        ridges = np.repeat([LABEL_RIDGE, GUESS_RIDGE], [len(ids), len(guesses)])
+        ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, guesses])
+        targets /= targets.mean(0) ** RARE_CLASS_BOOST
+    fitted = ridge(vectors, ids, targets, ridges.astype(np.float32))
+
+    # A class without any label gets no weights, and so is as good as never predicted.
+    head = np.zeros((len(fitted), classes), np.float32)
+    head[:, present] = fitted * _logit_scale(sampled @ fitted)
+    return Head(sizes, vectors.centre, vectors.lengths, kernel=head[:-1], bias=head[-1])
+
+
+def comparable(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    """Vectors whose products are the similarities that `fit` would work with."""
+    return _scaled_parts(features - features.mean(0), sizes, _lengths(sizes))
+
+
+def _lengths(sizes: tuple[int, ...]) -> np.ndarray:
+    weights = np.full(len(sizes), (1 - SUMMARY_WEIGHT) / max(1, len(sizes) - 1), np.float32)
+    weights[0] = SUMMARY_WEIGHT
+    return np.sqrt(weights / weights.sum())
+
+
+def _scaled_parts(centred: np.ndarray, sizes: tuple[int, ...], lengths: np.ndarray) -> np.ndarray:
+    parts = np.split(centred, np.cumsum(sizes)[:-1], axis=1)
+    return np.hstack(
+        [normalize(part) * length for part, length in zip(parts, lengths, strict=True)]
+    )
+
+
+def _one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return (labels[:, None] == classes).astype(np.float32)
+
+
+def _balanced_ridges(one_hot: np.ndarray) -> np.ndarray:
+    """A label of a larger class is trusted less, so that every class counts the same."""
+    class_sizes = one_hot.sum(0)
+    return LABEL_RIDGE * (one_hot @ class_sizes) / class_sizes.mean()
+
+
+def ridge(vectors: Vectors, ids: np.ndarray, targets: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    """The W that minimises |W|^2 plus the sum over rows of |vector W - target|^2 / ridge."""
+    if len(ids) <= MAX_IMAGES:  # one equation per image
+        x = vectors(ids)
+        return x.T @ np.linalg.solve(x @ x.T + np.diag(ridges), targets)
+    size = vectors.size  # one equation per feature, summed a batch at a time
+    products, sums = np.eye(size), np.zeros((size, targets.shape[1]))
+    for rows in gen_batches(len(ids), MAX_IMAGES):
+        trust = ridges[rows, None] ** -0.5
+        x = trust * vectors(ids[rows])
+        products += x.T @ x
+        sums += x.T @ (trust * targets[rows])
+    return np.linalg.solve(products, sums)
+
+
+def _guess(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
+    """Class probabilities for the unlabelled images."""
+    to_labeled = _whitened(kernel)[:, labeled]
+    among_labeled = to_labeled[labeled] + np.diag(_balanced_ridges(one_hot))
+    scores = to_labeled @ np.linalg.solve(among_labeled, one_hot)
+    shares = softmax(_logit_scale(scores[~labeled]) * scores[~labeled], axis=1).mean(0) + 1e-8
+
+    ridges = np.where(labeled, LABEL_RIDGE, GUESS_RIDGE).astype(np.float32)
+    inverse = np.linalg.inv(kernel + np.diag(ridges))
+    for _ in range(ROUNDS):
+        guesses = _pulled_towards(shares, _logit_scale(scores[~labeled]) * scores)
+        guesses[labeled] = one_hot
+        # What a ridge fit to all the other images says, so that no guess confirms itself.
+        scores = guesses - inverse @ guesses / np.diag(inverse)[:, None]
+    return guesses[~labeled]
+
+
+def _whitened(kernel: np.ndarray) -> np.ndarray:
+    """The same similarities, with the pool's few dominant directions flattened.
+
+    Those are often lighting or background, and a few labels would follow them by chance.
+    """
+    identity = np.eye(len(kernel), dtype=np.float32)
+    flat = identity - np.linalg.inv(identity + (kernel - 1) / (DOMINANT_VARIANCE * len(kernel)))
+    lengths = np.sqrt(np.diag(flat).clip(1e-8))
+    return flat / lengths / lengths[:, None] + 1
+
+
+def _logit_scale(scores: np.ndarray) -> float:
+    """The factor that makes logits of ridge scores, whatever their size and the class count."""
+    lead = (scores.max(1) - scores.mean(1)).mean()
+    return float((LEAD + np.log(scores.shape[1])) / max(lead, 1e-3))
+
+
+def _pulled_towards(shares: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Probabilities whose class totals have moved part of the way to `shares`.
+
+    Left free, one class can swallow its neighbour a little more in each round.
+    """
+    offsets = np.zeros_like(shares)
+    for _ in range(6):  # the offsets settle within a few steps
+        totals = softmax(logits + offsets, axis=1).mean(0)
+        offsets = PRIOR_STRENGTH * (offsets + np.log(shares / (totals + 1e-8)))
+    return softmax(logits + offsets, axis=1)

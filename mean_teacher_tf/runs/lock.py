@@ -1,0 +1,88 @@
+"""Taking a run directory for training: only one process, and only the run that it belongs to."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import filelock
+import numpy as np
+
+from mean_teacher_tf import __version__
+from mean_teacher_tf.base import archives, atomic
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.tables import table_io
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.flagfiles import as_flagfile
+from mean_teacher_tf.runs import identity, migrations
+from mean_teacher_tf.runs.directory import Run
+
+
+@contextmanager
+def claimed(run: Run, config: Config, data: Splits) -> Iterator[None]:
+    """Hold the directory for this process, once it is known to be new or this run's own."""
+    started = run.started
+    run.path.mkdir(parents=True, exist_ok=True)
+    if not started and any(not name.startswith(".") for name in os.listdir(run.path)):
+        raise UserError(f"--run_dir={run.path} holds other files. Name a new folder.")
+    lock = filelock.FileLock(run.path / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"Another process is training in {run.path}.") from None
+    try:
+        check_same(run, config, data)
+        if run.started:
+            migrations.upgrade(run, config)
+        else:
+            run.write("run.json", {"release": __version__} | identity.describe(config, data))
+        _clear_partial_writes(run)
+        _record_inputs(run, config, data)
+        yield
+    finally:
+        lock.release()
+
+
+def check_same(run: Run, config: Config, data: Splits) -> None:
+    """Refuse a directory that holds a different run."""
+    if not run.started:
+        return
+    stored = migrations.current_description(run, config)
+    if differences := identity.differences(stored, identity.describe(config, data)):
+        advice = "Move it, or name another --run_dir."
+        raise UserError(f"{run.path} holds another run: {'; '.join(differences)}. {advice}")
+
+
+def _clear_partial_writes(run: Run) -> None:
+    for folder in (run.path, run.checkpoints, run.export):
+        for leftover in folder.glob(f"{atomic.PARTIAL}*"):
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
+
+
+def _record_inputs(run: Run, config: Config, data: Splits) -> None:
+    """These files are rewritten at every start, since the data may have moved."""
+    atomic.write_text(run.path / "config.flags", as_flagfile(config))
+    labeled, unlabeled = data.train.take(data.train.labeled), data.train.take(~data.train.labeled)
+    rows = (
+        (name, role, data.label_store.name(label, data.classes))
+        for role, examples in (("labeled", labeled), ("validation", data.validation))
+        for name, label in zip(examples.names, examples.labels, strict=True)
+    )
+    table_io.write(run.path / "split.csv", ("image", "role", "label"), rows)
+    digests = {
+        "labeled": labeled.digests,
+        "unlabeled": unlabeled.digests,
+        "held_out": np.concatenate([data.validation.digests, data.test.digests]),
+    }
+    has_files = config.from_files or config.unlabeled or config.extra_labels
+    if has_files and not config.by_listing:
+        digests |= {"labels": labeled.strata, "signatures": (labeled + unlabeled).signatures[:]}
+    archives.save(run.path / "digests.npz", digests)
+    if data.problems:
+        table_io.write(run.path / "problems.csv", ("path", "problem"), data.problems)
+    else:
+        (run.path / "problems.csv").unlink(missing_ok=True)

@@ -1,0 +1,183 @@
+"""A classifier's error, and the other figures that are made from its predictions.
+
+Near-duplicates are right or wrong together, so a group of them counts as one image.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn import metrics
+
+from mean_teacher_tf.base.formatting import MAX_LISTED, listed
+from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
+from mean_teacher_tf.evaluation.metrics import Figure, Interval, Scores
+
+THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
+EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
+LOST_RECALL, MIN_IMAGES_FOR_RECALL = 0.15, 3
+MIN_CLASSES_FOR_TOP_5 = 100
+
+
+@dataclass(frozen=True)
+class ClassScores(Scores):
+    probabilities: np.ndarray  # [images, classes]
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def value(self) -> float:
+        return self.error
+
+    @property
+    def shortfall(self) -> float:
+        return self.error
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(1)
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.arange(self.probabilities.shape[1])
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return self.predicted != self.labels
+
+    @property
+    def weights(self) -> np.ndarray:
+        group_of = self.group_of
+        return 1 / np.bincount(group_of)[group_of]
+
+    @property
+    def _balanced_weights(self) -> np.ndarray:
+        return self.weights / np.bincount(self.labels, self.weights)[self.labels]
+
+    @property
+    def error(self) -> float:
+        return float(np.average(self.wrong, weights=self.weights))
+
+    @property
+    def balanced_error(self) -> float:
+        """The mean of the classes' own errors, over the classes that have images."""
+        return float(np.average(self.wrong, weights=self._balanced_weights))
+
+    @property
+    def error_interval(self) -> Interval:
+        return Interval.around(self.error, self.effective_fraction * self.group_count)
+
+    @property
+    def balanced_interval(self) -> Interval:
+        """A small class weighs much, so there are in effect fewer images.
+
+        Kish's count allows for that, unless the small classes are also the uncertain ones.
+        """
+        by_group = np.bincount(self.group_of, self._balanced_weights)
+        count, error = by_group.sum() ** 2 / (by_group**2).sum(), self.balanced_error
+        recall = self.recall()[np.unique(self.labels)]
+        sizes = np.bincount(self.labels, self.weights)[np.unique(self.labels)]
+        variance = (recall * (1 - recall) / np.maximum(sizes - 1, 1)).sum() / len(sizes) ** 2
+        if variance > 1e-12:
+            count = min(count, error * (1 - error) / variance)
+        return Interval.around(error, self.effective_fraction * count)
+
+    @property
+    def top5_error(self) -> float:
+        """How often the label is not among the five likeliest classes. A tie counts against it."""
+        of_label = self.probabilities[np.arange(len(self)), self.labels]
+        ranks = len(self.classes) - (self.probabilities < of_label[:, None]).sum(1)
+        return float(np.average(ranks > 5, weights=self.weights))
+
+    def extra_curves(self) -> dict[str, float]:
+        has_many_classes = len(self.classes) >= MIN_CLASSES_FOR_TOP_5
+        return {"top5_error": self.top5_error} if has_many_classes else {}
+
+    def figures(self) -> list[Figure]:
+        figures = [
+            Figure("error", "error", self.error, self.error_interval),
+            Figure("balanced_error", "balanced error", self.balanced_error, self.balanced_interval),
+        ]
+        for key, error in self.extra_curves().items():
+            interval = Interval.around(error, self.effective_fraction * self.group_count)
+            figures.append(Figure(key, "top-5 error", error, interval))
+        return figures
+
+    def compared_with(self, baseline: Self) -> Comparison:
+        """Agresti and Min's interval for paired proportions, which holds for few images too.
+
+        Each group of near-duplicates is one pair, whose difference is the mean of its images'.
+        The folds' own variation strikes both models alike, so it is not widened for that.
+        """
+        by_image = self.weights * (self.wrong.astype(int) - baseline.wrong)
+        differences = np.bincount(self.group_of, by_image)
+        n, total = len(differences) + 2, float(differences.sum())
+        margin = Z_95 * math.sqrt((differences**2).sum() + 1 - total**2 / n) / n
+        low, high = max(total / n - margin, -1), min(total / n + margin, 1)
+        return Comparison(total / len(differences), low, high, higher_is_better=False)
+
+    def stands_for(self, is_random: bool) -> str:
+        sizes = np.bincount(self.labels)
+        is_even = sizes.max() <= EVEN * np.median(sizes[sizes > 0])
+        return "balanced_error" if is_even and not is_random else "error"
+
+    def meaning(self, is_random: bool) -> str:
+        if is_random:
+            return super().meaning(is_random)
+        if self.stands_for(is_random) == "balanced_error":
+            return (
+                "The scored images are spread about evenly over the classes. Among new images "
+                "where some classes are more common, the error will differ."
+            )
+        return (
+            "The error holds where the classes are as common as among the scored images. "
+            "The balanced error counts every class equally."
+        )
+
+    def class_warnings(self, classes: Sequence[str]) -> list[str]:
+        recall, sentences = self.recall(), []
+        sizes = np.bincount(self.labels, self.weights, len(classes)).round(6)
+        lost = np.flatnonzero((recall <= LOST_RECALL) & (sizes >= MIN_IMAGES_FOR_RECALL))
+        for label in lost[:MAX_LISTED].tolist():
+            went_to = np.bincount(self.predicted[self.labels == label], minlength=len(classes))
+            total, found, instead = went_to.sum(), went_to[label], int(went_to.argmax())
+            sentences.append(
+                f"The model has lost the class {classes[label]}: it found {found or 'none'} of its "
+                f"{total:,} images, and {went_to[instead]:,} went to {classes[instead]}. "
+                "Label more of it."
+            )
+        if len(lost) > MAX_LISTED:
+            sentences.append(f"It has lost {len(lost) - MAX_LISTED:,} more classes.")
+        if unscored := [classes[label] for label in np.flatnonzero(sizes == 0).tolist()]:
+            sentences.append(f"No image was scored of {listed(unscored)}.")
+        return sentences
+
+    def confusion(self) -> np.ndarray:
+        """Counts of images, by true class and then by predicted class."""
+        return metrics.confusion_matrix(self.labels, self.predicted, labels=self.classes)
+
+    def recall(self) -> np.ndarray:
+        """For each class, the share of its images that were found. NaN if it has none."""
+        return self._right_share(self.labels)
+
+    def precision(self) -> np.ndarray:
+        """For each class, the share of its predictions that were right. NaN if there are none."""
+        return self._right_share(self.predicted)
+
+    def _right_share(self, class_of: np.ndarray) -> np.ndarray:
+        right = np.bincount(class_of, self.weights * ~self.wrong, len(self.classes))
+        total = np.bincount(class_of, self.weights, len(self.classes))
+        return np.divide(right, total, out=np.full(len(total), np.nan), where=total > 0)
+
+    def by_confidence(self) -> list[tuple[float, float, float]]:
+        """(threshold, share of images at least that sure, error on those or NaN)."""
+        rows = []
+        for threshold in THRESHOLDS:
+            weights = self.weights * (self.probabilities.max(1) >= threshold)
+            error = np.average(self.wrong, weights=weights) if weights.any() else np.nan
+            rows.append((threshold, weights.sum() / self.weights.sum(), error))
+        return rows

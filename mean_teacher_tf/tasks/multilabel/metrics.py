@@ -1,0 +1,85 @@
+"""Average precision and F1, for each tag and as means over the tags."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mean_teacher_tf.base.formatting import listed
+from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, share
+from mean_teacher_tf.evaluation.metrics import Figure
+from mean_teacher_tf.tasks.multilabel import thresholds
+
+LOST_RECALL, MIN_IMAGES_FOR_RECALL = 0.15, 3
+
+
+@dataclass(frozen=True)
+class TagScores(BootstrapScores):
+    probabilities: np.ndarray  # [images, tags]
+    truth: np.ndarray  # 1, 0, or -1 where it is unknown and so is not scored
+    # None where the model's thresholds may have been fitted to these very images.
+    thresholds: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    @functools.cached_property
+    def present(self) -> np.ndarray:
+        """Which tags each image is given."""
+        if self.thresholds is not None:
+            return self.probabilities >= self.thresholds
+        own = thresholds.from_the_others(self.probabilities, self.truth, self.group_of)
+        return self.probabilities >= own
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return (self.truth >= 0) & (self.present != self.truth)
+
+    @property
+    def label_error_scores(self) -> np.ndarray:
+        """For each image and tag, the probability that is given to the opposite of the truth."""
+        return np.abs(self.truth - self.probabilities) * (self.truth >= 0)
+
+    def metric_by_class(self, counts: np.ndarray) -> np.ndarray:
+        """Average precision, for the tags that some images have and others lack."""
+        columns = []
+        for probabilities, truth in zip(self.probabilities.T, self.truth.T, strict=True):
+            order = np.argsort(-probabilities, kind="stable")
+            last_of_equals = np.diff(probabilities[order], append=-1) != 0
+            found, taken = (
+                np.cumsum(counts[:, order] * which[order], axis=1)[:, last_of_equals]
+                for which in (truth == 1, truth >= 0)
+            )
+            total = (np.diff(found, prepend=0) * found / np.maximum(taken, 1)).sum(1)
+            columns.append(share(total, found[:, -1] * (taken[:, -1] > found[:, -1])))
+        return np.stack(columns, axis=1)
+
+    def f1(self, counts: np.ndarray) -> np.ndarray:
+        right, given, true = self._totals(counts)
+        can_be_scored = (true > 0) & (counts @ (self.truth == 0) > 0)
+        return share(2 * right, (given + true) * can_be_scored)
+
+    def _totals(self, counts: np.ndarray) -> list[np.ndarray]:
+        given, true = self.present & (self.truth >= 0), self.truth == 1
+        return [counts @ each for each in (given & true, given, true)]
+
+    def figures(self) -> list[Figure]:
+        f1, trials = float(mean_over_classes(self.by_class(self.f1))), (self.truth == 1).sum()
+        return [
+            Figure(
+                "map", "mAP", self.value, self.interval(self.value, self.metric_samples, trials)
+            ),
+            Figure("f1", "mean F1", f1, self.interval(f1, self.drawn(self.f1), trials)),
+        ]
+
+    def class_warnings(self, classes: Sequence[str]) -> list[str]:
+        names, sentences = np.array(classes, object), []
+        enough = (self.truth == 1).sum(0) >= MIN_IMAGES_FOR_RECALL
+        if len(lost := names[enough & (self.by_class(self.recall) <= LOST_RECALL)]):
+            sentences.append(f"The model has lost {listed(lost)}. Label more images with that.")
+        if len(unscored := names[np.isnan(self.by_class(self.metric_by_class))]):
+            sentences.append(
+                f"The scores leave out {listed(unscored)}: that takes images with it and without."
+            )
+        return sentences

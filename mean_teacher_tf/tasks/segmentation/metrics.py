@@ -1,0 +1,91 @@
+"""Intersection over union, for each class and as the mean over classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from mean_teacher_tf.base.formatting import listed
+from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.labels.mask_encoding import IGNORED
+from mean_teacher_tf.data.labels.masks import MaskStore
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, share
+from mean_teacher_tf.evaluation.metrics import Figure
+from mean_teacher_tf.tasks.segmentation.upsample import enlarged
+
+PREVIEW_SIDE = 128
+MAX_SCORED_SIDE = 1024  # a larger mask is sampled at this side, and its counts are scaled back up
+LOST_IOU = 0.05
+
+
+def condensed(probabilities: np.ndarray, number: int, label_store: LabelStore) -> np.ndarray:
+    """One image's record: a small mask to look at, and pixel counts if it has a label.
+
+    The counts are, for each class, the pixels that are "right", "predicted" and "true".
+    """
+    classes, preview_size = probabilities.shape[-1], (PREVIEW_SIDE, PREVIEW_SIDE)
+    counts = [(name, np.float64, (classes,)) for name in ("right", "predicted", "true")]
+    record = np.zeros((), [*counts, ("preview", np.uint8, preview_size)])
+    record["preview"] = enlarged(probabilities, preview_size).numpy()
+    if number == UNLABELED:
+        return record
+    assert isinstance(label_store, MaskStore)
+    mask = label_store.files[number].read()
+    pixels = mask.width * mask.height
+    mask.thumbnail((MAX_SCORED_SIDE, MAX_SCORED_SIDE), Image.Resampling.NEAREST, None)
+    truth = np.asarray(mask)
+    pairs = truth.astype(np.intp) * classes + enlarged(probabilities, truth.shape).numpy()
+    found = np.bincount(pairs.ravel(), minlength=(IGNORED + 1) * classes)
+    confusion = found.reshape(-1, classes)[:classes] * (pixels / truth.size)
+    record["right"] = confusion.diagonal()
+    record["predicted"], record["true"] = confusion.sum(0), confusion.sum(1)
+    return record
+
+
+@dataclass(frozen=True)
+class MaskScores(BootstrapScores):
+    """Pixels are summed over all images, as is usual. Intervals are taken over the images."""
+
+    predictions: np.ndarray  # from `condensed`
+    labels: np.ndarray
+    label_store: LabelStore
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def _totals(self, counts: np.ndarray) -> list[np.ndarray]:
+        return [counts @ self.predictions[name] for name in ("right", "predicted", "true")]
+
+    def metric_by_class(self, counts: np.ndarray) -> np.ndarray:
+        """IoU, for the classes that are in some mask or some prediction."""
+        right, predicted, true = self._totals(counts)
+        return share(right, predicted + true - right)
+
+    def area(self, counts: np.ndarray) -> np.ndarray:
+        true = self._totals(counts)[2]
+        return true / np.maximum(true.sum(1, keepdims=True), 1)
+
+    def by_image(self) -> np.ndarray:
+        """Each image's own mIoU."""
+        right, predicted, true = (self.predictions[name] for name in ("right", "predicted", "true"))
+        return mean_over_classes(share(right, predicted + true - right))
+
+    def figures(self) -> list[Figure]:
+        interval = self.interval(self.value, self.metric_samples, np.inf)
+        return [Figure("miou", "mIoU", self.value, interval)]
+
+    def class_warnings(self, classes: Sequence[str]) -> list[str]:
+        names, iou = np.array(classes, object), self.by_class(self.metric_by_class)
+        sentences = []
+        if len(lost := names[iou <= LOST_IOU]):
+            sentences.append(
+                f"The model has all but lost {listed(lost)}. Draw more masks with that, or raise "
+                "--image_size if it is thin or small."
+            )
+        if len(unscored := names[np.isnan(iou)]):
+            sentences.append(
+                f"mIoU leaves out {listed(unscored)}, which is in no mask and no prediction."
+            )
+        return sentences

@@ -1,0 +1,85 @@
+"""Writing to TensorBoard, always against the global step."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.plugins.hparams import api as hparams
+from tensorboard.plugins.scalar.summary_v2 import scalar_pb
+
+from mean_teacher_tf.base import atomic
+
+
+class TensorBoardWriter:
+    """Three TensorBoard runs: train/, and teacher/ and student/, which share their charts.
+
+    A board that is not `active` writes nothing. Every worker but the chief has such a one.
+    """
+
+    def __init__(self, folder: Path, step: int, active: bool = True) -> None:
+        self.folder = folder
+        self.writers = dict.fromkeys(
+            ("train", "teacher", "student"), tf.summary.create_noop_writer()
+        )
+        if active:
+            for file in folder.rglob("events.out.tfevents.*"):
+                _forget_after(step, file)
+            for who in self.writers:
+                self.writers[who] = tf.summary.create_file_writer(
+                    str(folder / who), max_queue=100, flush_millis=10_000
+                )
+
+    def scalars(self, step: int, values: Mapping[str, Any], who: str = "train") -> None:
+        """They go out in one operation, since a GPU idles meanwhile."""
+        each = (scalar_pb(tag, float(value)).SerializeToString() for tag, value in values.items())
+        with self.writers[who].as_default():
+            tf.summary.experimental.write_raw_pb(b"".join(each), step)
+
+    def hyperparameters(self, values: Mapping[str, Any]) -> None:
+        plain = {
+            name: value if isinstance(value, str | int | float) else str(value or None)
+            for name, value in values.items()
+        }
+        with self.writers["train"].as_default():
+            hparams.hparams(plain, trial_id="")  # TensorBoard then names the row by its folder
+
+    def predicted_classes(self, step: int, predicted: np.ndarray, classes: int) -> None:
+        with self.writers["train"].as_default(step):
+            tf.summary.histogram("predicted_class/unlabeled", predicted, buckets=classes)
+
+    def views(self, step: int, *views: np.ndarray) -> None:
+        """A grid with one row per view of the same images, each stretched to the full range."""
+        tiles = np.stack([np.asarray(view, np.float32) for view in views])
+        tiles -= tiles.min((2, 3, 4), keepdims=True)
+        tiles /= np.maximum(tiles.max((2, 3, 4), keepdims=True), 1e-6)
+        tiles = np.pad(tiles, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=1)
+        grid = np.vstack([np.hstack(list(row)) for row in tiles])
+        zoom = max(1, 96 // tiles.shape[2])
+        self._image(step, "views/image_student_teacher", grid.repeat(zoom, 0).repeat(zoom, 1))
+
+    def pictures(self, step: int, set_name: str, pictures: Mapping[str, np.ndarray]) -> None:
+        for kind, picture in pictures.items():
+            self._image(step, f"{kind}/{set_name}", picture)
+
+    def _image(self, step: int, tag: str, image: np.ndarray) -> None:
+        with self.writers["train"].as_default(step):
+            tf.summary.image(tag, image[None])
+
+    def flush(self) -> None:
+        for writer in self.writers.values():
+            writer.flush()
+
+    def close(self) -> None:
+        for writer in self.writers.values():
+            writer.close()
+
+
+def _forget_after(step: int, file: Path) -> None:
+    """Drop what an earlier start logged after its last checkpoint, so that no curve overlaps."""
+    records = tf.data.TFRecordDataset(str(file)).ignore_errors()  # a kill can cut the last one
+    with atomic.writing(file) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
+        for record in records.as_numpy_iterator():
+            if tf.compat.v1.Event.FromString(record).step <= step:
+                writer.write(record)

@@ -1,0 +1,106 @@
+"""The label table's cells. Rows and columns that the page does not know stay as they are."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.tables import match_paths, table_io
+from mean_teacher_tf.data.tables.columns import Table
+from mean_teacher_tf.workflows.labelling.annotations import Annotation, Annotations
+from mean_teacher_tf.workflows.labelling.images import Images
+
+COLUMNS = ("path", "label", "picked", "skipped", "revision")
+_NOT_SKIPPED = ("", "no", "0", "false")
+
+
+@dataclass(frozen=True)
+class EditableTable:
+    file: Path
+    separator: str = ","
+    above: list[list[str]] = field(default_factory=list)
+    header: list[str] = field(default_factory=lambda: list(COLUMNS))
+    places: dict[str, int] = field(default_factory=lambda: {n: i for i, n in enumerate(COLUMNS)})
+    rows: list[list[str]] = field(default_factory=list)
+    rows_of: dict[str, list[int]] = field(default_factory=dict)  # by path
+    annotations: Annotations = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, file: Path, task: str) -> "EditableTable":
+        """A column that is called tags tells every command the task."""
+        label = "tags" if task == "multilabel" else "label"
+        return cls(file, header=[COLUMNS[0], label, *COLUMNS[2:]])
+
+    @classmethod
+    def read(cls, file: Path, images: Images, task: str) -> "EditableTable":
+        """The page's columns are added to a table that lacks them."""
+        source = Table.read(file)
+        label_columns = source.label_columns(task)
+        if len(label_columns) > 1:
+            raise UserError(
+                f"{file} has a column for each class, which the page cannot edit. "
+                "Give it as --start_from, and name a new --output."
+            )
+        if label_columns:
+            source.say_what_was_guessed()
+        header, places = list(source.header), {"path": source.path_column}
+        for name in COLUMNS[1:]:
+            place = next(iter(label_columns), None) if name == "label" else source.column([name])
+            places[name] = len(header) if place is None else place
+            header += [name] * (place is None)
+
+        if task == "multilabel":
+            header[places["label"]] = "tags"
+
+        def widened(cells: list[str]) -> list[str]:
+            own = cells[: len(source.header)]
+            return header if source.repeats_header(cells) else own + [""] * (len(header) - len(own))
+
+        rows = [widened(cells) for _, cells in source.rows]
+        row_at = {line: i for i, (line, _) in enumerate(source.rows)}
+        numbered = source.records(task if label_columns else None)
+        records = match_paths.located(file, numbered, images.folders)
+        annotations: dict[str, Annotation] = {}
+        rows_of: dict[str, list[int]] = {}
+        for (line, _), record in zip(numbered, records, strict=True):
+            path, row = images.as_listed(record.path), row_at[line]
+            rows_of.setdefault(path, []).append(row)
+            if task == "multilabel":  # a table in two forms could be read in neither
+                rows[row][places["label"]] = str(table_io.as_text(record.label))
+            if record.label or path not in annotations:
+                skipped = rows[row][places["skipped"]].strip().casefold() not in _NOT_SKIPPED
+                annotations[path] = Annotation(record.label, record.picked, skipped)
+        above = [cells for _, cells in source.above]
+        return cls(file, source.separator, above, header, places, rows, rows_of, annotations)
+
+    def revisions(self) -> dict[str, int]:
+        """For each image, the number of the page's last change to it that this copy has seen."""
+        cells = {
+            path: self.rows[i][self.places["revision"]] for path, (i, *_) in self.rows_of.items()
+        }
+        numbers = {path: cell.strip().removesuffix(".0") for path, cell in cells.items()}
+        return {path: int(number) if number.isdecimal() else 0 for path, number in numbers.items()}
+
+    def changed(self, changes: Annotations, revision: int) -> "EditableTable":
+        rows, rows_of = list(self.rows), dict(self.rows_of)
+        for path, annotation in changes.items():
+            cells = {
+                "label": table_io.as_text(annotation.label),
+                "picked": annotation.picked,
+                "skipped": "yes" if annotation.skipped else "",
+                "revision": revision,
+            }
+            if path not in rows_of:
+                cells["path"] = table_io.as_text(table_io.path_cell(path, self.file))
+                rows_of[path] = [len(rows)]
+                rows.append([""] * len(self.header))
+            for i in rows_of[path]:
+                rows[i] = list(rows[i])
+                for name, cell in cells.items():
+                    rows[i][self.places[name]] = str(cell)
+        annotations = {**self.annotations, **changes}
+        return dataclasses.replace(self, rows=rows, rows_of=rows_of, annotations=annotations)
+
+    def write(self) -> None:
+        whole = [*self.above, self.header, *self.rows]
+        table_io.write_cells(self.file, whole, self.separator, for_excel=True)

@@ -1,0 +1,291 @@
+"""What the person at the page can ask for and do. Every method answers at once."""
+
+import itertools
+import random
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.data.labels import class_names
+from mean_teacher_tf.data.records import RANDOM, RANDOM_FRACTION, SUGGESTED
+from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
+from mean_teacher_tf.workflows.labelling.annotations import (
+    NO_ANNOTATION,
+    Annotation,
+    Annotations,
+    LabelFormat,
+)
+from mean_teacher_tf.workflows.labelling.images import Images
+from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
+
+BATCH_SIZE = 15
+BATCH_WITHOUT_MODEL = 5  # all random, and few, since advice is on its way
+MAX_SHOWN = 60  # of the rows that a table has waiting
+SAMPLE_SIZE, SAMPLE_STEP = 2000, 500  # unlabelled images for the model in the background
+Json = dict[str, Any]
+
+
+class Status(NamedTuple):
+    """What the model in the background is doing."""
+
+    kind: str  # starting, encoding, training, ready or failed
+    text: str = ""
+    done: int = 0
+    total: int = 0
+
+
+class Change(NamedTuple):
+    id: str
+    label: str
+    skipped: bool
+    was: str  # the label that the page last saw, so that no other tab's work is overwritten
+
+
+class Session:
+    def __init__(self, store: AnnotationStore, images: Images) -> None:
+        self.store, self.images = store, images
+        self.label_format = LabelFormat(has_tags=store.task == "multilabel")
+        self.suggestions, self.status = Suggestions(), Status("starting")
+        self.bits: int | None = None
+        self.history: dict[int, Json] = {}  # the estimates so far, by how many labels they had
+        self.retry = threading.Event()  # a failed model waits for this
+        self._emptied: set[str] = set()  # images whose label was taken away, and may come back
+        self._counted: tuple[Annotations, Json] | None = None
+
+    def sample(self) -> list[str]:
+        """The unlabelled images that the model sees. They are topped up in large steps."""
+        annotations, shuffled = self.store.annotations, self.images.shuffled
+        sample: list[str] = []
+        for start in range(0, len(shuffled), SAMPLE_STEP):
+            some = shuffled[start : start + SAMPLE_STEP]
+            sample += [path for path in some if not annotations.get(path, NO_ANNOTATION).label]
+            if len(sample) > SAMPLE_SIZE - SAMPLE_STEP:
+                break
+        return sample
+
+    def set_suggestions(self, suggestions: Suggestions) -> None:
+        self.suggestions = suggestions
+        history = {
+            count: point for count, point in self.history.items() if count < suggestions.labels
+        }
+        if suggestions.figures:
+            history[suggestions.labels] = {"labels": suggestions.labels, **suggestions.figures}
+        self.history = history
+
+    def state(self, ids: Iterable[str] = ()) -> Json:
+        """All that the page shows beside the images, and the present marks of those in `ids`."""
+        try:
+            self.store.refresh()
+            fault = ""
+        except (UserError, OSError) as error:
+            fault = str(error)
+        annotations, suggestions, path_of = (
+            self.store.annotations,
+            self.suggestions,
+            self.images.path_of,
+        )
+        return self._counts(annotations) | {
+            "table": self.store.file.name,
+            "has_tags": self.label_format.has_tags,
+            "fault": fault,
+            "restored": self.store.restored,
+            "status": self.status._asdict(),
+            "trained_on": suggestions.labels,
+            "figures": suggestions.figures,
+            "notes": suggestions.notes,
+            "labels_needed": suggestions.labels_needed,
+            "history": list(self.history.values()),
+            "neediest": suggestions.neediest,
+            "to_review": len(self._doubtful()) + len(suggestions.unfamiliar),
+            "marks": {each: self._annotation(path_of[each]) for each in ids if each in path_of},
+        }
+
+    def _counts(self, annotations: Annotations) -> Json:
+        if self._counted is None or self._counted[0] is not annotations:
+            self.images.allow(annotations)
+            counts = self.label_format.counts(annotations)
+            folders = (
+                ()
+                if counts or self.label_format.has_tags
+                else class_names.names(self.images.by_folder.values())
+            )
+            figures = {
+                "classes": list(counts.items()),
+                "labeled": sum(bool(annotation.label) for annotation in annotations.values()),
+                "skipped": sum(
+                    annotation.skipped and not annotation.label
+                    for annotation in annotations.values()
+                ),
+                "total": len(self.images.path_of),
+                "folders": folders,
+            }
+            self._counted = annotations, figures
+        return self._counted[1]
+
+    def _spellings(self) -> dict[str, str]:
+        """The table's classes by their keys."""
+        return {
+            class_names.key(name): name
+            for name, _ in self._counts(self.store.annotations)["classes"]
+        }
+
+    def _as_spelt(self, guess: str, known: dict[str, str]) -> str:
+        """A model's guess in the table's present spelling. It is empty if a class has gone."""
+        names = [known.get(class_names.key(name), "") for name in self.label_format.names(guess)]
+        return self.label_format.label(names) if guess and all(names) else ""
+
+    def _annotation(self, path: str) -> Json:
+        annotation = self.store.annotations.get(path, NO_ANNOTATION)
+        return {"label": annotation.label, "skipped": annotation.skipped}
+
+    def _card(self, path: str, **more: Any) -> Json:
+        named = {"id": self.images.id_of(path), "name": self.images.name_of(path)}
+        return named | self._annotation(path) | more
+
+    def batch(self) -> list[Json]:
+        """The images that wait in the table. If there are none, new ones are first put there."""
+        with self.store.held():
+            is_done = not any(
+                annotation.is_waiting for annotation in self.store.annotations.values()
+            )
+            if is_done and (picks := self._pick()):
+                self.store.put(picks)
+            annotations = self.store.annotations
+        known = self._spellings()
+        cards = []
+        for path in [path for path, annotation in annotations.items() if annotation.is_waiting][
+            :MAX_SHOWN
+        ]:
+            # A guess beside a random pick would sway the labels by which the model is judged.
+            is_random = annotations[path].picked == RANDOM
+            name, confidence = self.suggestions.guesses.get(path, ("", 0.0))
+            guess = "" if is_random else self._as_spelt(name, known)
+            more = {"guess": guess, "confidence": confidence if guess else None}
+            cards.append(self._card(path, random=is_random, **more))
+        return cards
+
+    def _pick(self) -> dict[str, Annotation]:
+        annotations, suggestions = self.store.annotations, self.suggestions
+        picks: dict[str, Annotation] = {}
+
+        def add(paths: Iterable[str], picked: str, up_to: int) -> None:
+            free = (
+                p
+                for p in paths
+                if annotations.get(p, NO_ANNOTATION) == NO_ANNOTATION and p not in picks
+            )
+            for path in itertools.islice(filter(_opens, free), max(0, up_to - len(picks))):
+                picks[path] = Annotation(picked=picked)
+
+        def at_random() -> Iterator[str]:
+            sample = self.sample()
+            random.Random(
+                sum(annotation != NO_ANNOTATION for annotation in annotations.values())
+            ).shuffle(sample)
+            everything = itertools.chain(sample, self.images.shuffled)
+            return (path for path in everything if path not in suggestions.repeats)
+
+        add(at_random(), RANDOM, round(RANDOM_FRACTION * BATCH_SIZE))
+        add(suggestions.queue, SUGGESTED, BATCH_SIZE)
+        add(at_random(), RANDOM, BATCH_WITHOUT_MODEL)
+        if not picks:  # only near-duplicates are left
+            add(self.images.shuffled, SUGGESTED, BATCH_SIZE)
+        return picks
+
+    def _doubtful(self) -> list[tuple[str, str]]:
+        """Paths and the model's own classes, for the labels that have not been changed since."""
+        annotations, known = self.store.annotations, self._spellings()
+        return [
+            (path, self._as_spelt(guess, known))
+            for path, label, guess in self.suggestions.doubtful
+            if self.label_format.key(annotations.get(path, NO_ANNOTATION).label)
+            == self.label_format.key(label)
+        ]
+
+    def review(self) -> Json:
+        return {
+            "doubtful": [self._card(path, guess=guess) for path, guess in self._doubtful()],
+            "unfamiliar": [self._card(path) for path in self.suggestions.unfamiliar],
+        }
+
+    def change(self, changes: Sequence[Change]) -> Json:
+        """It answers with the changes that would undo these, and the ids that were left alone."""
+        with self.store.held():
+            annotations, wanted, conflicts = self.store.annotations, {}, []
+            known, key = self._spellings(), self.label_format.key
+            for image_id, label, skipped, was in changes:
+                if image_id not in self.images.path_of:
+                    raise UserError("That image is not among those listed. Reload the page.")
+                path = self.images.path_of[image_id]
+                annotation = annotations.get(path, NO_ANNOTATION)
+                if key(annotation.label) not in (key(was), key(label)):
+                    conflicts.append(image_id)
+                    continue
+                names = list(map(self.label_format.checked, self.label_format.names(label)))
+                if not annotation.label:
+                    names = [known.get(class_names.key(name), name) for name in names]
+                label = label and self.label_format.label(names)
+                # An image that is new to the table was found by the model's review.
+                is_new = annotation == NO_ANNOTATION and path not in self._emptied
+                picked = SUGGESTED if is_new and label else annotation.picked
+                if annotation.label and not label:
+                    self._emptied.add(path)
+                wanted[path] = Annotation(label, picked, skipped and not label)
+            return self._apply(wanted) | {"conflicts": conflicts}
+
+    def rename(self, old: str, new: str) -> Json:
+        """A name that another class has joins the two."""
+        new, keys = self.label_format.checked(new), {class_names.key(old), class_names.key(new)}
+
+        def renamed(label: str) -> str:
+            names = self.label_format.names(label)
+            return self.label_format.label(
+                new if class_names.key(name) in keys else name for name in names
+            )
+
+        with self.store.held():
+            annotations = self.store.annotations
+            labels = {
+                label: renamed(label) for label in {m.label for m in annotations.values()} if label
+            }
+            return self._apply(
+                {
+                    path: m._replace(label=labels[m.label])
+                    for path, m in annotations.items()
+                    if m.label
+                }
+            )
+
+    def adopt(self, found: Annotations) -> Json:
+        """Take over labels from elsewhere, for the images that the page has had no answer for."""
+        with self.store.held():
+            annotations = self.store.annotations
+            unlabeled = (
+                path for path in found if not annotations.get(path, NO_ANNOTATION).is_answered
+            )
+            return self._apply({path: found[path] for path in unlabeled if found[path].label})
+
+    def _apply(self, wanted: Annotations) -> Json:
+        before = {path: self.store.annotations.get(path, NO_ANNOTATION) for path in wanted}
+        changed = {
+            path: annotation for path, annotation in wanted.items() if annotation != before[path]
+        }
+        if changed:
+            self.store.put(changed)
+        undo = (
+            Change(
+                self.images.id_of(path), before[path].label, before[path].skipped, annotation.label
+            )
+            for path, annotation in changed.items()
+        )
+        return {"undo": [change._asdict() for change in undo]}
+
+
+def _opens(path: str) -> bool:
+    try:
+        decode.upright_size(path)
+    except decode.Unreadable:
+        return False
+    return True

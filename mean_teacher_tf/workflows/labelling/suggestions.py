@@ -1,0 +1,19 @@
+"""What the model in the background has to say. It is plain data, and needs no TensorFlow."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    labels: int = 0  # how many it was trained on; 0 before there are two classes
+    queue: Sequence[str] = ()  # the images most worth labelling, the best first
+    repeats: Set[str] = frozenset()  # near-duplicates of a labelled image, or of another one
+    guesses: Mapping[str, tuple[str, float]] = field(default_factory=dict)  # label and confidence
+    figures: Mapping[str, Any] | None = None  # see `learner._figures`
+    notes: Sequence[str] = ()  # what the figures mean, or why there are none
+    labels_needed: int = 0
+    neediest: str = ""  # the class that most needs labels
+    doubtful: Sequence[tuple[str, str, str]] = ()  # path, label, and the model's own class
+    unfamiliar: Sequence[str] = ()
