@@ -14,12 +14,12 @@ from mean_teacher_tf.runs.directory import Run
 
 
 def main() -> None:
-    minutes = read_config(sys.argv[1:]).minutes or sys.exit(__doc__)
+    minutes = read_config(sys.argv[1:]).optimization.minutes or sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "mean_teacher_tf", "train", *sys.argv[1:]]
         started = time.perf_counter()
         subprocess.run([*command, f"--run_dir={folder}"], check=True, stdout=subprocess.DEVNULL)
-        seconds, steps = time.perf_counter() - started, Run(Path(folder)).steps()
+        seconds, steps = time.perf_counter() - started, Run(Path(folder)).result()["step"]
     print(f"{steps:,} steps in {seconds:.0f} s, {seconds / 60 / minutes - 1:+.0%} on the budget")
 
 

@@ -19,9 +19,8 @@ from sklearn.datasets import load_digits
 
 from mean_teacher_tf import listening
 from mean_teacher_tf.data.dedup import near_duplicates, perceptual_hash
-from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.readers.loader import RecordLoader
 
 PREPROCESSING, CHANGED = Preprocessing((224, 224, 3), "stretch"), 60
 RANDOM = np.random.default_rng(1)
@@ -43,9 +42,9 @@ def shaken(share: float) -> Callable[[Image.Image], Image.Image]:
     return change
 
 
-def signatures_of(images: list[Image.Image]) -> np.ndarray:
+def hashes_of(images: list[Image.Image]) -> np.ndarray:
     return np.vstack(
-        [perceptual_hash.of(np.asarray(decode.fit(each, PREPROCESSING))[None]) for each in images]
+        [perceptual_hash.of(np.asarray(PREPROCESSING.resize(each))[None]) for each in images]
     )
 
 
@@ -55,12 +54,12 @@ def groups_of(vectors: np.ndarray) -> np.ndarray:
 
 
 def report(name: str, images: list[Image.Image]) -> None:
-    originals = signatures_of(images)
+    originals = hashes_of(images)
     groups = groups_of(originals)
     sizes = np.bincount(groups)[groups]
     ids, found = RANDOM.choice(len(images), CHANGED, replace=False), []
     for change in (smaller, shaken(0.02), shaken(0.05)):
-        both = groups_of(np.vstack([originals, signatures_of([change(images[i]) for i in ids])]))
+        both = groups_of(np.vstack([originals, hashes_of([change(images[i]) for i in ids])]))
         found.append(f"{np.mean(both[ids] == both[len(images) :]):.0%}")
     print(
         f"| {name} | {' | '.join(found)} | {np.mean(sizes > 1):.1%} | {sizes.max()} |", flush=True
@@ -76,16 +75,16 @@ def main() -> None:
         sys.exit(__doc__)
     print("| Set | A third of the size | Moved 2% | Moved 5% | Grouped as they are | Largest |")
     for table in sorted(Path(sys.argv[1]).glob("*/labels-4-0.csv")):
-        report(table.parent.name, opened([each.path for each in Listing().records(table, "")]))
+        report(table.parent.name, opened([each.path for each in RecordLoader().read(table, "")]))
     digits = [Image.fromarray((15 * each).astype(np.uint8)) for each in load_digits().images[:400]]
     report("digits", [each.resize((96, 96), Image.Resampling.BILINEAR) for each in digits])
 
     for table in map(Path, sys.argv[2:]):
-        paths, scenes, _ = zip(*Listing().records(table, ""), strict=True)
+        paths, scenes, *_ = zip(*RecordLoader().read(table, ""), strict=True)
         pairs = np.triu_indices(len(paths), 1)
         found, true = (
             np.equal.outer(each, each)[pairs]
-            for each in (groups_of(signatures_of(opened(list(paths)))), np.array(scenes))
+            for each in (groups_of(hashes_of(opened(list(paths)))), np.array(scenes))
         )
         print(f"\nOf pairs of one scene, {found[true].mean():.0%} are found.", end=" ")
         print(f"Of the pairs found, {true[found].mean():.0%} are of one scene.")

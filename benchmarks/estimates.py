@@ -16,16 +16,20 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf import listening, resolve
-from mean_teacher_tf.data.dataset import UNLABELED, Examples, Splits
+from mean_teacher_tf.data import folds
+from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.tasks.classification import calibration
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
-from mean_teacher_tf.training import cross_validation, fit, label_errors, refit
-from mean_teacher_tf.training.build import build
+from mean_teacher_tf.training import refit
+from mean_teacher_tf.training.build import TrainingState, build
+from mean_teacher_tf.training.predictions import Predicted
 from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
+from mean_teacher_tf.workflows.train import with_devices
 
 SEEDS, ROUNDS, ROUND_SIZE = range(3), 3, 30
 RANDOM_COUNTS = (30, 100)
@@ -45,15 +49,20 @@ def scores_on(examples: Examples, probabilities: np.ndarray) -> ClassScores:
     return ClassScores(probabilities, examples.labels, groups=examples.group_ids)
 
 
+def cross_validated(state: TrainingState, data: Splits) -> Predicted:
+    parts = folds.make(data, state.config.seed)
+    return Predicted.of_folds(data.train, parts, refit.cross_validate(state, parts))
+
+
 class Trials:
     """The default recipe and its twin on one set, each traced once."""
 
     def __init__(self, folder: Path) -> None:
-        config, devices = fit.find_devices(resolve(dataset=folder / "train", test=folder / "test"))
+        config, devices = with_devices(resolve(dataset=folder / "train", test=folder / "test"))
         self.folder, self.full = folder, load_data(config)
         self.train, self.configs = self.full.train, (labels_only(config), config)
-        self.setups = [build(each, self.full, devices.strategy) for each in self.configs]
-        self.vectors = FrozenFeatures.from_config(config).vectors(self.train)
+        self.states = [build(each, self.train, devices.strategy) for each in self.configs]
+        self.vectors = FrozenFeatures(config).similarity_vectors(self.train)
 
     def labeled(self, mask: np.ndarray, **picks: np.ndarray) -> Splits:
         train = self.train.relabeled(np.where(mask, self.train.labels, UNLABELED))
@@ -63,16 +72,16 @@ class Trials:
     def run(self, data: Splits) -> list[Outcome]:
         """The twin's outcome and then the teacher's, which stays in memory."""
         outcomes, hidden = [], self.train.take(~data.train.labeled)
-        for config, setup in zip(self.configs, self.setups, strict=True):
-            out_of_fold = cross_validation.in_memory(config, data, setup)
-            refit.fit_again(config, setup, data)
-            raw = refit.predict(setup, self.full.test)
-            calibrated = setup.task.calibrated_on([out_of_fold.scores]).calibrated(raw)
+        for state in self.states:
+            out_of_fold = cross_validated(state, data)
+            refit.fit_again(state, data.train)
+            raw = state.predict(self.full.test)
+            calibrated = state.task.calibrated_on([out_of_fold.scores]).calibrated(raw)
             outcomes.append(
                 Outcome(
                     Estimate.from_folds("", data, out_of_fold),
                     scores_on(self.full.test, calibrated),
-                    scores_on(hidden, refit.predict(setup, hidden)).error,
+                    scores_on(hidden, state.predict(hidden)).error,
                 )
             )
         return outcomes
@@ -104,10 +113,8 @@ class Trials:
                     seed,
                 )
                 known[pool[picks]] = random[pool[picks[is_random]]] = True
-                yield self.labeled(known, chosen=known & ~random, random=random)
-                uncertainty = self.setups[1].task.uncertainty(
-                    refit.predict(self.setups[1], self.train)
-                )
+                yield self.labeled(known, suggested=known & ~random, random=random)
+                uncertainty = self.states[1].task.uncertainty(self.states[1].predict(self.train))
 
     def planted_found(self, data: Splits, seed: int) -> float:
         """The share of some labels made wrong that is in the top tenth of the suspects."""
@@ -117,8 +124,7 @@ class Trials:
         classes = len(data.classes)
         labels[wrong] = (labels[wrong] + random.integers(1, classes, len(wrong))) % classes
         data = dataclasses.replace(data, train=data.train.relabeled(labels))
-        out_of_fold = cross_validation.in_memory(self.configs[1], data, self.setups[1])
-        top = label_errors.ranked(out_of_fold)[: round(len(ids) / 10)]
+        top = cross_validated(self.states[1], data).suspects()[: round(len(ids) / 10)]
         return np.isin(data.train.names[wrong], [each.path for each in top]).mean()
 
 

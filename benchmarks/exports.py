@@ -5,7 +5,6 @@ python -m benchmarks.exports speed RUN PHOTO             size, and time for one 
 python -m benchmarks.exports memory RUN                  serving 120 megapixels. Linux only.
 """
 
-import dataclasses
 import io
 import multiprocessing
 import resource
@@ -24,7 +23,7 @@ from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.exporting import portable, saved_model
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.runs.teacher import load_task, load_teacher
 
 KINDS = [(name, quantize) for name in portable.FORMATS for quantize in (False, True)]
 
@@ -32,7 +31,7 @@ KINDS = [(name, quantize) for name in portable.FORMATS for quantize in (False, T
 def converted(run: Run, kind: tuple[str, bool], folder: str) -> tuple[portable.Runner, Path]:
     form = portable.FORMATS[kind[0]]
     file = Path(folder, form.file_name)
-    form.write(load_teacher(run), run.task(), file, kind[1])
+    form.write(load_teacher(run), load_task(run), file, kind[1])
     return form.runner(file), file
 
 
@@ -40,7 +39,7 @@ def against_teacher(folder: Path) -> list[tuple[float, float]]:
     """For each kind: the share of test labels that are the teacher's, and the error added."""
     config = resolve(dataset=folder / "labels-16-0.csv", test=folder / "test")
     with tempfile.TemporaryDirectory() as scratch, listening(lambda event: None):
-        run = train(dataclasses.replace(config, run_dir=f"{scratch}/run"), serve=False)
+        run = train(config.replace(run_dir=f"{scratch}/run"), serve=False, verdict=False)
         test = load_data(config).test
         expected, rows = run.predictions("test").argmax(1), []
         for kind in KINDS:
@@ -65,7 +64,7 @@ def agreement(root: Path, names: list[str]) -> None:
 
 def speed(run: Run, photo: str) -> None:
     teacher = load_teacher(run)
-    image = decode.read(photo, run.preprocessing(teacher.input_shape[1:]))[None]
+    image = decode.read(photo, run.preprocessing(teacher.pixel_shape))[None]
 
     def report(name: object, classify: Callable[[np.ndarray], object], path: Path) -> None:
         seconds = []

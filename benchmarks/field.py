@@ -9,7 +9,6 @@ The rival is what one would otherwise write: DINOv2-small's class token of the p
 224x224, and scikit-learn's LogisticRegression(class_weight="balanced").
 """
 
-import dataclasses
 import sys
 import tempfile
 from pathlib import Path
@@ -17,10 +16,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from mean_teacher_tf import listening, pipelines, resolve, train
+from mean_teacher_tf import listening, resolve, train
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
@@ -37,9 +37,9 @@ def rival(table: Path) -> ClassScores:
 
 def rival_on(config: Config, data: Splits) -> ClassScores:
     labeled = data.train.take(data.train.labeled)
-    pipeline = pipelines.for_recipe(config)
+    pipeline = FrozenFeatures(config)
     train_tokens, test_tokens = (
-        pipeline.plain(each)[:][:, :TOKEN] for each in (labeled, data.test)
+        pipeline.features(each)[:][:, :TOKEN] for each in (labeled, data.test)
     )
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
     model.fit(train_tokens, labeled.labels)
@@ -53,7 +53,7 @@ def errors(table: Path, flags: list[str]) -> list[tuple[float, float]]:
     scores = [rival(table)]
     for each in (labels_only(config), config):
         with tempfile.TemporaryDirectory() as folder:
-            run = train(dataclasses.replace(each, run_dir=folder), data, save=False)
+            run = train(each.replace(run_dir=folder), data, save=False)
             scores.append(ClassScores(run.predictions("test"), data.test.labels))
     return [(each.error, each.balanced_error) for each in scores]
 

@@ -16,6 +16,7 @@ import numpy as np
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.recipes.config import Config
@@ -25,7 +26,7 @@ from mean_teacher_tf.workflows import suggest
 
 
 def error(config: Config, folder: Path, data: Splits | None = None, save: bool = False) -> float:
-    run = train(dataclasses.replace(config, run_dir=str(folder)), data, save=save, serve=False)
+    run = train(config.replace(run_dir=str(folder)), data, save=save, serve=False, verdict=False)
     return run.result()["test_error"]
 
 
@@ -48,7 +49,7 @@ def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
     for name, paths in picks.items():
         table = folder / f"{name}.csv"
         table_io.write(table, ("path", "label"), [(path, Path(path).parent.name) for path in paths])
-        errors[name] = error(dataclasses.replace(config, extra_labels=(str(table),)), folder / name)
+        errors[name] = error(config.replace(extra_labels=(str(table),)), folder / name)
     return errors
 
 
@@ -62,11 +63,10 @@ def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
     pool, test = (each.relabeled(renumber[each.labels]) for each in (full.train, full.test))
     sides = [random.permutation(np.flatnonzero(side)) for side in (pool.labeled, ~pool.labeled)]
     half = min(map(len, sides))
-    classes = tuple(full.classes[label] for label in kept)
-    pool = split.keep_labels(
-        pool.take(np.concatenate([side[:half] for side in sides])), 12, classes, seed
-    )
-    data = Splits(classes, pool, test.take([]), test.take(test.labeled))
+    store = LabelStore(tuple(full.classes[label] for label in kept))
+    pool, test = (dataclasses.replace(each, label_store=store) for each in (pool, test))
+    pool = split.keep_labels(pool.take(np.concatenate([side[:half] for side in sides])), 12, seed)
+    data = Splits(pool, test.take([]), test.take(test.labeled), full.preprocessing)
     return {
         "mean teacher": error(config, folder / "teacher", data),
         "labels only": error(labels_only(config), folder / "twin", data),

@@ -24,7 +24,7 @@ def main() -> None:
     flags |= {"network": "benchmarks.host:linear", "standardize": "channel", "shift": 0, "noise": 0}
     paper = resolve(dataset="cifar10", labels=4000)
     intervals = "log_every", "eval_every", "checkpoint_every"
-    flags |= {name: getattr(paper, name) for name in intervals}
+    flags |= {name: getattr(paper.runtime, name) for name in intervals}
     for steps_per_execution in (1, 50):
         with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
             config = resolve(

@@ -14,10 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf import listening, resolve
-from mean_teacher_tf.data.images import cached
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data import cached_files
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
-from mean_teacher_tf.training import refit
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
 from mean_teacher_tf.workflows.labelling.annotations import Annotation, LabelFormat
 from mean_teacher_tf.workflows.labelling.images import Images
@@ -32,12 +33,12 @@ def truth(path: str) -> str:
 
 
 def paths_in(folder: Path) -> list[str]:
-    return [record.path for record in Listing().unlabeled(folder, "images")]
+    return RecordLoader().images(folder, "images")
 
 
 def open_session(table: Path, folder: Path) -> Session:
     images = Images(folder, paths_in(folder))
-    return Session(AnnotationStore(table, images), images)
+    return Session(AnnotationStore(table, images, LabelFormat()), images)
 
 
 def answer_batch(session: Session, most: int | None = None) -> dict:
@@ -48,10 +49,16 @@ def answer_batch(session: Session, most: int | None = None) -> dict:
 
 def test_error(learner: Learner, annotations: dict[str, Annotation], folder: Path) -> float:
     """Of the model that the learner last trained. A class that has no label is all wrong."""
-    test = cached.read(Listing().unlabeled(folder, "test"), (), learner.preprocessing, [], False)
-    known = list(LabelFormat(has_tags=False).counts(annotations))
-    assert learner.setup
-    predicted = refit.predict(learner.setup, test)
+    test = cached_files.read(
+        list(map(Record, RecordLoader().images(folder, "test"))),
+        LabelStore(),
+        learner.preprocessing,
+        [],
+        False,
+    )
+    known = list(LabelFormat().counts(annotations))
+    assert learner.state
+    predicted = learner.state.predict(test)
     labels = [known.index(name) if name in known else len(known) for name in map(truth, test.names)]
     return ClassScores(predicted, np.array(labels)).error
 

@@ -65,7 +65,7 @@ def first_step(root: Path, count: int) -> None:
             self.model.stop_training = True
 
     with listening(lambda event: None):
-        train(config, data, callbacks=[Stop()])
+        train(config, data, callbacks=[Stop()], verdict=False)
 
 
 def reading_rate(root: Path, count: int, cores: int) -> None:
@@ -79,9 +79,10 @@ def reading_rate(root: Path, count: int, cores: int) -> None:
 
     config = resolve(preset="imagenet", dataset=root, labels=count // 10)
     data = load_data(config)
-    batches = batches_of(config, pipelines.for_recipe(config).prepare(data.train, CLASSES), data)
+    inputs = pipelines.for_config(config).prepare(data.train)
+    batches = batches_of(config.optimization, config.seed, inputs, data.train)
     ends = [time.perf_counter() for _ in Steps(batches, 0, 1 + STEPS_READ).dataset()]
-    rate = config.batch_size / np.mean(np.diff(ends)) / cores
+    rate = config.optimization.batch_size / np.mean(np.diff(ends)) / cores
     print(f"Cores: {cores}. Each reads {rate:.0f} images a second, with two crops of each.")
 
 

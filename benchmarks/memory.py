@@ -16,6 +16,8 @@ import numpy as np
 from mean_teacher_tf.base import cache
 from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.labels.store import LabelStore
 
 SIZES = (50_000, 500_000)
 STEPS = 1000
@@ -31,7 +33,8 @@ def noise_images(count: int) -> Examples:
     images, digests = store.read(
         store.fill(np.arange(count, dtype=np.uint64), make, "Making", 4096)
     )
-    return Examples.of(images, np.arange(count, dtype=np.int32) % 10, digests, np.arange(count))
+    ids = np.arange(count, dtype=np.int32)
+    return Examples.of(images, ids % 10, digests, ids, LabelStore(CLASSES))
 
 
 def megabytes_in_use() -> float:
@@ -50,8 +53,8 @@ def measure(count: int) -> tuple[list[float], float]:
     def note(*_: Any, **__: Any) -> None:
         used.append(megabytes_in_use())
 
-    examples = split.keep_labels(noise_images(count), 4000, CLASSES, 0)
-    data = Splits(CLASSES, examples, examples.take([]), examples.take([]))
+    examples = split.keep_labels(noise_images(count), 4000, 0)
+    data = Splits(examples, examples.take([]), examples.take([]), Preprocessing((32, 32, 3)))
     with tempfile.TemporaryDirectory() as folder:
         config = resolve(preset="small", dataset="noise", steps=STEPS, run_dir=folder)
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=note)

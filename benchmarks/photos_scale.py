@@ -6,7 +6,6 @@ Made-up features stand in the cache for the backbone's. The run includes the twi
 cross-validation, the verdict and the export.
 """
 
-import dataclasses
 import multiprocessing
 import os
 import resource
@@ -23,8 +22,9 @@ from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.data.dedup import perceptual_hash
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.pipelines import feature_cache
-from mean_teacher_tf.workflows import compare
 
 SIZES = (20_000, 200_000)
 CLASSES = tuple("0123456789")
@@ -36,9 +36,10 @@ def made_up_data(count: int) -> Splits:
     ids = np.arange(count)
     labels = (ids % len(CLASSES)).astype(np.int32)
     pool = Examples.of(
-        LazyArray.of(blank), labels, ids.astype(np.uint64), ids, LazyArray.of(unlike)
+        LazyArray.of(blank), labels, ids.astype(np.uint64), ids, LabelStore(CLASSES), unlike
     )
-    return Splits(CLASSES, split.keep_labels(pool, 160, CLASSES, 0), pool.take([]), pool.take([]))
+    empty, preprocessing = pool.take([]), Preprocessing(blank.shape[1:])
+    return Splits(split.keep_labels(pool, 160, 0), empty, empty, preprocessing)
 
 
 def made_up_features(
@@ -51,7 +52,7 @@ def made_up_features(
 
 def fill_cache(count: int) -> None:
     with mock.patch.object(feature_cache, "encode_all", made_up_features):
-        pipelines.for_recipe(resolve(dataset=".")).plain(made_up_data(count).train)
+        pipelines.for_config(resolve(dataset=".")).precompute(made_up_data(count).train)
 
 
 def measure(count: int) -> tuple[float, float]:
@@ -59,8 +60,8 @@ def measure(count: int) -> tuple[float, float]:
     data = made_up_data(count)
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
-        config = dataclasses.replace(resolve(dataset="."), run_dir=f"{folder}/run")
-        compare.judge(config, data, train(config, data))
+        config = resolve(dataset=".").replace(run_dir=f"{folder}/run")
+        train(config, data)
     return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf.backbones import loading
+from mean_teacher_tf.backbones.interface import BackboneSpec
 from mean_teacher_tf.engine import devices
 from mean_teacher_tf.pipelines import feature_cache
 
@@ -31,7 +32,7 @@ def timed(*command: object) -> tuple[float, str]:
 
 
 def our_images_per_second(count: int = 128) -> float:
-    encoder = loading.load_encoder("hf://facebook/dinov2-small", 224, mixed=True)
+    encoder = loading.load_backbone(BackboneSpec("hf://facebook/dinov2-small", 224))
 
     def blank(positions: np.ndarray) -> np.ndarray:
         return np.zeros((len(positions), 224, 224, 3), np.uint8)

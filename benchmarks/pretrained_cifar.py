@@ -26,7 +26,7 @@ def errors(config: Config, data: Splits) -> list[float]:
     found = [rival_on(config, data).error]
     for each in (labels_only(config), config):
         with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
-            run = train(dataclasses.replace(each, run_dir=folder), data, save=False)
+            run = train(each.replace(run_dir=folder), data, save=False)
             found.append(run.result()["test_error"])
     return found
 
@@ -39,9 +39,9 @@ def main() -> None:
     for count in LABEL_COUNTS:
         results = []
         for seed in SEEDS:
-            few = split.keep_labels(pool, count, whole.classes, seed)
+            few = split.keep_labels(pool, count, seed)
             data = dataclasses.replace(whole, train=few, test=test)
-            results.append(errors(dataclasses.replace(config, seed=seed), data))
+            results.append(errors(config.replace(seed=seed), data))
         columns = 100 * np.transpose(results)
         cells = (f"{each.mean():.1f} ± {each.std(ddof=1):.1f} |" for each in columns)
         print(f"| {count} |", *cells, flush=True)

@@ -90,10 +90,10 @@ def main() -> None:
     is_slow = paper and not ON_GPU
     if is_slow:  # the last turn holds one evaluation and one checkpoint, sized for 500 steps
         length, data = 4, dataclasses.replace(data, test=data.test.take(range(1250)))
-        config = dataclasses.replace(config, steps=7 * length, log_every=length, eval_every=500)
+        config = config.replace(steps=7 * length, log_every=length, eval_every=500)
     elif paper:  # after the first turn come two of the recipe's intervals between evaluations
-        config = dataclasses.replace(config, steps=length + 2 * config.eval_every)
-    batches = Batches(data.train.images, data.train.labels, config.batch_size)
+        config = config.replace(steps=length + 2 * config.runtime.eval_every)
+    batches = Batches(data.train.images, data.train.labels, config.optimization.batch_size)
 
     script = Path(__file__).with_name("torch_step.py")
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -103,9 +103,7 @@ def main() -> None:
     }
     turns = Turns(length, batches.at(0), rivals)
     with tempfile.TemporaryDirectory() as folder:
-        run = train(
-            dataclasses.replace(config, run_dir=folder), data, callbacks=[turns], save=False
-        )
+        run = train(config.replace(run_dir=folder), data, callbacks=[turns], save=False)
         print(run.result()["hardware"])
     for rival in rivals.values():
         rival.communicate()

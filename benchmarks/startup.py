@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.data.images import cached
+from mean_teacher_tf.data import cached_files
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.records import Record
 
 
@@ -49,12 +50,12 @@ def photos(folder: Path, count: int = 200) -> None:
     for path in paths:
         path.write_bytes(jpeg.getvalue())
     started = time.perf_counter()
-    cached.read(
+    cached_files.read(
         [Record(str(path)) for path in paths],
-        (),
+        LabelStore(),
         Preprocessing((224, 224, 3), "stretch"),
         [],
-        keep_pixels=False,
+        cache_pixels=False,
     )
     rate = count / (time.perf_counter() - started)
     print(f"{rate:.0f} a second, of {jpeg.tell() / 1e6:.1f} MB each")

@@ -20,16 +20,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from benchmarks.field import TOKEN
-from mean_teacher_tf import listening, pipelines
+from mean_teacher_tf import listening
 from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.teacher import load_task
 
 
 def rival(run: Run) -> float:
     with listening(lambda event: None):
-        data, pipeline = load_data(run.config()), pipelines.for_recipe(run.config())
+        data, pipeline = load_data(run.config()), FrozenFeatures(run.config())
         labeled = data.train.take(data.train.labeled)
-        train, test = (pipeline.plain(each)[:][:, :TOKEN] for each in (labeled, data.test))
+        train, test = (pipeline.features(each)[:][:, :TOKEN] for each in (labeled, data.test))
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
     scores = [model.fit(train, tag).decision_function(test) for tag in labeled.values.T]
     return average_precision_score(data.test.values, np.transpose(scores))
@@ -40,11 +42,11 @@ def measure(flags: list[str], folder: Path) -> dict[str, float]:
     command = [sys.executable, "-m", "mean_teacher_tf", "train", *flags, f"--run_dir={folder}"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     seconds, run = time.perf_counter() - started, Run(folder)
-    key = f"test_{run.task().metric}"
+    key = f"test_{load_task(run).metric}"
     scores = {"Mean Teacher": run.result()[key]}
     if run.baseline.finished:
         scores["labels only"] = run.baseline.result()[key]
-    if run.task_name() == "multilabel":
+    if run.description()["task"] == "multilabel":
         scores |= {"rival": rival(run), "F1": run.result()["test_f1"]}
     return {name: 100 * score for name, score in scores.items()} | {"seconds": seconds}
 

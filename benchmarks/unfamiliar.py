@@ -5,7 +5,6 @@
 The sets are those of `benchmarks.field`, with 16 labels a class. Training flags are passed on.
 """
 
-import dataclasses
 import sys
 import tempfile
 from pathlib import Path
@@ -14,24 +13,31 @@ import numpy as np
 
 from mean_teacher_tf import listening, pipelines, train
 from mean_teacher_tf.commands.train import read_config
-from mean_teacher_tf.data.images import cached
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data import cached_files
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.inference.model import Outputs
 from mean_teacher_tf.runs.teacher import load_teacher
 
 
 def flagged(folder: Path, tests: list[Path], flags: list[str]) -> dict[Path, float]:
     config = read_config([f"--dataset={folder / 'labels-16-0.csv'}", "--noverdict", *flags])
     with tempfile.TemporaryDirectory() as scratch:
-        run = train(dataclasses.replace(config, run_dir=scratch), serve=False)
+        run = train(config.replace(run_dir=scratch), serve=False)
         teacher = load_teacher(run)
-        preprocessing = run.preprocessing(teacher.input_shape[1:])
+        preprocessing = run.preprocessing(teacher.pixel_shape)
     shares = {}
     for test in tests:
-        images = cached.read(
-            Listing().unlabeled(test, "test"), (), preprocessing, [], config.keeps_pixels
+        images = cached_files.read(
+            list(map(Record, RecordLoader().images(test, "test"))),
+            LabelStore(),
+            preprocessing,
+            [],
+            config.caches_pixels,
         )
-        summaries = pipelines.for_recipe(config).embed(images, teacher).summaries
-        shares[test] = float(np.mean(teacher.layers[-1].unfamiliar(summaries)))
+        outputs = Outputs.concatenate(pipelines.for_config(config).predict(teacher, images))
+        shares[test] = float(np.mean(outputs.unfamiliar))
     return shares
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import wrapt
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # TensorFlow reads this when it first uses a GPU, and would otherwise take all of its memory.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -19,10 +19,10 @@ _HOMES = {
     "MeanTeacher": "model",
     "UserError": "base.errors",
     "listening": "base.messages",
-    "load": "workflows.classifier",
+    "load": "workflows.predict",
     "ramp_up": "schedules",
-    "resolve": "recipes.resolve",
-    "train": "workflows.compare",
+    "resolve": "workflows.configure",
+    "train": "workflows.train",
 }
 __all__ = list(_HOMES)
 
@@ -36,10 +36,13 @@ def __getattr__(name: str) -> Any:
 def _register_layers(keras: object) -> None:
     """`keras.saving.load_model` needs our layers, whether we or Keras are imported first.
 
-    Each of these imports Keras before its own modules, so none is half imported when this runs.
+    Each package with layers imports Keras before its modules, so none is half imported here.
     """
-    for package in ("networks", "backbones", "heads", "inference"):
-        importlib.import_module(f"{__name__}.{package}")
+    from mean_teacher_tf.recipes.registry import BACKBONES, NETWORKS
+
+    for entry in (*NETWORKS.values(), *BACKBONES.values()):
+        entry.load()
+    importlib.import_module(f"{__name__}.runs.migrations.layers")
 
 
 wrapt.register_post_import_hook(_register_layers, "keras")

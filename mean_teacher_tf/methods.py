@@ -92,7 +92,7 @@ class TeacherTargets(Method):
         """A later call may bring fewer examples, which then use the top of the same table."""
         if self.initial_targets is None:
             self.initial_targets = keras.Variable("zeros", initial_targets.shape, trainable=False)
-            self.state = {**self.state, "first_targets": self.initial_targets}
+            self.state = {**self.state, "initial_targets": self.initial_targets}
         table = np.zeros(self.initial_targets.shape, np.float32)
         table[: len(initial_targets)] = np.concatenate(list(initial_targets.batches(4096)))
         self.initial_targets.assign(table)

@@ -16,8 +16,10 @@ from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data.load import load_data
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.engine import devices
+from mean_teacher_tf.inference.model import InferenceModel
+from mean_teacher_tf.inference.output import CalibratedOutput
 
 ROOT = Path(__file__).parent.parent
 TINY = (
@@ -91,9 +93,14 @@ def read_csv(path):
 
 def read_table(path, labels=True):
     """(absolute path, label) for each row, as the product reads them."""
-    listing = Listing()
-    records = (listing.records if labels else listing.unlabeled)(Path(path), "dataset")
-    return [record[:2] for record in records]
+    if not labels:
+        return [(each, "") for each in RecordLoader().images(Path(path), "images")]
+    return [record[:2] for record in RecordLoader().read(Path(path), "dataset")]
+
+
+def problem_kinds(splits):
+    """{file name: kind of problem}"""
+    return {Path(problem.path).name: problem.kind for problem in splits.problems}
 
 
 def load(**flags):
@@ -184,3 +191,10 @@ def serving(answer):
 def softmax(logits):
     exp = np.exp(logits - logits.max(-1, keepdims=True))
     return exp / exp.sum(-1, keepdims=True)
+
+
+def as_inference_model(shape, *layers):
+    """A model whose "probabilities" are just what these layers give."""
+    output = CalibratedOutput()
+    output.call = lambda values: values
+    return InferenceModel(shape, None, list(layers), [], output)

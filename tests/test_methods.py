@@ -1,6 +1,5 @@
 """Each method's step against NumPy, in a way that no other method would pass."""
 
-import dataclasses
 import json
 from pathlib import Path
 
@@ -180,7 +179,7 @@ def test_on_photos_with_two_replicas_it_resumes_exactly_and_is_served(method, ba
     Path("cut/checkpoints").mkdir(parents=True)
     for name in ("run.json", "checkpoints/step-0000000007.npz"):
         Path("cut", name).write_bytes(Path("whole", name).read_bytes())
-    cut = train(dataclasses.replace(config, run_dir="cut"))
+    cut = train(config.replace(run_dir="cut"), verdict=False)
     assert events(cut.tensorboard / "train")["loss/total"][0][0] == 8
     assert_same_state("whole", "cut")
     served = Server("cut/export/1").run(image_bytes=[Path("test/red/red50.png").read_bytes()])

@@ -46,5 +46,7 @@ class JitterPatches:
         if role == "teacher" or not self.jitter:
             return grid
         features, pixels = grid[..., : -self.pixel_channels], grid[..., -self.pixel_channels :]
-        changed = colour.jitter(tf.reshape(pixels, [tf.shape(grid)[0], -1, 3]), self.jitter, seed)
+        changed = colour.jitter(
+            tf.reshape(pixels, [tf.shape(grid)[0], -1, 1, 3]), self.jitter, seed
+        )
         return tf.concat([features, tf.reshape(changed, [-1, *pixels.shape[1:]])], axis=3)

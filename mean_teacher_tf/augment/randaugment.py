@@ -25,7 +25,7 @@ def draw_levels(rows: tf.Tensor, seed: tf.Tensor, draws: int = 2) -> Levels:
     return dict(zip(OPERATIONS, tf.unstack(levels, count, axis=1), strict=True))
 
 
-def recolour(images: tf.Tensor, levels: Levels) -> tf.Tensor:
+def colour_operations(images: tf.Tensor, levels: Levels) -> tf.Tensor:
     """Apply the colour and tone operations, as Pillow defines them, to pixels in [0, 255]."""
     height, width, channels = images.shape[1:]
     level = {name: value[:, None, None] for name, value in levels.items()}

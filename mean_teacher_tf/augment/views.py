@@ -28,7 +28,7 @@ class Augment:
         noise: the deviation of Gaussian noise, added last.
         strong: give the student RandAugment and cutout too. Pixels must be in [0, 255].
         jitter: the largest change of the student's colours. Pixels must be in [0, 255].
-        recolour: the same for both views, as ImageNet recipes do it; see `colour.recolour`.
+        recolour: the same for both views, as ImageNet recipes do it; see `colour.jitter`.
         standardize: applied after the colour operations and before everything else. Like the
             rest of a view, it is not applied by `evaluate` or `predict`.
     """
@@ -47,11 +47,11 @@ class Augment:
         choosing, moving, cutting, noising = tf.unstack(tf.random.split(seed, 4))
         images = tf.cast(inputs, tf.float32)
         if self.recolour:
-            images = colour.recolour(images, self.recolour, tf.random.fold_in(choosing, 2))
+            images = colour.jitter(images, self.recolour, tf.random.fold_in(choosing, 2))
         levels = None
         if self.strong and role == "student":
             levels = randaugment.draw_levels(tf.shape(images)[0], choosing)
-            images = randaugment.recolour(images, levels)
+            images = randaugment.colour_operations(images, levels)
         if self.jitter and role == "student":
             images = colour.jitter(images, self.jitter, tf.random.fold_in(choosing, 1))
         images = self.standardize(images)
@@ -96,6 +96,16 @@ class Augment:
         cos, sin = scale * tf.cos(angle), scale * tf.sin(angle)
         entries = [mirror * cos, shear_x - sin, dx, mirror * (shear_y + sin), cos, dy]
         return tf.reshape(tf.stack(entries, axis=1), [-1, 2, 3])
+
+
+@dataclass(frozen=True)
+class AugmentCropPair(Augment):
+    """For batches [rows, 2, height, width, channels] with the student's and the teacher's crop."""
+
+    def __call__(self, inputs: tf.Tensor, seed: tf.Tensor, role: Role) -> tf.Tensor:
+        if len(inputs.shape) == 5:
+            inputs = inputs[:, ("student", "teacher").index(role)]
+        return super().__call__(inputs, seed, role)
 
 
 def add_noise(values: tf.Tensor, deviation: float, seed: tf.Tensor) -> tf.Tensor:

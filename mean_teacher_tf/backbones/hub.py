@@ -5,39 +5,28 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import requests
 
-from mean_teacher_tf.backbones import hugging_face
+from mean_teacher_tf.backbones import hugging_face, vit_weights
+from mean_teacher_tf.backbones.hub_backbone import HubBackbone, keras_hub
+from mean_teacher_tf.backbones.interface import Backbone, BackboneSpec
+from mean_teacher_tf.base import archives
+from mean_teacher_tf.base.cache import cache_dir
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.formatting import did_you_mean
+from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.recipes.paths import backbone_identity
 
+PixelScaling = dict[str, Any]  # the `scale` and `offset` of a `Backbone`
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
 
-class PixelScaling(NamedTuple):
-    """A backbone takes pixels * scale + offset, with one value of each per colour."""
-
-    scale: list[float]
-    offset: list[float]
-
-
-def keras_hub() -> Any:
-    try:
-        import keras_hub
-    except ImportError as error:
-        raise UserError(
-            "A pretrained backbone needs keras-hub: install this package with its `pretrained` "
-            f"extra, or train from scratch with --preset=small. ({error})"
-        ) from error
-    return keras_hub
-
-
 @contextlib.contextmanager
-def failures_explained(problem: str) -> Iterator[None]:
+def _failures_explained(problem: str) -> Iterator[None]:
     try:
         yield
     except UserError:
@@ -50,15 +39,35 @@ def failures_explained(problem: str) -> Iterator[None]:
         raise UserError(f"{problem}: {reason}") from error
 
 
-def load(preset: str) -> tuple[keras.Model, PixelScaling]:
+def load(spec: BackboneSpec) -> Backbone:
+    """DINOv2 and ViT become our own `ViT`, which is cached, so later commands need no keras-hub."""
+    name, size, wants_vit = spec.name, spec.image_size, spec.mixed or spec.dense
+    cached = f"transformer-{hex_digest(backbone_identity(name).encode())}-{size}.npz"
+    if wants_vit:
+        with contextlib.suppress(archives.Unreadable):
+            return vit_weights.from_arrays(cache_dir.load_archive(cached))
+    model, scaling = load_preset(name)
+    with _failures_explained(f"--backbone={name} cannot be used at --image_size={size}"):
+        if not (wants_vit and vit_weights.is_convertible(model)):
+            options = scaling | {
+                "leading_tokens": _leading_tokens(model, name),
+                "mixed": spec.mixed,
+            }
+            return HubBackbone(_at_size(model, name, size), dtype="float32", **options)
+        arrays = vit_weights.as_arrays(vit_weights.convert(model, size, scaling))
+    cache_dir.save_archive(cached, arrays)
+    return vit_weights.from_arrays(arrays)
+
+
+def load_preset(preset: str) -> tuple[keras.Model, PixelScaling]:
     """The backbone at its own image size. Of an image and text model, the image half."""
-    with failures_explained(f"--backbone={preset} could not be loaded"):
+    with _failures_explained(f"--backbone={preset} could not be loaded"):
         _check_name(preset)
         backbone = _from_preset(keras_hub().models.Backbone, preset)
         if type(backbone).__name__ in ("CLIPBackbone", "SigLIPBackbone"):
             backbone = backbone.vision_encoder
         if len(backbone.inputs) != 1 or len(backbone.inputs[0].shape) != 4:
-            raise unsupported(preset, backbone)
+            raise _unsupported(preset, backbone)
         return backbone, _scaling(preset)
 
 
@@ -77,7 +86,7 @@ def _from_preset(kind: Any, preset: str, **options: Any) -> Any:
         return kind.from_preset(name, **options)
 
 
-def at_size(backbone: keras.Model, preset: str, size: int) -> keras.Model:
+def _at_size(backbone: keras.Model, preset: str, size: int) -> keras.Model:
     """`backbone`, or the same preset loaded again for images of `size` pixels."""
     own_size = backbone.inputs[0].shape[1]
     if own_size in (None, size):
@@ -91,7 +100,7 @@ def at_size(backbone: keras.Model, preset: str, size: int) -> keras.Model:
     raise UserError(f"--backbone={preset} needs --image_size={own_size}, not {size}.")
 
 
-def leading_tokens(backbone: keras.Model, preset: str) -> int:
+def _leading_tokens(backbone: keras.Model, preset: str) -> int:
     """How many tokens come before the patches. The first of them is the class token."""
     family = type(backbone).__name__
     if family in ("DINOV2Backbone", "DINOV3Backbone"):
@@ -102,10 +111,10 @@ def leading_tokens(backbone: keras.Model, preset: str) -> int:
     gives_feature_maps = all(len(output.shape) == 4 for output in backbone.outputs)
     if family in known or family == "SigLIPVisionEncoder" or gives_feature_maps:
         return known.get(family, 0)
-    raise unsupported(preset, backbone)
+    raise _unsupported(preset, backbone)
 
 
-def unsupported(preset: str, backbone: keras.Model) -> UserError:
+def _unsupported(preset: str, backbone: keras.Model) -> UserError:
     return UserError(
         f"--backbone={preset} is a {type(backbone).__name__}, which is not supported. Use DINOv2, "
         "DINOv3, ViT, DeiT, Swin, CLIP, SigLIP or a convolutional image backbone."
@@ -128,7 +137,10 @@ def _scaling(preset: str) -> PixelScaling:
 
 
 def _per_colour(scale: Any, offset: Any) -> PixelScaling:
-    return PixelScaling(np.broadcast_to(scale, 3).tolist(), np.broadcast_to(offset, 3).tolist())
+    return {
+        "scale": np.broadcast_to(scale, 3).tolist(),
+        "offset": np.broadcast_to(offset, 3).tolist(),
+    }
 
 
 def _preprocessor_config(preset: str) -> dict[str, Any]:

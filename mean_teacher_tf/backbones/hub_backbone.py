@@ -1,96 +1,69 @@
-"""Any supported keras-hub backbone as a feature extractor."""
+"""A keras-hub model as a backbone."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.backbones import hub
-from mean_teacher_tf.backbones.interface import mean_and_deviation, middle_blocks
+from mean_teacher_tf.backbones.interface import Backbone, mean_and_deviation, middle_blocks
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.networks.layers import register
 
 
-@register
-class Encoder(keras.layers.Layer):
-    """Pixels in [0, 255] to features.
+def keras_hub() -> Any:
+    try:
+        import keras_hub
+    except ImportError as error:
+        raise UserError(
+            "A pretrained backbone needs keras-hub: install this package with its `pretrained` "
+            f"extra, or train from scratch with --preset=small. ({error})"
+        ) from error
+    return keras_hub
 
-    The backbone's summary is its class token, or else the mean over its patches or feature map.
-    With `mixed`, the statistics of the last layer follow, and those of any middle layers that the
-    backbone shows.
+
+@register
+class HubBackbone(Backbone):
+    """Its embedding starts with the class token, or else with the mean of its last feature map.
+
+    It keeps the precision that it was loaded in. It runs in inference mode even when it is
+    fine-tuned, since small batches would spoil its pretrained batch-norm statistics.
     """
 
-    gains_from_xla, cached_as = False, "float32"
-
-    def __init__(
-        self,
-        backbone: keras.Model,
-        scale: list[float],
-        offset: list[float],
-        leading_tokens: int = 1,
-        mixed: bool = False,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, backbone: keras.Model, leading_tokens: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.backbone, self.scale, self.offset = backbone, scale, offset
-        self.leading_tokens, self.mixed = leading_tokens, mixed
-        tapped = keras.Model(backbone.inputs[0], _taps(backbone, mixed))
-        # As an attribute, a second model over the same layers would be saved too. It runs in
-        # inference mode even when fine-tuning: small batches would spoil pretrained statistics.
-        self.run_backbone = lambda images: tf.nest.flatten(tapped(images, training=False))
-        *middle, final = tapped.outputs
-        blank = tf.zeros([1] * (len(final.shape) - 1) + [final.shape[-1]])
-        final_sizes = [final.shape[-1]] * len(self._final_parts(blank))
-        middle_sizes = [tap.shape[-1] for tap in middle for _ in ("mean", "deviation")]
-        self.part_sizes = (*final_sizes, *middle_sizes)
-        self.built = True
+        self.backbone, self.leading_tokens = backbone, leading_tokens
+        tapped = keras.Model(backbone.inputs[0], _taps(backbone, self.mixed))
+        # As an attribute, a second model over the same layers would be saved too.
+        self.run = lambda images: tf.nest.flatten(tapped(images, training=False))
+        blanks = [tf.zeros([size or 1 for size in each.shape]) for each in tapped.outputs]
+        sizes = tuple(part.shape[-1] for part in self._parts(*blanks))
+        self.part_sizes, self.built = sizes if self.mixed else sizes[:1], True
 
-    def call(self, pixels: tf.Tensor) -> tf.Tensor:
-        # Three scales also turn one grey channel into three.
-        images = tf.cast(pixels, tf.float32) * tuple(self.scale) + tuple(self.offset)
-        *middle, final = self.run_backbone(images)
-        parts = self._final_parts(tf.cast(final, tf.float32))
-        for activations in middle:
-            parts += mean_and_deviation(self._patches(activations))
-        return tf.concat(parts, axis=1)
-
-    def encode(self, pixels: tf.Tensor, precision: str) -> tf.Tensor:
-        """keras-hub's layers keep the precision that they were loaded in."""
-        return self(pixels)
+    def embedding(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
+        return self._parts(*self.run(images))
 
     def _patches(self, activations: tf.Tensor) -> tf.Tensor:
         return activations[:, self.leading_tokens :] if len(activations.shape) == 3 else activations
 
-    def _final_parts(self, activations: tf.Tensor) -> list[tf.Tensor]:
-        if len(activations.shape) == 2:  # the backbone has pooled them itself
-            return [activations]
-        parts = mean_and_deviation(self._patches(activations))
-        if len(activations.shape) == 3 and self.leading_tokens:
-            parts.insert(0, activations[:, 0])
-        return parts if self.mixed else parts[:1]
-
-    def train_only_last(self, share: float) -> None:
-        """Freeze all but this share of the backbone's weight arrays, counted from its end."""
-        weights = self.backbone.trainable_weights
-        for weight in weights[: len(weights) - max(1, round(share * len(weights)))]:
-            weight.trainable = False
-
-    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return shape[0], sum(self.part_sizes)
+    def _parts(self, *activations: tf.Tensor) -> list[tf.Tensor]:
+        *middle, final = (tf.cast(each, tf.float32) for each in activations)
+        if len(final.shape) == 2:  # the model has pooled its output itself
+            parts = [final]
+        else:
+            parts = [final[:, 0]] if len(final.shape) == 3 and self.leading_tokens else []
+            middle.insert(0, final)
+        return parts + [part for each in middle for part in mean_and_deviation(self._patches(each))]
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "backbone": keras.saving.serialize_keras_object(self.backbone),
-            "scale": list(self.scale),
-            "offset": list(self.offset),
-            "leading_tokens": self.leading_tokens,
-            "mixed": self.mixed,
-        }
+        backbone = keras.saving.serialize_keras_object(self.backbone)
+        return super().get_config() | {"backbone": backbone, "leading_tokens": self.leading_tokens}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Encoder":
-        hub.keras_hub()
-        backbone = keras.saving.deserialize_keras_object(config["backbone"])
-        return cls(**config | {"backbone": backbone})
+    def from_config(cls, config: dict[str, Any]) -> "HubBackbone":
+        keras_hub()  # importing it registers its layers
+        return cls(
+            **config | {"backbone": keras.saving.deserialize_keras_object(config["backbone"])}
+        )
 
 
 def _taps(backbone: keras.Model, mixed: bool) -> list[keras.KerasTensor]:

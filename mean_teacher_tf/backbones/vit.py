@@ -11,7 +11,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.backbones.interface import MIDDLE_DEPTHS, mean_and_deviation, middle_blocks
+from mean_teacher_tf.backbones.interface import (
+    MIDDLE_DEPTHS,
+    Backbone,
+    mean_and_deviation,
+    middle_blocks,
+)
 from mean_teacher_tf.networks.layers import register
 
 
@@ -27,18 +32,25 @@ class Architecture:
     gated: bool  # SwiGLU in place of GELU
     epsilon: float
 
+    @property
+    def grid(self) -> int:
+        return round(self.patches**0.5)
 
-class _Weighted(keras.layers.Layer):
-    """Its weights start as zeros, since they are always loaded."""
 
-    def zeros(self, name: str, *shape: int) -> keras.Variable:
-        return self.add_weight(shape, "zeros", autocast=False, name=name)
+def _zeros(layer: keras.Layer, name: str, *shape: int) -> keras.Variable:
+    """Weights need no random start, since they are always loaded."""
+    return layer.add_weight(shape, "zeros", autocast=False, name=name)
 
-    def new_dense(self, name: str, inputs: int, outputs: int) -> list[keras.Variable]:
-        return [self.zeros(f"{name}_kernel", inputs, outputs), self.zeros(f"{name}_bias", outputs)]
 
-    def new_norm(self, name: str, width: int) -> list[keras.Variable]:
-        return [self.zeros(f"{name}_gain", width), self.zeros(f"{name}_bias", width)]
+def _dense_weights(layer: keras.Layer, name: str, inputs: int, outputs: int) -> list[Any]:
+    return [
+        _zeros(layer, f"{name}_kernel", inputs, outputs),
+        _zeros(layer, f"{name}_bias", outputs),
+    ]
+
+
+def _norm_weights(layer: keras.Layer, name: str, width: int) -> list[keras.Variable]:
+    return [_zeros(layer, f"{name}_gain", width), _zeros(layer, f"{name}_bias", width)]
 
 
 def _dense(x: tf.Tensor, weights: list[tf.Tensor], precision: str) -> tf.Tensor:
@@ -81,114 +93,104 @@ def _block(x: tf.Tensor, weights: dict[str, Any], sizes: Architecture, precision
     change = _dense(attended, weights["attention_output"], precision)
     x += tf.cast(change, tf.float32) * weights["attention_gain"]
 
-    normed = _norm(x, weights["perceptron_norm"], sizes.epsilon)
+    normed = _norm(x, weights["mlp_norm"], sizes.epsilon)
     hidden = _activate(_dense(normed, weights["expand"], precision), sizes.gated)
     change = _dense(hidden, weights["contract"], precision)
-    return x + tf.cast(change, tf.float32) * weights["perceptron_gain"]
+    return x + tf.cast(change, tf.float32) * weights["mlp_gain"]
 
 
-class Block(_Weighted):
-    """The weights of one block."""
+class Block(keras.layers.Layer):
+    """The weights of one transformer block."""
 
     def __init__(self, sizes: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         width, hidden = sizes.width, sizes.hidden_width
         self.named = {
-            "attention_norm": self.new_norm("attention_norm", width),
-            "query_key_value": self.new_dense("query_key_value", width, 3 * width),
-            "attention_output": self.new_dense("attention_output", width, width),
-            "attention_gain": self.zeros("attention_gain", width),
-            "perceptron_norm": self.new_norm("perceptron_norm", width),
-            "expand": self.new_dense("expand", width, 2 * hidden if sizes.gated else hidden),
-            "contract": self.new_dense("contract", hidden, width),
-            "perceptron_gain": self.zeros("perceptron_gain", width),
+            "attention_norm": _norm_weights(self, "attention_norm", width),
+            "query_key_value": _dense_weights(self, "query_key_value", width, 3 * width),
+            "attention_output": _dense_weights(self, "attention_output", width, width),
+            "attention_gain": _zeros(self, "attention_gain", width),
+            "mlp_norm": _norm_weights(self, "mlp_norm", width),
+            "expand": _dense_weights(self, "expand", width, 2 * hidden if sizes.gated else hidden),
+            "contract": _dense_weights(self, "contract", hidden, width),
+            "mlp_gain": _zeros(self, "mlp_gain", width),
         }
         self.built = True
 
     def tensors(self) -> dict[str, Any]:
+        convert = tf.convert_to_tensor
         return {
-            name: [*map(tf.convert_to_tensor, value)]
-            if isinstance(value, list)
-            else tf.convert_to_tensor(value)
-            for name, value in self.named.items()
+            name: [*map(convert, w)] if isinstance(w, list) else convert(w)
+            for name, w in self.named.items()
         }
 
 
 @register
-class Transformer(_Weighted):
-    """Pixels in [0, 255] to features: the class token, and patch statistics at three depths."""
+class ViT(Backbone):
+    """Its embedding is the class token, and the patch tokens' statistics at three depths."""
 
-    gains_from_xla, cached_as = True, "float32"
+    gains_from_xla = True
 
-    def __init__(
-        self, architecture: dict[str, Any], scale: list[float], offset: list[float], **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs | {"autocast": False})
+    def __init__(self, architecture: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         self.architecture = sizes = Architecture(**architecture)
-        self.scale, self.offset = tuple(scale), tuple(offset)
+        self.stride = patch = sizes.patch_size
         self.part_sizes = (sizes.width,) * (3 + 2 * len(MIDDLE_DEPTHS))
-        patch = sizes.patch_size
-        self.patch_kernel = self.zeros("patch_kernel", patch, patch, 3, sizes.width)
-        self.positions = self.zeros("positions", sizes.patches, sizes.width)  # with the bias
-        self.leading = self.zeros("leading_tokens", sizes.leading_tokens, sizes.width)
-        self.final_norm = self.new_norm("final_norm", sizes.width)
+        self.patch_kernel = _zeros(self, "patch_kernel", patch, patch, 3, sizes.width)
+        self.positions = _zeros(self, "positions", sizes.patches, sizes.width)  # with the bias
+        self.leading = _zeros(self, "leading_tokens", sizes.leading_tokens, sizes.width)
+        self.final_norm = _norm_weights(self, "final_norm", sizes.width)
         self.blocks = [Block(sizes, name=f"block{i + 1}") for i in range(sizes.depth)]
         self.built = True
 
-    def call(self, pixels: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.encode(pixels, self.compute_dtype, training)
+    def feature_maps(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
+        sizes = self.architecture
+        normed = map(self._normed, self._tokens(images, precision, training))
+        grid_shape = -1, sizes.grid, sizes.grid, sizes.width
+        return [tf.reshape(each[:, sizes.leading_tokens :], grid_shape) for each in normed]
 
-    def encode(self, pixels: tf.Tensor, precision: str, training: bool = False) -> tf.Tensor:
-        sizes, after_block = self.architecture, self.run_blocks(pixels, precision, training)
-        final = self.by_image(self.normed(after_block[-1]))
-        middle = [self.by_image(after_block[number - 1]) for number in middle_blocks(sizes.depth)]
+    def embedding(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
+        last, *middle = self._tokens(images, precision, training)
+        final = self._normed(last)
         parts = [final[:, 0]]
-        for tokens in (final, *middle):
-            parts += mean_and_deviation(tokens[:, sizes.leading_tokens :])
-        return tf.concat(parts, axis=1)
+        for tokens in (final, *map(self._by_image, middle)):
+            parts += mean_and_deviation(tokens[:, self.architecture.leading_tokens :])
+        return parts
 
-    def run_blocks(self, pixels: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
-        """The tokens after each block, as [images * tokens, width]."""
-        tokens = [self._embed(pixels)]
+    def set_trainable_fraction(self, fraction: float) -> None:
+        """Freeze all but this fraction of the blocks, and at least one."""
+        frozen_blocks = len(self.blocks) - max(1, round(fraction * len(self.blocks)))
+        for block in self.blocks[:frozen_blocks]:
+            block.trainable = False
+        for weight in (self.patch_kernel, self.positions, self.leading):
+            weight.trainable = fraction == 1
+
+    def _tokens(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
+        """The tokens [images * tokens, width] after the last block, and after the middle ones."""
+        tokens, depth = [self._embed_patches(images)], self.architecture.depth
         for block in self.blocks:
             # The gradient of a nested tf.function takes shapes from its outputs. XLA then treats
             # all its inputs as constants, and compiles again for every batch.
             run = _block.python_function if training and block.trainable else _block
             tokens.append(run(tokens[-1], block.tensors(), self.architecture, precision))
-        return tokens[1:]
+        return [tokens[number] for number in (depth, *middle_blocks(depth))]
 
-    def normed(self, tokens: tf.Tensor) -> tf.Tensor:
-        return _norm(tokens, self.final_norm, self.architecture.epsilon)
+    def _normed(self, tokens: tf.Tensor) -> tf.Tensor:
+        return self._by_image(_norm(tokens, self.final_norm, self.architecture.epsilon))
 
-    def by_image(self, tokens: tf.Tensor) -> tf.Tensor:
+    def _by_image(self, tokens: tf.Tensor) -> tf.Tensor:
         sizes = self.architecture
         return tf.reshape(tokens, [-1, sizes.leading_tokens + sizes.patches, sizes.width])
 
-    def _embed(self, pixels: tf.Tensor) -> tf.Tensor:
+    def _embed_patches(self, images: tf.Tensor) -> tf.Tensor:
         sizes = self.architecture
-        side = round(sizes.patches**0.5) * sizes.patch_size
-        # Three scales also turn one grey channel into three.
-        images = tf.cast(pixels[:, :side, :side], tf.float32) * self.scale + self.offset
-        patches = tf.nn.space_to_depth(images, sizes.patch_size)
+        side = sizes.grid * sizes.patch_size
+        patches = tf.nn.space_to_depth(images[:, :side, :side], sizes.patch_size)
         kernel = tf.reshape(self.patch_kernel, [-1, sizes.width])
         patches = tf.matmul(tf.reshape(patches, [-1, kernel.shape[0]]), kernel)
         patches = tf.reshape(patches, [-1, sizes.patches, sizes.width]) + self.positions
-        leading = tf.tile(self.leading[None], [tf.shape(pixels)[0], 1, 1])
+        leading = tf.tile(self.leading[None], [tf.shape(images)[0], 1, 1])
         return tf.reshape(tf.concat([leading, patches], axis=1), [-1, sizes.width])
 
-    def train_only_last(self, share: float) -> None:
-        """Freeze all but this share of the blocks, and at least one."""
-        frozen_blocks = len(self.blocks) - max(1, round(share * len(self.blocks)))
-        for block in self.blocks[:frozen_blocks]:
-            block.trainable = False
-        for weight in (self.patch_kernel, self.positions, self.leading):
-            weight.trainable = share == 1
-
-    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return shape[0], sum(self.part_sizes)
-
     def get_config(self) -> dict[str, Any]:
-        scaling = {"scale": list(self.scale), "offset": list(self.offset)}
-        return (
-            super().get_config() | scaling | {"architecture": dataclasses.asdict(self.architecture)}
-        )
+        return super().get_config() | {"architecture": dataclasses.asdict(self.architecture)}

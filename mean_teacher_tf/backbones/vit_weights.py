@@ -1,14 +1,15 @@
 """Moving the weights of keras-hub's DINOv2 and ViT into our own transformer."""
 
 import dataclasses
+import json
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.backbones.hub import PixelScaling
-from mean_teacher_tf.backbones.vit import Architecture, Block, Transformer
+from mean_teacher_tf.backbones.vit import Architecture, Block, ViT
+from mean_teacher_tf.base.archives import Arrays
 
 
 def is_convertible(backbone: keras.Model) -> bool:
@@ -18,13 +19,13 @@ def is_convertible(backbone: keras.Model) -> bool:
     return family == "DINOV2Backbone"
 
 
-def convert(backbone: keras.Model, size: int, scaling: PixelScaling) -> Transformer:
+def convert(backbone: keras.Model, size: int, scaling: dict[str, Any]) -> ViT:
     """The same network for images of `size` pixels."""
     from_family = _from_vit if type(backbone).__name__ == "ViTBackbone" else _from_dinov2
     return from_family(backbone, size, scaling)
 
 
-def _from_dinov2(backbone: Any, size: int, scaling: PixelScaling) -> Transformer:
+def _from_dinov2(backbone: Any, size: int, scaling: dict[str, Any]) -> ViT:
     embeddings, layers = backbone.embeddings, backbone.encoder.layers
     gated = backbone.use_swiglu_ffn
     mlps = [
@@ -49,11 +50,11 @@ def _from_dinov2(backbone: Any, size: int, scaling: PixelScaling) -> Transformer
     for block, layer, mlp in zip(ours.blocks, layers, mlps, strict=True):
         _fill_block(block, layer.norm1, layer.attention.attention, layer.norm2, *mlp)
         block.named["attention_gain"].assign(layer.layer_scale1.lambda1)
-        block.named["perceptron_gain"].assign(layer.layer_scale2.lambda1)
+        block.named["mlp_gain"].assign(layer.layer_scale2.lambda1)
     return ours
 
 
-def _from_vit(backbone: Any, size: int, scaling: PixelScaling) -> Transformer:
+def _from_vit(backbone: Any, size: int, scaling: dict[str, Any]) -> ViT:
     embeddings = backbone.get_layer("vit_patching_and_embedding")
     encoder = backbone.get_layer("vit_encoder")
     positions = embeddings.position_embedding.embeddings.numpy()
@@ -71,7 +72,7 @@ def _from_vit(backbone: Any, size: int, scaling: PixelScaling) -> Transformer:
     for block, layer in zip(ours.blocks, encoder.encoder_layers, strict=True):
         mlp = layer.mlp.dense_1, layer.mlp.dense_2
         _fill_block(block, layer.layer_norm_1, layer.mha, layer.layer_norm_2, *mlp)
-        for scale in (block.named["attention_gain"], block.named["perceptron_gain"]):
+        for scale in (block.named["attention_gain"], block.named["mlp_gain"]):
             scale.assign(np.ones(scale.shape))
     return ours
 
@@ -79,7 +80,7 @@ def _from_vit(backbone: Any, size: int, scaling: PixelScaling) -> Transformer:
 def _without_blocks(
     backbone: Any,
     size: int,
-    scaling: PixelScaling,
+    scaling: dict[str, Any],
     *,
     projection: keras.layers.Conv2D,
     leading: np.ndarray,
@@ -87,7 +88,7 @@ def _without_blocks(
     final_norm: keras.layers.LayerNormalization,
     hidden_width: int,
     gated: bool,
-) -> Transformer:
+) -> ViT:
     """A transformer of the right sizes, with all its weights but those of the blocks."""
     patch_size = projection.kernel.shape[0]
     grid = size // patch_size
@@ -104,7 +105,7 @@ def _without_blocks(
         gated=gated,
         epsilon=final_norm.epsilon,
     )
-    ours = Transformer(dataclasses.asdict(architecture), *scaling, dtype="float32")
+    ours = ViT(dataclasses.asdict(architecture), **scaling, dtype="float32")
     antialias = getattr(backbone, "antialias_in_interpolation", False)
     ours.patch_kernel.assign(projection.kernel)
     ours.positions.assign(_resized(positions, grid, antialias) + _bias(projection))
@@ -129,7 +130,7 @@ def _fill_block(
     _fill(block.named["query_key_value"], np.hstack(kernels), np.concatenate(biases))
     output = attention.output_dense
     _fill(block.named["attention_output"], np.reshape(output.kernel, (width, width)), _bias(output))
-    _fill(block.named["perceptron_norm"], mlp_norm.gamma, mlp_norm.beta)
+    _fill(block.named["mlp_norm"], mlp_norm.gamma, mlp_norm.beta)
     _fill(block.named["expand"], expand.kernel, _bias(expand))
     _fill(block.named["contract"], contract.kernel, _bias(contract))
 
@@ -165,3 +166,15 @@ def _resized(positions: np.ndarray, grid: int, antialias: bool) -> np.ndarray:
         )
         np.add.at(matrix, (np.arange(grid), source.clip(0, old_grid - 1)), weights)
     return np.einsum("yi,xj,ijc->yxc", matrix, matrix, square, optimize=True).reshape(grid**2, -1)
+
+
+def as_arrays(vit: ViT) -> Arrays:
+    settings = {name: vit.get_config()[name] for name in ("architecture", "scale", "offset")}
+    weights = {str(number): array for number, array in enumerate(vit.get_weights())}
+    return weights | {"settings": np.array(json.dumps(settings))}
+
+
+def from_arrays(arrays: Arrays) -> ViT:
+    vit = ViT(**json.loads(str(arrays["settings"])))
+    vit.set_weights([arrays[str(number)] for number in range(len(arrays) - 1)])
+    return vit

@@ -1,5 +1,9 @@
 """The ways in which a job ends early. The command line shows each as one line."""
 
+import errno
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class UserError(Exception):
     """A problem that the user can fix. The message names the flag, file or row."""

@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 
 def digest(*parts: bytes) -> int:
@@ -27,6 +30,10 @@ def file_key(path: str) -> int:
     except (OSError, ValueError):
         state = 0, 0, 0  # reading it will say what is wrong
     return digest(os.fsencode(path), repr(state).encode())
+
+
+def file_keys(paths: Iterable[str]) -> np.ndarray:
+    return np.array([file_key(path) for path in paths], np.uint64)
 
 
 def folder_digest(folder: Path) -> str:

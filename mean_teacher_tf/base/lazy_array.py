@@ -77,6 +77,6 @@ class LazyArray:
         return (self[start : start + size] for start in range(0, len(self), size))
 
 
-def evenly_spaced(count: int, most: int) -> np.ndarray:
-    """Up to `most` positions, evenly spaced over `count`."""
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
+def evenly_spaced(count: int, max_count: int) -> np.ndarray:
+    """Up to `max_count` positions, evenly spaced over `count`."""
+    return np.linspace(0, count - 1, min(count, max_count)).astype(int)

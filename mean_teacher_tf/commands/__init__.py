@@ -1,6 +1,5 @@
 """The command line: the only code that knows absl flags. Commands import TensorFlow late."""
 
-import errno
 import importlib
 import io
 import os
@@ -10,7 +9,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from mean_teacher_tf import __version__
 from mean_teacher_tf.base import messages
-from mean_teacher_tf.base.errors import Interrupted, UserError
+from mean_teacher_tf.base.errors import DISK_FULL, Interrupted, UserError
 from mean_teacher_tf.base.messages.events import AS_JSON, Event
 from mean_teacher_tf.commands import startup
 
@@ -61,8 +60,11 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     except UserError as error:
         return _fail(str(error))
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        advice = " Free some disk space; the same command then carries on." if full else ""
+        advice = (
+            " Free some disk space; the same command then carries on."
+            if error.errno in DISK_FULL
+            else ""
+        )
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}.{advice}")
     except MemoryError:

@@ -13,8 +13,8 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.data import summary
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.problems import Problem, warn_of
+from mean_teacher_tf.data.readers.loader import RecordLoader
 
 FLAGS = model_flags.FLAGS | {
     "test": Flag("The images to score, laid out as for train.", required=True),
@@ -25,23 +25,24 @@ FLAGS = model_flags.FLAGS | {
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run = model_flags.chosen_model(given)
-    listing = Listing(known_classes=run.classes(), task=run.task_name())
+    description = run.description()
+    loader = RecordLoader(description["task"], known_classes=description["classes"])
     test = existing("test", given["test"])
     folder = _folder(given, test)
-    listed = listing.to_score(test, "test")
+    listed = loader.scorable(test, "test")
     records = [record for record in listed if record.label]
-    listing.problems += [
-        (each.path, "not scored: it has no label") for each in listed if not each.label
+    loader.problems += [
+        Problem(r.path, "not scored", "it has no label") for r in listed if not r.label
     ]
     startup.load_tensorflow()
     from mean_teacher_tf.workflows import evaluate
 
-    evaluated = evaluate.score(run, records, listing.problems)
+    evaluated = evaluate.score(run, records, loader.problems)
     if not len(evaluated.scores):
         raise UserError(f"The model was trained on every image in --test={given['test']}.")
-    summary.warn_of(listing.problems)
-    task, scores = evaluated.task, evaluated.scores
-    result = f"on {scores.counted()}: {scores.in_words(2)}"
+    warn_of(loader.problems)
+    task, scores = evaluated.classifier.task, evaluated.scores
+    result = f"on {scores.counted()}: {scores.describe(2)}"
     class_warnings = scores.class_warnings(task.classes)
     messages.say("Result", f"{task.title} {result}")
     for sentence in class_warnings:
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
         return
     folder = evaluate.free_folder(folder)
     lines = [f"{run.path} was scored on {test}.", f"The {task.title} {result}.", *class_warnings]
-    evaluated.write(folder, run, lines, listing.problems)
+    evaluated.write(folder, lines, loader.problems)
     messages.say("Report", f"{folder / 'report.html'}, with {evaluate.MISTAKES} beside it")
 
 

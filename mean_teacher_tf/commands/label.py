@@ -18,16 +18,15 @@ from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.data import summary
 from mean_teacher_tf.data.labels import multilabel
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.problems import warn_of
+from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.tables import detect_task
 from mean_teacher_tf.data.tables.columns import Table
-from mean_teacher_tf.recipes.flagfiles import read_value
-from mean_teacher_tf.recipes.resolve import resolve
+from mean_teacher_tf.workflows.configure import resolve
 from mean_teacher_tf.workflows.labelling import server
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
-from mean_teacher_tf.workflows.labelling.annotations import Annotation
+from mean_teacher_tf.workflows.labelling.annotations import FORMATS, Annotation
 from mean_teacher_tf.workflows.labelling.background import Background
 from mean_teacher_tf.workflows.labelling.final_run import FinalRun
 from mean_teacher_tf.workflows.labelling.images import Images
@@ -57,9 +56,7 @@ def main(arguments: Sequence[str]) -> None:
     own = {name: given[name] for name in ("backbone", "image_size") if name in given}
     source = existing("images", given["images"])
     task = _task(given)
-    config = resolve(
-        dataset=source, task=task, **{name: read_value(name, own[name]) for name in own}
-    )
+    config = resolve(dataset=source, task=task, **own)
     session = _open_session(given, source, task)
     flags = {
         "dataset": os.path.join(".", os.path.expanduser(given["output"])),
@@ -84,7 +81,7 @@ def main(arguments: Sequence[str]) -> None:
         http.serve_forever()  # it returns at Ctrl-C
     final.stop()
     background.stop(SECONDS_TO_STOP)
-    with session.store.held():  # no write is under way
+    with session.store.locked():  # no write is under way
         messages.say("Labels", f"{session.state()['labeled']:,} are in {given['output']}")
         if background.is_alive():  # TensorFlow cannot be interrupted, and crashes a normal exit
             os._exit(0)
@@ -92,7 +89,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _task(given: Mapping[str, Any]) -> str:
     task = given.get("task", "auto")
-    if task not in ("auto", "classification", "multilabel"):
+    if task not in ("auto", *FORMATS):
         raise UserError(f"--task={task} must be auto, classification or multilabel.")
     if task != "auto":
         return task
@@ -106,16 +103,16 @@ def _task(given: Mapping[str, Any]) -> str:
 def _open_session(given: Mapping[str, Any], source: Path, task: str) -> Session:
     output = Path(given["output"]).expanduser()
     if output.suffix.lower() != ".csv":
-        advice = " To carry on from it, give it as --start_from." * output.exists()
+        advice = " To carry on from it, give it as --start_from." if output.exists() else ""
         raise UserError(f"--output={output} must end in .csv.{advice}")
-    listing = Listing(pools=[source] if source.is_dir() else [], task=task)
-    images = Images(source, [record.path for record in listing.unlabeled(source, "images")])
-    session = Session(AnnotationStore(output, images, task), images)
+    loader = RecordLoader(task, search_folders=[source] if source.is_dir() else [])
+    images = Images(source, loader.images(source, "images"))
+    session = Session(AnnotationStore(output, images, FORMATS[task]), images)
     if "start_from" in given:
-        earlier = listing.with_labels(existing("start_from", given["start_from"]), "start_from")
+        earlier = loader.labeled(existing("start_from", given["start_from"]), "start_from")
         # The page cannot leave some tags unknown, so an image with such a row is asked again.
         count = len(multilabel.names_in(earlier))
-        whole = (each for each in earlier if not each.tags or each.tags.is_whole(count))
+        whole = (each for each in earlier if not each.tags or each.tags.is_complete(count))
         session.adopt(
             {images.as_listed(each.path): Annotation(each.label, each.picked) for each in whole}
         )
@@ -123,7 +120,7 @@ def _open_session(given: Mapping[str, Any], source: Path, task: str) -> Session:
         messages.warn(
             f"{output} had lost {session.store.restored:,} labels to an older copy. They are back."
         )
-    summary.warn_of(list(dict.fromkeys(listing.problems)))
+    warn_of(loader.problems)
     state = session.state()
     messages.say("Images", f"{state['total']:,}, of which {state['labeled']:,} have a label")
     return session

@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mean_teacher_tf.base import messages
-from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.data import summary
-from mean_teacher_tf.data.readers import Listing
-from mean_teacher_tf.recipes.registry import TASKS
-from mean_teacher_tf.tasks.writer import LabelTable, MaskFolder
+from mean_teacher_tf.data.problems import warn_of
+from mean_teacher_tf.data.readers.loader import RecordLoader
 
 FLAGS = model_flags.FLAGS | {
     "images": Flag("An image, a tree of images, or a table of paths.", required=True),
@@ -26,23 +23,21 @@ FLAGS = model_flags.FLAGS | {
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run, output = model_flags.chosen_model(given), Path(given["output"]).expanduser()
-    listing = Listing(task=run.task_name())
-    source = existing("images", given["images"])
-    paths = [each.path for each in listing.unlabeled(source, "images")]
-    with_probabilities, per_pixel = given.get("probabilities", False), TASKS[listing.task].per_pixel
-    if per_pixel and with_probabilities:
-        raise UserError("--probabilities is not for segmentation. mean_teacher_tf.load gives them.")
-    writer = (
-        MaskFolder(output, source, paths) if per_pixel else LabelTable(output, with_probabilities)
-    )
+    loader, source = RecordLoader(run.description()["task"]), existing("images", given["images"])
+    paths = loader.images(source, "images")
     startup.load_tensorflow()
-    from mean_teacher_tf.workflows import predict
+    from mean_teacher_tf.runs.teacher import load_task
+    from mean_teacher_tf.workflows.predict import Classifier
 
-    model = predict.Model(run)
-    unfamiliar = writer.write(model.task, model.answers_with_progress(paths, listing.problems))
-    summary.warn_of(listing.problems)
+    task = load_task(run)
+    writer = task.writer(task, output, source, paths, given.get("probabilities", False))
+    classifier = Classifier(run)
+    unfamiliar = writer.write(
+        classifier.predictions(classifier.predict_files(paths, loader.problems))
+    )
+    warn_of(loader.problems)
     notes = {"unfamiliar": sum(unfamiliar), "skipped": len(paths) - len(unfamiliar)}
     said = "".join(f"; {count:,} {kind}" for kind, count in notes.items() if count)
     messages.say("Predicted", f"{len(unfamiliar):,} images into {output}{said}")
-    for limit in model.limits():
+    for limit in classifier.limits:
         messages.say("Note", limit)

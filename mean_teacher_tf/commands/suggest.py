@@ -7,6 +7,7 @@ Fill in the label column. Train on the first table with --dataset, and add later
 --extra_labels. A third of the images are picked at random, and only those are ever scored.
 """
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.commands import model_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
-from mean_teacher_tf.data import summary
-from mean_teacher_tf.recipes.flagfiles import read_value
-from mean_teacher_tf.recipes.paths import has_masks
-from mean_teacher_tf.recipes.resolve import resolve
+from mean_teacher_tf.data.problems import Problems, warn_of
+from mean_teacher_tf.data.readers.loader import RecordLoader, detect_task
+from mean_teacher_tf.recipes.registry import DEFAULT_TASK, TASKS
+from mean_teacher_tf.workflows.configure import resolve
 
 FLAGS = {
     "run_dir": Flag("A finished run, whose model says what it is unsure of."),
@@ -29,6 +30,12 @@ FLAGS = {
     "backbone": Flag("Without a run: a keras-hub preset or its folder, as for train."),
     "image_size": Flag("Without a run: the side in pixels, as for train."),
 }
+_KEEP = ", and keep the column picked"
+INSTRUCTIONS = {
+    "classification": ("label", f"fill in the label column (several tags as sea;sunset){_KEEP}"),
+    "multilabel": ("tags", f"fill in the tags column, as in sea;sunset or none{_KEEP}"),
+    "segmentation": ("label", "draw a mask for each of these images"),
+}
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -37,9 +44,7 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(f"--count={given['count']} must be a whole number, 1 or more.")
     images = existing("images", given["images"]) if "images" in given else None
     run = model_flags.chosen_model(given) if "run_dir" in given else None
-    own = {
-        name: read_value(name, given[name]) for name in ("backbone", "image_size") if name in given
-    }
+    own = {name: given[name] for name in ("backbone", "image_size") if name in given}
     if not (run or images):
         raise UserError("Give --run_dir, or --images to choose a first set.")
     if "model" in given and not run:
@@ -51,19 +56,28 @@ def main(arguments: Sequence[str]) -> None:
 
     output = Path(given["output"]).expanduser()
     suggest.check_new(output)
-    problems: list[tuple[str, str]] = []
+    problems: Problems = []
     if run:
-        columns = suggest.next_round(run, images, count, problems)
+        task, columns = run.description()["task"], suggest.next_round(run, images, count, problems)
     elif images:
-        config = resolve(dataset=images, task="classification", **own)  # for one vector an image
-        columns = suggest.first_round(config, images, count, problems)
-    summary.warn_of(problems)
-    keep = ", and keep the column picked"
-    column, job = "label", f"fill in the label column (several tags as sea;sunset){keep}"
-    if run and run.task_name() == "multilabel":
-        column, job = "tags", f"fill in the tags column, as in sea;sunset or none{keep}"
-    elif not run and has_masks(str(images)):
-        job = "draw a mask for each of these images"
+        task, paths = _pool(images, problems)
+        config = resolve(dataset=images, task=DEFAULT_TASK, **own)  # for one vector an image
+        columns = suggest.first_round(config, paths, count, problems)
+    warn_of(problems)
+    column, instruction = INSTRUCTIONS[task]
     sheet = suggest.write(output, columns, column)
-    messages.say("Table", f"{output}: {job}")
-    messages.say("Pictures", str(sheet))
+    messages.say("Table", f"{output}: {instruction}")
+    messages.say("Images", str(sheet))
+
+
+def _pool(images: Path, problems: Problems) -> tuple[str, list[str]]:
+    """The task, and the paths to choose from: all, or in segmentation those without a mask."""
+    loader = RecordLoader(problems=problems)
+    with contextlib.suppress(UserError):  # labels that are ambiguous are not needed here
+        loader = RecordLoader(detect_task([images]), problems)
+    if not TASKS[loader.task].per_pixel:
+        return DEFAULT_TASK, loader.images(images, "images")
+    records = loader.read(images, "images")
+    if paths := [r.path for r in records if r.split in ("", "train") and not r.label]:
+        return loader.task, paths
+    raise UserError(f"--images={images} has no training image without a mask.")

@@ -20,8 +20,9 @@ from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.commands import startup, train
 from mean_teacher_tf.commands.parsing import Flag, parse
 from mean_teacher_tf.recipes import plugins
-from mean_teacher_tf.recipes.config import EXECUTION
-from mean_teacher_tf.recipes.flagfiles import read_value
+from mean_teacher_tf.recipes.config import flags_of
+from mean_teacher_tf.recipes.flagfiles import parse_value
+from mean_teacher_tf.recipes.schema import RuntimeConfig
 from mean_teacher_tf.workflows.sweep import plan, runner, table
 
 FLAGS = {
@@ -38,7 +39,7 @@ FLAGS = {
 
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS, unlisted=train.FLAGS)
-    base = train.read_values({name: given[name] for name in given if name not in FLAGS})
+    base = _parse_values({name: given[name] for name in given if name not in FLAGS})
     if "run_dir" in base:
         raise UserError("A sweep sets --run_dir itself. Use --sweep_dir.")
     if os.getenv("TF_CONFIG"):
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str]) -> None:
     also = [_read_also(text) for text in given.get("also", ())]
     combinations = plan.combine(axes, also, given.get("grid", True), len(seeds))
     for flags in (base, *(level.flags for level in itertools.chain(also, *axes))):
-        plugins.check_typed(flags, arguments)
+        plugins.check_named_on_command_line(flags, arguments)
     folder = _folder(given.get("sweep_dir"), base, axes)
 
     startup.load_tensorflow(gpus=False)  # it reads data here, and trains in other processes
@@ -68,16 +69,20 @@ def main(arguments: Sequence[str]) -> None:
         )
 
 
+def _parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: parse_value(name, v) if isinstance(v, str) else v for name, v in given.items()}
+
+
 def _read_seed(text: str, listed: str) -> int:
     try:
-        return read_value("seed", text)
+        return parse_value("seed", text)
     except UserError:
         raise UserError(f"--seeds={listed} must be whole numbers, such as 0,1,2.") from None
 
 
 def _read_also(text: str) -> plan.Level:
     try:
-        flags = train.read_values(parse(shlex.split(text), train.__doc__, train.FLAGS))
+        flags = _parse_values(parse(shlex.split(text), train.__doc__, train.FLAGS))
     except (UserError, ValueError) as error:
         raise UserError(f"--also={text}: {error}") from None
     return plan.Level("", " ".join(word.removeprefix("--") for word in text.split()), flags)
@@ -87,7 +92,9 @@ def _folder(named: str | None, base: Mapping[str, Any], axes: list[list[plan.Lev
     """By default, more values or seeds find the same folder, and another recipe gets a new one."""
     words = [Path(base.get("preset") or base.get("dataset", "digits")).stem]
     words += [axis[0].axis for axis in axes]
-    recipe = sorted(item for item in base.items() if item[0] not in {*EXECUTION, "seed"})
+    recipe = sorted(
+        item for item in base.items() if item[0] not in {*flags_of(RuntimeConfig), "seed"}
+    )
     tag = hex_digest(repr(recipe).encode())[:6]
     name = re.sub(r"\W+", "-", " ".join(words))[:100].strip("-")
     folder = Path(named).expanduser() if named else Path("sweeps", f"{name}-{tag}")

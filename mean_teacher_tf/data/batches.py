@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.base.lazy_array import LazyArray
-from mean_teacher_tf.data.dataset import UNLABELED
 from mean_teacher_tf.data.images.originals import CROPS, RandomCrops
-from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
+from mean_teacher_tf.data.labels.class_names import UNLABELED
+from mean_teacher_tf.data.labels.store import LabelStore
 
 STEPS_AHEAD = 4  # whose batches are read while the model trains
 MAX_STACK_BYTES = 64 * 2**20  # so that large images neither fill the memory nor take long to read
@@ -84,15 +84,15 @@ class Batches:
         labeled: int = 0,
         seed: int = 0,
         balance: bool = True,
-        label_store: LabelStore = CLASSES,
+        label_store: LabelStore | None = None,
         crops: RandomCrops | None = None,
     ) -> None:
-        self.label_store, self.crops, self.seed = label_store, crops, seed
+        self.label_store, self.crops, self.seed = label_store or LabelStore(), crops, seed
         self.inputs, self.labels, self.size, self.labeled = inputs, labels, size, labeled
         everything = np.arange(len(labels), dtype=np.int32)
         known = everything[labels != UNLABELED]
         self.all_stream = _Stream(everything, [seed, 2])
-        drawn = _balanced(known, label_store.strata(labels)) if balance else known
+        drawn = _balanced(known, self.label_store.strata(labels)) if balance else known
         self.labeled_stream = _Stream(drawn, [seed, 3])
 
     def at(self, step: int, replica: int = 0, replicas: int = 1) -> Batch:

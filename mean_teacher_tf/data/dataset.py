@@ -1,4 +1,4 @@
-"""The records that every source of data produces."""
+"""Decoded data: `Examples`, and the `Splits` that a run trains and is scored on."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,27 +9,33 @@ import numpy as np
 from mean_teacher_tf.base.hashing import digest, hex_digest
 from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 from mean_teacher_tf.data.dedup import perceptual_hash
+from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.data.labels.class_names import UNLABELED
-from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.problems import Problems
 
-NO_GROUP = -1  # the group of an image that has no near-duplicate
-Problems = list[tuple[str, str]]  # (file, what was done and why)
+NO_GROUP = -1
 
 
-def digests_of(rows: Iterable[np.ndarray]) -> np.ndarray:
-    return np.array([digest(row.tobytes()) for row in rows], np.uint64)
+def digests_of(images: Iterable[np.ndarray]) -> np.ndarray:
+    return np.array([digest(image.tobytes()) for image in images], np.uint64)
+
+
+def inference_batch_size(shape: tuple[int, ...], on_gpu: bool = False) -> int:
+    values = 6_400_000 if on_gpu else 400_000
+    return int(np.clip(values // np.prod(shape), 4, 512))
 
 
 @dataclass(frozen=True)
 class Examples:
     images: LazyArray  # uint8 [count, height, width, channels]
-    labels: np.ndarray  # int32 numbers that `label_store` explains; UNLABELED where there is none
-    digests: np.ndarray  # uint64, of the pixels
-    names: np.ndarray  # paths, or positions in a published set
-    signatures: LazyArray  # for finding near-duplicates
-    groups: np.ndarray  # a number that near-duplicates share, or ALONE
-    label_store: LabelStore = CLASSES
-    originals: LazyArray | None = None  # each image as an `Original`, where that can be read again
+    labels: np.ndarray  # int32 ids in `label_store`, or UNLABELED
+    digests: np.ndarray  # uint64 hashes of the pixels
+    names: np.ndarray  # paths, or positions in a published data set
+    perceptual_hashes: LazyArray
+    groups: np.ndarray  # a number shared by near-duplicates and by a `Record.group`, or NO_GROUP
+    label_store: LabelStore
+    originals: LazyArray | None = None  # an `Original` for each image, if it can be read again
 
     @classmethod
     def of(
@@ -38,25 +44,25 @@ class Examples:
         labels: np.ndarray,
         digests: np.ndarray,
         names: np.ndarray,
-        known_signatures: LazyArray | None = None,
+        label_store: LabelStore,
+        hashes: np.ndarray | None = None,
         originals: LazyArray | None = None,
     ) -> "Examples":
-        """Examples whose near-duplicates have not been looked for."""
+        """Examples without groups. Missing perceptual `hashes` are computed on demand."""
 
         def compute(ids: np.ndarray) -> Iterator[np.ndarray]:
             for batch in images.take(ids).batches(inference_batch_size(images.shape[1:])):
                 yield from perceptual_hash.of(batch)
 
-        if known_signatures is None:
-            shape = len(images), perceptual_hash.SIZE
-            known_signatures = LazyArray.of(OnDemand(shape, np.dtype(np.int8), compute))
+        on_demand = OnDemand((len(images), perceptual_hash.SIZE), np.dtype(np.int8), compute)
+        lazy_hashes = LazyArray.of(on_demand if hashes is None else hashes)
         groups = np.full(len(labels), NO_GROUP)
-        return cls(images, labels, digests, names, known_signatures, groups, originals=originals)
+        return cls(images, labels, digests, names, lazy_hashes, groups, label_store, originals)
 
     @classmethod
-    def from_arrays(cls, images: np.ndarray, labels: np.ndarray) -> "Examples":
-        names = np.arange(len(images))
-        return cls.of(LazyArray.of(images), labels.astype(np.int32), digests_of(images), names)
+    def from_arrays(cls, images: np.ndarray, labels: np.ndarray, store: LabelStore) -> "Examples":
+        names, digests = np.arange(len(images)), digests_of(images)
+        return cls.of(LazyArray.of(images), labels.astype(np.int32), digests, names, store)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -72,7 +78,7 @@ class Examples:
             np.concatenate([self.labels, other.labels]),
             np.concatenate([self.digests, other.digests]),
             np.concatenate([self.names.astype(object), other.names]),
-            self.signatures + other.signatures,
+            self.perceptual_hashes + other.perceptual_hashes,
             np.concatenate([self.groups, other.groups]),
             self.label_store,
             originals,
@@ -80,7 +86,7 @@ class Examples:
 
     @property
     def labeled(self) -> np.ndarray:
-        """A mask of the examples that have a label."""
+        """A boolean mask of the examples that have a label."""
         return self.labels != UNLABELED
 
     @property
@@ -90,23 +96,22 @@ class Examples:
 
     @property
     def strata(self) -> np.ndarray:
-        """One class for each label, by which labels are spread evenly; UNLABELED without one."""
         return self.label_store.strata(self.labels)
 
     @property
     def group_ids(self) -> np.ndarray:
-        """`groups`, with a number of its own for each image that is alone."""
+        """`groups`, with a number of its own for each image that is in no group."""
         return np.where(self.groups == NO_GROUP, -1 - np.arange(len(self)), self.groups)
 
     def take(self, which: np.ndarray | Sequence[int]) -> "Examples":
-        """The examples at these positions, or under this mask."""
+        """The examples at these positions, or under this boolean mask."""
         ids = np.asarray(which) if len(which) else np.zeros(0, int)
         return Examples(
             self.images.take(ids),
             self.labels[ids],
             self.digests[ids],
             self.names[ids],
-            self.signatures.take(ids),
+            self.perceptual_hashes.take(ids),
             self.groups[ids],
             self.label_store,
             None if self.originals is None else self.originals.take(ids),
@@ -116,24 +121,17 @@ class Examples:
         return dataclasses.replace(self, labels=labels.astype(np.int32))
 
 
-def inference_batch_size(shape: tuple[int, ...], on_gpu: bool = False) -> int:
-    """How many inputs of this shape to predict at once: fewer as they grow."""
-    values = 6_400_000 if on_gpu else 400_000
-    return int(np.clip(values // np.prod(shape), 4, 512))
-
-
 @dataclass(frozen=True)
 class Splits:
-    """All that a run trains on and is scored on. Hidden labels are gone from it."""
+    """All that a run trains and is scored on. Labels that --labels hides are not in it."""
 
-    classes: tuple[str, ...]
     train: Examples
     validation: Examples
     test: Examples
-    # Digests of the labelled images that are known to be no random sample, and to be one.
-    chosen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    preprocessing: Preprocessing
+    # The digests of labelled images that were picked by a model, and of those picked at random.
+    suggested: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     random: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
-    bits: int | None = 16  # of a 16-bit file that are in use: see `frames.Preprocessing`
     problems: Problems = field(default_factory=list)
 
     @property
@@ -141,18 +139,22 @@ class Splits:
         return self.train.label_store
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        return self.label_store.classes
+
+    @property
     def scorable(self) -> np.ndarray:
-        """A mask of the training images whose labels can stand for the others in an estimate."""
-        return self.train.labeled & ~np.isin(self.train.digests, self.chosen)
+        """A mask of the training labels that can estimate the error: those that no model picked."""
+        return self.train.labeled & ~np.isin(self.train.digests, self.suggested)
 
     @property
     def scores_only_random(self) -> bool:
-        """Whether every label that can be scored is known to be a random pick."""
+        """Whether every scorable label is known to be a random pick."""
         return bool(np.isin(self.train.digests[self.scorable], self.random).all())
 
     @property
     def held_out(self) -> dict[str, Examples]:
-        """The held-out sets that exist. The first is the one to judge by."""
+        """The validation and test sets that are not empty. Models are compared on the first."""
         sets = {"validation": self.validation, "test": self.test}
         return {name: examples for name, examples in sets.items() if len(examples)}
 

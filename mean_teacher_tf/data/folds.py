@@ -47,10 +47,10 @@ def _folds(data: Splits, parts: list[np.ndarray]) -> list[Splits]:
     return folds
 
 
-def _partition(data: Splits, ids: np.ndarray, most: int, seed: int) -> list[np.ndarray]:
+def _partition(data: Splits, ids: np.ndarray, max_count: int, seed: int) -> list[np.ndarray]:
     """`ids` in parts of about equal class shares, with no group divided."""
     labels, groups = data.train.strata[ids], data.train.group_ids[ids]
-    count = min(most, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))
+    count = min(max_count, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))
     if count < 2:
         return []
     splitter = StratifiedGroupKFold(int(count), shuffle=True, random_state=seed)

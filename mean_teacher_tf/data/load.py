@@ -1,189 +1,252 @@
-"""From the data flags to one Data record: gather every source, group near-duplicates, split."""
+"""`load_data`, the one way in: read records, decode the images, remove leaks and split."""
 
 import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import gathering, published, split
-from mean_teacher_tf.data.dataset import Examples, Problems, Splits
-from mean_teacher_tf.data.dedup import leakage
-from mean_teacher_tf.data.gathering import Entries
-from mean_teacher_tf.data.images import cached, uncached
+from mean_teacher_tf.data import cached_files, leakage, split, uncached_files
+from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.data.images import bit_depth
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.data.labels.store import CLASSES
-from mean_teacher_tf.data.records import RANDOM, SUGGESTED
-from mean_teacher_tf.recipes.config import DATA_FLAGS, Config
-from mean_teacher_tf.runs.migrations.splits import StoredSplit
+from mean_teacher_tf.data.labels.class_names import ClassIndex
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.problems import Problem, Problems
+from mean_teacher_tf.data.published import digits, tfds, tfds_catalog
+from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.schema import DataConfig
 
-# All that `load` looks at in a recipe.
-DECIDED_BY = (*DATA_FLAGS, "seed", "keeps_pixels")
-TEST_FRACTION, MAX_TEST_IMAGES = 0.2, 10_000  # of a published set that has no test set of its own
+# By role: "train", "validation", "test", and what --extra_labels and --unlabeled add to training.
+RecordsByRole = dict[str, list[Record]]
+ADDED_ROLES = ("extra", "unlabeled")
 
 
-def load_data(config: Config, stored: StoredSplit | None = None) -> Splits:
-    """Read the data, split it and hide labels. Any fault in the listing is found first.
+@dataclass(frozen=True)
+class Unsplit:
+    """The decoded data, before any image is held out, dropped or has its label hidden."""
 
-    With `stored`, the classes and the split are those that an earlier run recorded.
-    """
-    problems: Problems = []
-    task = CLASSES.task if stored else gathering.task_of(config)
-    entries = gathering.entries_of(config, task, problems, stored)
-    data = _published(config, stored) or gathering.empty_data(config, task, entries, stored)
-    for some in entries.values():
-        data.label_store.numbers(some, data.classes)
-    bits = None if stored else gathering.bits_of(config, entries)
-    data = dataclasses.replace(data, bits=bits, problems=problems)
-    preprocessing = Preprocessing(data.train.images.shape[1:], config.framing, data.bits)
+    sources: leakage.Sources  # by role
+    records: RecordsByRole  # empty if none of the user's files take part
+    extra_images: Examples
+    preprocessing: Preprocessing
+    problems: Problems
 
-    parts = {"train": data.train, "validation": data.validation, "test": data.test}
-    if config.by_listing:
-        parts |= uncached.read(entries, data.classes, preprocessing, data.label_store)
-    elif entries:  # published sets stay as published until users' files take part
-        for name, some in entries.items():
-            parts[name] = cached.read(
-                some, data.classes, preprocessing, problems, config.keeps_pixels, data.label_store
-            )
-        parts = leakage.grouped(parts)
-    data = dataclasses.replace(
-        _with_picks(data, entries, parts),
-        train=parts["train"],
-        validation=parts["validation"],
-        test=parts["test"],
+    def splits(self) -> Splits:
+        train, validation, test = (self.sources[role] for role in ("train", "validation", "test"))
+        return Splits(train, validation, test, self.preprocessing, problems=self.problems)
+
+    def without_leaks(self, splits: Splits) -> Splits:
+        """A published data set stays as published, unless the user's files take part."""
+        return leakage.remove_leaks(splits) if self.records else splits
+
+    def completed(self, splits: Splits) -> Splits:
+        """Add other sources last, so that a seed labels the same images with or without them."""
+        splits = self.without_leaks(splits)
+        splits = dataclasses.replace(splits, train=splits.train + self.extra_images)
+        if added := [self.sources[role] for role in ADDED_ROLES if role in self.sources]:
+            splits = self.without_leaks(dataclasses.replace(splits, train=sum(added, splits.train)))
+        problems = list(splits.problems)
+        for role, examples in splits.held_out.items():
+            unscored = examples.names[~examples.labeled]
+            problems += [
+                Problem(path, "not scored", f"no label in the {role} set") for path in unscored
+            ]
+        validation, test = (each.take(each.labeled) for each in (splits.validation, splits.test))
+        problems = list(dict.fromkeys(problems))
+        return dataclasses.replace(splits, validation=validation, test=test, problems=problems)
+
+
+class RecordedSplit(Protocol):
+    """How a stored run read and split its data, if today's rules would do it otherwise."""
+
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+    @property
+    def preprocessing(self) -> Preprocessing: ...
+
+    def restore(self, data: Unsplit, config: DataConfig) -> Splits: ...
+
+
+def load_data(config: Config, recorded: RecordedSplit | None = None) -> Splits:
+    """It depends only on `config.data`, `config.seed` and `config.caches_pixels`."""
+    if recorded:
+        return recorded.restore(
+            _read(config, recorded.classes, recorded.preprocessing), config.data
+        )
+    data = _with_groups(_with_test_set(_read(config), config.data), config.data)
+    given = dataclasses.replace(
+        data.splits(), suggested=_picked(data, SUGGESTED), random=_picked(data, RANDOM)
     )
+    given = dataclasses.replace(given, suggested=np.setdiff1d(given.suggested, given.random))
+    drawn = split.draw(given.train, data.without_leaks(given), config.data, config.seed)
+    splits = data.completed(drawn)
+    if config.data.from_files:
+        _check_classes(splits, config.data)
+    return splits
 
-    def separated(data: Splits) -> Splits:
-        return leakage.without_copies(data, near=not stored) if entries else data
 
-    if stored:
-        data = stored.divide(separated(data), config.validation.isdecimal(), bool(config.labels))
+def needs_download(config: DataConfig) -> bool:
+    is_local = config.from_files or config.dataset == "digits"
+    return not (is_local or tfds_catalog.find(config.dataset, config.data_dir).is_prepared())
+
+
+def _read(
+    config: Config, classes: Sequence[str] = (), preprocessing: Preprocessing | None = None
+) -> Unsplit:
+    """Every record is checked before any image is decoded."""
+    options, problems = config.data, Problems()
+    records = _records(options, classes, problems)
+    store = _label_store(options, records, classes) if options.from_files else None
+    preprocessing = preprocessing or Preprocessing((), options.framing, _bits(options, records))
+    if store:
+        preprocessing = dataclasses.replace(preprocessing, shape=(options.side, options.side, 3))
+        empty = Examples.from_arrays(
+            np.zeros((0, *preprocessing.shape), np.uint8), np.zeros(0), store
+        )
+        base = Splits(empty, empty, empty, preprocessing)
+    elif options.dataset == "digits":
+        base = digits.read(options.image_size, preprocessing)
     else:
-        data = _split(data.train, separated(data), config)
-    data = separated(data)
+        base = tfds.read(options, preprocessing, config.caches_pixels)
+    store, preprocessing = base.label_store, base.preprocessing
+    store.ids([record for some in records.values() for record in some])  # refuses unknown classes
 
-    # These come after the split, so that a seed labels the same images with or without them.
-    if config.extra_images:
-        data = dataclasses.replace(data, train=data.train + _extra_images(config, preprocessing))
-    if added := [parts[name] for name in ("extra", "unlabeled") if name in parts]:
-        data = separated(dataclasses.replace(data, train=sum(added, data.train)))
-
-    data = _without_unscored(data)
-    if stored:
-        return stored.restrict(data)
-    if config.from_files:
-        _check_every_class_has_a_label(data)
-    return data
-
-
-def _published(config: Config, stored: StoredSplit | None) -> Splits | None:
-    if config.from_files:
-        return None
-    if config.dataset == "digits":
-        return published.digits(config.image_size)
-    data = published.tfds_set(
-        config.dataset,
-        config.data_dir,
-        config.image_size,
-        config.framing,
-        config.keeps_pixels,
-        as_format_1=bool(stored),
-        by_index=config.by_listing,
-    )
-    if len(data.test) or config.test or stored:
-        return data
-    count = min(round(TEST_FRACTION * data.train.labeled.sum()), MAX_TEST_IMAGES)
-    held = split.hold_out(data.train, count, 0, data.train.labeled, stratify=True)
-    messages.say("Test set", f"it has none, so {count:,} images are held out, whatever the seed")
-    return dataclasses.replace(data, train=data.train.take(~held), test=data.train.take(held))
+    sources = {"train": base.train, "validation": base.validation, "test": base.test}
+    if records and options.by_listing:
+        sources |= uncached_files.read(records, store, preprocessing)
+    else:
+        for role, some in records.items():
+            sources[role] = cached_files.read(
+                some, store, preprocessing, problems, config.caches_pixels
+            )
+    extra = _extra_images(config, preprocessing) if options.extra_images else base.train.take([])
+    return Unsplit(sources, records, extra, preprocessing, problems)
 
 
-def _with_picks(data: Splits, entries: Entries, parts: dict[str, Examples]) -> Splits:
-    """Note which labels are a random sample, and which are not.
+def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> RecordsByRole:
+    """With `classes`, the records of any other class are left out."""
+    pool = Path(config.unlabeled) if config.unlabeled else None
+    loader = RecordLoader(config.task, problems, [pool] if pool and pool.is_dir() else [], classes)
+    records: RecordsByRole = {}
+    for record in loader.read(Path(config.dataset), "dataset") if config.from_files else ():
+        records.setdefault(record.split or "train", []).append(record)
+    if config.validation.isdecimal():
+        records.pop("validation", None)
+    elif config.validation:
+        records["validation"] = loader.scorable(Path(config.validation), "validation")
+    if config.test:
+        records["test"] = loader.scorable(Path(config.test), "test")
+    if extra := [
+        r for path in config.extra_labels for r in loader.labeled(Path(path), "extra_labels")
+    ]:
+        train = records.get("train", [])
+        merged = config.task_entry.label_store.load().merge(train + extra)
+        train[:], records["extra"] = merged[: len(train)], merged[len(train) :]
+    if pool:
+        records["unlabeled"] = list(map(Record, loader.images(pool, "unlabeled")))
+    if classes:
+        known = ClassIndex(classes)
+        return {
+            role: [r for r in some if known.get(r.label) is not None]
+            for role, some in records.items()
+        }
+    return records
 
-    Extra labels are not unless they say so, since people add them where a model goes wrong.
-    """
 
-    def digests(picked: str) -> np.ndarray:
-        found = [np.zeros(0, np.uint64)]
-        for name, some in entries.items():
-            unmarked = SUGGESTED if name == "extra" else ""
-            paths = {
-                each.path for each in some if each.label and (each.picked or unmarked) == picked
-            }
-            found.append(parts[name].digests[[path in paths for path in parts[name].names]])
-        return np.concatenate(found)
+def _label_store(config: DataConfig, records: RecordsByRole, classes: Sequence[str]) -> LabelStore:
+    train = records.get("train", []) + records.get("extra", [])
+    held_out = records.get("validation", []) + records.get("test", [])
+    store = LabelStore(tuple(classes))
+    if not classes and any(record.label for record in train):
+        store = config.task_entry.label_store.load().from_records(train, held_out, config)
+    if len(store.classes) < 2:
+        found = f"only the class {store.classes[0]!r}" if store.classes else "no labels"
+        raise UserError(f"--dataset={config.dataset} has {found}. Training needs two classes.")
+    return store
 
-    random = digests(RANDOM)
-    chosen = np.setdiff1d(digests(SUGGESTED), random)
-    return dataclasses.replace(data, chosen=chosen, random=random)
+
+def _bits(config: DataConfig, records: RecordsByRole) -> int:
+    """The bit depth of the 16-bit files to train on, or else of those to score."""
+    roles = [role for role in ("train", *ADDED_ROLES) if records.get(role)] or records
+    paths = [record.path for role in roles for record in records[role]]
+    bits = cached_files.bits_in_use(paths) if paths and not config.by_listing else bit_depth.FULL
+    if bits != bit_depth.FULL:
+        messages.say("Depth", f"the 16-bit files use {bits} bits, so {2**bits - 1:,} is white")
+    return bits
 
 
 def _extra_images(config: Config, preprocessing: Preprocessing) -> Examples:
-    count, extra = config.extra_images, None
-    if not config.from_files and config.dataset != "digits":
-        extra = published.tfds_extra(
-            config.dataset, config.data_dir, preprocessing, config.keeps_pixels
-        )
-    if extra is None:
+    name, count = config.data.dataset, config.data.extra_images
+    is_tfds = not config.data.from_files and name != "digits"
+    builder = tfds_catalog.find(name, config.data.data_dir) if is_tfds else None
+    if builder is None or "extra" not in builder.info.splits:
         raise UserError(
-            f"--extra_images needs a set with an extra split, such as svhn. "
-            f"Add files to {config.dataset} with --unlabeled."
+            "--extra_images needs a set with an extra split, such as svhn. "
+            f"Add files to {name} with --unlabeled."
         )
+    extra = tfds.read_split(builder, "extra", preprocessing, config.caches_pixels)
     if count > len(extra):
         raise UserError(f"--extra_images={count} is more than the {len(extra):,} that there are.")
     return split.unlabeled_sample(extra, count, config.seed)
 
 
-def _split(source: Examples, clean: Splits, config: Config) -> Splits:
-    """Apply --validation=N and --labels to the data set's own training images, `source`.
-
-    `clean` has no copies of held-out pictures. It says which labels can be used, but the random
-    order is that of `source`, so that other files do not disturb it.
-    """
-    if config.labels is None and not config.validation.isdecimal():
-        return clean
-    if config.from_files:
-        source = leakage.merge_copies(source, clean.classes, [])
-        source = source if config.by_listing else cached.in_order_of_bytes(source)
-    usable = np.isin(source.digests, clean.train.digests[clean.train.labeled])
-    validation = clean.validation
-    if config.validation.isdecimal():
-        scorable = usable & ~np.isin(source.digests, clean.chosen)
-        held = split.hold_out(
-            source, int(config.validation), config.seed, scorable, stratify=config.from_files
-        )
-        usable &= ~np.isin(source.group_ids, source.group_ids[held])
-        validation, source, usable = source.take(held), source.take(~held), usable[~held]
-    if config.labels is not None:
-        source = split.keep_labels(source, config.labels, clean.classes, config.seed, usable)
-    return dataclasses.replace(clean, train=source, validation=validation)
-
-
-def _check_every_class_has_a_label(data: Splits) -> None:
-    """A rare tag, or a class in masks, may be missing. It is then never predicted."""
-    counts = data.label_store.counts(data.train.labels, len(data.classes))
-    emptied = np.flatnonzero(counts == 0).tolist()
-    if data.label_store.task == "segmentation" and (counts > 0).sum() < 2:
-        raise UserError("The masks that are left to train on show fewer than two classes.")
-    if emptied and not data.label_store.is_one_class and counts.any():
-        missing = formatting.listed([data.classes[label] for label in emptied])
-        messages.warn(f"No label to train on has {missing}, so the model cannot learn that.")
-    elif emptied:
-        raise UserError(
-            f"The class {data.classes[emptied[0]]!r} has no label left to train on: its images "
-            "are unreadable, labelled otherwise too, held out, or nearly the same as held-out ones."
-        )
-
-
-def _without_unscored(data: Splits) -> Splits:
-    """Drop held-out images that have no label, and list each problem once."""
-    for name, examples in data.held_out.items():
-        unscored = examples.names[~examples.labeled]
-        data.problems.extend((path, f"not scored: no label in the {name} set") for path in unscored)
-    return dataclasses.replace(
-        data,
-        validation=data.validation.take(data.validation.labeled),
-        test=data.test.take(data.test.labeled),
-        problems=list(dict.fromkeys(data.problems)),
+def _with_test_set(data: Unsplit, config: DataConfig) -> Unsplit:
+    if config.from_files or len(data.sources["test"]):
+        return data
+    train, test = split.test_set(data.sources["train"])
+    messages.say(
+        "Test set", f"it has none, so {len(test):,} images are held out, whatever the seed"
     )
+    return dataclasses.replace(data, sources=data.sources | {"train": train, "test": test})
+
+
+def _with_groups(data: Unsplit, config: DataConfig) -> Unsplit:
+    """A named group stays within each split that the data gives, since that split is the user's."""
+    sources = data.sources
+    if data.records and not config.by_listing:
+        sources = leakage.group_near_duplicates(sources)
+    if any(record.group for some in data.records.values() for record in some):
+        keys = []
+        for role, examples in sources.items():
+            side = "train" if role in ADDED_ROLES else role
+            named = {r.path: f"{side} {r.group}" for r in data.records.get(role, ()) if r.group}
+            keys += [named.get(name, f"{role}:{name}") for name in examples.names]
+        sources = leakage.join_groups(sources, keys)
+    return dataclasses.replace(data, sources=sources)
+
+
+def _picked(data: Unsplit, how: str) -> np.ndarray:
+    """The digests of the labelled images that were picked so.
+
+    Extra labels count as SUGGESTED by default, since people add them where a model goes wrong.
+    """
+    found = [np.zeros(0, np.uint64)]
+    for role, records in data.records.items():
+        default, examples = SUGGESTED if role == "extra" else "", data.sources[role]
+        paths = {each.path for each in records if each.label and (each.picked or default) == how}
+        found.append(examples.digests[[path in paths for path in examples.names]])
+    return np.concatenate(found)
+
+
+def _check_classes(splits: Splits, config: DataConfig) -> None:
+    """A rare tag, or a class in masks, may lack a label. It is then never predicted."""
+    counts, task = splits.label_store.counts(splits.train.labels), config.task_entry
+    missing = [name for name, count in zip(splits.classes, counts, strict=True) if not count]
+    if task.per_pixel and (counts > 0).sum() < 2:
+        raise UserError("The masks that are left to train on show fewer than two classes.")
+    if missing and counts.any() and not task.single_label:
+        names = formatting.listed(missing)
+        messages.warn(f"No label to train on has {names}, so the model cannot learn that.")
+    elif missing:
+        raise UserError(
+            f"The class {missing[0]!r} has no label left to train on: its images are unreadable, "
+            "have conflicting labels, are held out, or are near-duplicates of held-out ones."
+        )

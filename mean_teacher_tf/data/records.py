@@ -2,26 +2,34 @@
 
 from typing import NamedTuple
 
-# The values of the column `picked`, which says whether a label can be scored.
+# The values of a table's `picked` column. Only random picks give an unbiased estimate of the error.
 RANDOM, SUGGESTED = "random", "suggested"
 RANDOM_FRACTION = 1 / 3  # of the images that are picked for labelling
 
+_SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLIT_NAMES |= dict.fromkeys(["val", "valid", "validation"], "validation")
+_SPLIT_NAMES |= dict.fromkeys(["unlabeled", "unlabelled"], "unlabeled")
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as "Val" stands for, if any."""
+    return _SPLIT_NAMES.get(name.strip().casefold())
+
 
 class Tags(NamedTuple):
-    """What a table says of one image."""
+    """An image's labels in multi-label classification. A tag in neither field is unknown."""
 
     present: tuple[str, ...]
-    absent: tuple[str, ...] | None = None  # None stands for all the others
+    absent: tuple[str, ...] | None = None  # None stands for all other tags
 
-    def is_whole(self, count: int) -> bool:
-        """Whether it decides every one of so many tags."""
-        return self.absent is None or len(self.present + self.absent) == count
+    def is_complete(self, tag_count: int) -> bool:
+        return self.absent is None or len(self.present + self.absent) == tag_count
 
 
 class Record(NamedTuple):
-    """One image, as a folder or a table lists it."""
-
-    path: str
-    label: str = ""  # a class, tags as text, or the path of a mask; empty where there is none
-    picked: str = ""  # RANDOM or SUGGESTED, if `suggest` picked it
+    path: str  # of the image
+    label: str = ""  # a class, tags as text, or the path of a mask; empty for an unlabelled image
+    split: str = ""  # "train", "validation" or "test", if the data says
+    group: str = ""  # such as a patient, whose images must not be both trained on and held out
+    picked: str = ""  # RANDOM or SUGGESTED, if active learning picked it
     tags: Tags | None = None

@@ -1,16 +1,52 @@
 """Deciding what each image is used for: held out, labelled, or unlabelled."""
 
-from collections.abc import Sequence
+import dataclasses
 
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.dataset import UNLABELED, Examples
+from mean_teacher_tf.data import cached_files, leakage
+from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.data.labels.class_names import UNLABELED
+from mean_teacher_tf.recipes.registry import TASKS
+from mean_teacher_tf.recipes.schema import DataConfig
+
+TEST_FRACTION, MAX_TEST_IMAGES = 0.2, 10_000
 
 
 def _shuffled(ids: np.ndarray, seed: int, purpose: int) -> np.ndarray:
     # RandomState's streams are the ones that NumPy promises never to change.
     return np.random.RandomState([seed, purpose]).permutation(ids)
+
+
+def draw(source: Examples, clean: Splits, config: DataConfig, seed: int) -> Splits:
+    """Apply --validation=N and --labels to the data set's own training images, `source`.
+
+    `clean` has had its leaks removed. It says which labels can be used, but the random order is
+    that of `source`, so that other files do not disturb it.
+    """
+    if config.labels is None and not config.validation.isdecimal():
+        return clean
+    if config.from_files:
+        source = leakage.merge_duplicates(source, [])
+        source = source if config.by_listing else cached_files.sorted_by_file_hash(source)
+    usable = np.isin(source.digests, clean.train.digests[clean.train.labeled])
+    validation = clean.validation
+    if config.validation.isdecimal():
+        scorable = usable & ~np.isin(source.digests, clean.suggested)
+        held = hold_out(source, int(config.validation), seed, scorable, stratify=config.from_files)
+        usable &= ~np.isin(source.group_ids, source.group_ids[held])
+        validation, source, usable = source.take(held), source.take(~held), usable[~held]
+    if config.labels is not None:
+        source = keep_labels(source, config.labels, seed, usable)
+    return dataclasses.replace(clean, train=source, validation=validation)
+
+
+def test_set(examples: Examples) -> tuple[Examples, Examples]:
+    """A train and a test split for a published data set that has none, the same for every seed."""
+    count = min(round(TEST_FRACTION * examples.labeled.sum()), MAX_TEST_IMAGES)
+    held = hold_out(examples, count, 0, examples.labeled, stratify=True)
+    return examples.take(~held), examples.take(held)
 
 
 def hold_out(
@@ -48,7 +84,6 @@ def _places_in_class(labels: np.ndarray) -> np.ndarray:
 def keep_labels(
     examples: Examples,
     count: int,
-    classes: Sequence[str],
     seed: int,
     usable: np.ndarray | None = None,
 ) -> Examples:
@@ -68,8 +103,8 @@ def keep_labels(
         return examples
     if count > len(order):
         raise UserError(f"--labels={count} is more than the {len(order):,} labels to train on.")
-    if not examples.label_store.is_one_class:
-        chosen = _covering_first(order, examples.label_store.presence(labels[order], len(classes)))
+    if not TASKS[examples.label_store.task].single_label:
+        chosen = _covering_first(order, examples.label_store.presence(labels[order]))
         is_kept = np.isin(np.arange(len(examples)), chosen[:count])
         return examples.relabeled(np.where(is_kept, labels, UNLABELED))
     labels_in_order = labels[order]
@@ -86,7 +121,7 @@ def keep_labels(
         if len(members) < per_class:
             raise UserError(
                 f"--labels={count} needs {per_class} images of each class, "
-                f"but {classes[label]!r} has {len(members)}."
+                f"but {examples.label_store.name(label)!r} has {len(members)}."
             )
         kept[members[:per_class]] = label
     return examples.relabeled(kept)
@@ -107,16 +142,16 @@ def shuffled_unlabeled(labels: np.ndarray, seed: int) -> np.ndarray:
     return order[labels[order] == UNLABELED]
 
 
-def representative_sample(labels: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """Up to `most` positions. Labels may fill half of them, or all that the pool leaves."""
+def representative_sample(labels: np.ndarray, max_count: int, seed: int) -> np.ndarray:
+    """Up to `max_count` positions. Labels may fill half of them, or all that the pool leaves."""
     order, unlabeled = _shuffled(np.arange(len(labels)), seed, 5), shuffled_unlabeled(labels, seed)
     order = order[labels[order] != UNLABELED]
     in_order = labels[order]
     by_class = [order[in_order == label] for label in np.unique(in_order)]
     turns = np.concatenate([np.arange(len(members)) for members in by_class])
     labeled = np.concatenate(by_class)[np.argsort(turns, kind="stable")]  # classes take turns
-    labeled = labeled[: max(most // 2, most - len(unlabeled), len(by_class))]
-    return np.concatenate([labeled, unlabeled[: max(0, most - len(labeled))]])
+    labeled = labeled[: max(max_count // 2, max_count - len(unlabeled), len(by_class))]
+    return np.concatenate([labeled, unlabeled[: max(0, max_count - len(labeled))]])
 
 
 def unlabeled_sample(examples: Examples, count: int, seed: int) -> Examples:

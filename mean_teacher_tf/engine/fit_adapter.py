@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batches, Steps, as_batch
-from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.engine.trainer import Trainer
 
 

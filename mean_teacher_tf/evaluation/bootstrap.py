@@ -35,11 +35,11 @@ class BootstrapScores(Scores):
 
     def precision(self, counts: np.ndarray) -> np.ndarray:
         right, predicted, _ = self._totals(counts)
-        return share(right, predicted)
+        return ratio(right, predicted)
 
     def recall(self, counts: np.ndarray) -> np.ndarray:
         right, _, true = self._totals(counts)
-        return share(right, true)
+        return ratio(right, true)
 
     def by_class(self, figure: ByClass) -> np.ndarray:
         """With every image counted once."""
@@ -84,10 +84,10 @@ class BootstrapScores(Scores):
         return float(stdtrit(groups - 1, 0.975) * draws.std() * np.sqrt(groups / (groups - 1)))
 
 
-def mean_over_classes(figures: np.ndarray) -> np.ndarray:
-    return np.nansum(figures, axis=-1) / np.maximum((~np.isnan(figures)).sum(-1), 1)
+def mean_over_classes(metrics: np.ndarray) -> np.ndarray:
+    return np.nansum(metrics, axis=-1) / np.maximum((~np.isnan(metrics)).sum(-1), 1)
 
 
-def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """NaN where `whole` is 0."""
     return np.divide(part, whole, out=np.full(np.shape(whole), np.nan), where=whole > 0)

@@ -25,7 +25,7 @@ class Comparison:
         """With "can't tell", the teacher is the better bet: see docs/results.md."""
         return self.word == "hurt"
 
-    def in_words(self, title: str) -> str:
+    def describe(self, title: str) -> str:
         """`title` names the headline figure."""
         outcome = {
             "helped": "The unlabelled images helped",

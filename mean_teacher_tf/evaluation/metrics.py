@@ -27,7 +27,7 @@ class Interval(NamedTuple):
         return f"{100 * self.low:.1f} to {self.high:.1%}"
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     key: str  # its name in files
     title: str  # its name for people
     value: float
@@ -56,7 +56,7 @@ class Scores(ABC):
         return 1 - self.value
 
     @abstractmethod
-    def figures(self) -> list[Figure]:
+    def metrics(self) -> list[Metric]:
         """The headline figure with its interval, and then any others."""
 
     def extra_curves(self) -> dict[str, float]:
@@ -72,7 +72,7 @@ class Scores(ABC):
 
     def stands_for(self, is_random: bool) -> str:
         """Which figure on new images the headline figure estimates."""
-        return self.figures()[0].key
+        return self.metrics()[0].key
 
     def meaning(self, is_random: bool) -> str:
         """That in words. `is_random` says that the images are known to be a random sample."""
@@ -98,14 +98,14 @@ class Scores(ABC):
             return images
         return f"{images}, or {self.group_count:,} with near-duplicates counted once"
 
-    def in_words(self, digits: int = 1) -> str:
-        first, *others = self.figures()
+    def describe(self, digits: int = 1) -> str:
+        first, *others = self.metrics()
         rest = "".join(f"; {each.title} {each.value:.1%} ({each.interval})" for each in others)
         return f"{first.value:.{digits}%} (95% interval {first.interval}){rest}"
 
-    def as_record(self, prefix: str = "") -> dict[str, float]:
+    def as_dict(self, prefix: str = "") -> dict[str, float]:
         """The same figures, for a JSON file."""
         record: dict[str, float] = {}
-        for key, _, value, interval in self.figures():
+        for key, _, value, interval in self.metrics():
             record |= {key: value, f"{key}_low": interval.low, f"{key}_high": interval.high}
         return {prefix + name: value for name, value in record.items()}

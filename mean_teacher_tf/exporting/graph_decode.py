@@ -68,10 +68,8 @@ def _number(data: tf.Tensor, start: tf.Tensor, length: int, big: tf.Tensor = Tru
     """The unsigned integer stored at `start`, big- or little-endian."""
     digits = tf.io.decode_raw(_cut(data, start, length), tf.uint8, fixed_length=length)
     places = [256**i for i in range(length)]
-    effective_fraction = tf.where(
-        big, tf.constant(places[::-1], tf.int64), tf.constant(places, tf.int64)
-    )
-    return tf.reduce_sum(tf.cast(digits, tf.int64) * effective_fraction)
+    place_values = tf.where(big, tf.constant(places[::-1], tf.int64), tf.constant(places, tf.int64))
+    return tf.reduce_sum(tf.cast(digits, tf.int64) * place_values)
 
 
 def _jpeg(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, tf.Tensor]:
@@ -133,7 +131,7 @@ def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, 
     def from_high_bytes() -> tf.Tensor:
         return decoded(tf.uint8, 0, 0)
 
-    bits = preprocessing.bits or bit_depth.FULL
+    bits = preprocessing.bits
     if bits == bit_depth.FULL:
         image = from_high_bytes()
     else:

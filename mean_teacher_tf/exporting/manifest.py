@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mean_teacher_tf.data.images import bit_depth
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
@@ -19,14 +18,14 @@ def describe(
 ) -> dict[str, Any]:
     """`outputs` are the model's tensors, by name."""
     height, width, channels = preprocessing.shape
-    bits = preprocessing.bits or bit_depth.FULL
+    bits = preprocessing.bits
     part = _PART_KEPT[preprocessing.framing]
     steps = [
         "Turn the picture as its EXIF orientation says.",
         f"Shift 16-bit values right by {bits - 8} bits, and clip them to 255.",
         "Convert it to RGB, with anything transparent laid on white. Ignore colour profiles.",
         f"Scale {part} to {width} x {height} with an antialiasing bilinear filter, as Pillow does.",
-        *["Convert it to grey: 0.299 R + 0.587 G + 0.114 B."] * (channels == 1),
+        *(["Convert it to grey: 0.299 R + 0.587 G + 0.114 B."] if channels == 1 else []),
         "Give the values from 0 to 255 as they are. The model scales them itself.",
     ]
     return {

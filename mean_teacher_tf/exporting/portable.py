@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.inference import output
+from mean_teacher_tf.inference.model import InferenceModel
 from mean_teacher_tf.tasks.interface import Task, Tensors
 
 ONNX_OPSET = 17
@@ -23,22 +23,22 @@ ONNX_OPSET = 17
 Runner = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-def named_outputs(teacher: keras.Sequential, task: Task, images: tf.Tensor) -> Tensors:
+def named_outputs(teacher: InferenceModel, task: Task, images: tf.Tensor) -> Tensors:
     """What every export returns."""
-    probabilities, unfamiliar = output.answers(teacher, images)
-    own = task.outputs(probabilities, teacher.input_shape[1])
-    return {"probabilities": probabilities, "unfamiliar": unfamiliar} | own
+    outputs = teacher(images)
+    own = task.outputs(outputs.probabilities, teacher.pixel_shape[0])
+    return {"probabilities": outputs.probabilities, "unfamiliar": outputs.unfamiliar} | own
 
 
-class _NamedAnswers(keras.Model):
-    def __init__(self, teacher: keras.Sequential, task: Task) -> None:
+class _Exported(keras.Model):
+    def __init__(self, teacher: InferenceModel, task: Task) -> None:
         super().__init__(autocast=False, name="classifier")
-        self.teacher, self.answers = teacher, lambda images: named_outputs(teacher, task, images)
-        self.images = tf.TensorSpec(teacher.input_shape, tf.uint8, "images")
+        self.teacher, self.images = teacher.to_keras(), teacher.input_spec
+        self.run = lambda images: named_outputs(teacher, task, images)
         self.built = True
 
-    def call(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return self.answers(images)
+    def call(self, images: tf.Tensor) -> Tensors:
+        return self.run(images)
 
 
 class Format(ABC):
@@ -53,9 +53,9 @@ class Format(ABC):
                 'extra: pip install ".[onnx]"'
             )
 
-    def write(self, teacher: keras.Sequential, task: Task, file: Path, quantize: bool) -> None:
+    def write(self, teacher: InferenceModel, task: Task, file: Path, quantize: bool) -> None:
         with _quietly(), self._failures_explained():
-            self._convert(_NamedAnswers(teacher, task), file, quantize)
+            self._convert(_Exported(teacher, task), file, quantize)
 
     def runner(self, file: Path) -> Runner:
         """The file, loaded in the format's own runtime."""
@@ -73,7 +73,7 @@ class Format(ABC):
             raise UserError(f"--format={self.name} cannot hold this model: {reason}") from error
 
     @abstractmethod
-    def _convert(self, model: _NamedAnswers, file: Path, quantize: bool) -> None: ...
+    def _convert(self, model: _Exported, file: Path, quantize: bool) -> None: ...
 
     @abstractmethod
     def _load(self, file: Path) -> Runner: ...
@@ -82,7 +82,7 @@ class Format(ABC):
 class Onnx(Format):
     name, file_name, packages = "onnx", "model.onnx", ("tf2onnx", "onnx", "onnxruntime")
 
-    def _convert(self, model: _NamedAnswers, file: Path, quantize: bool) -> None:
+    def _convert(self, model: _Exported, file: Path, quantize: bool) -> None:
         import onnx
 
         from mean_teacher_tf.exporting import onnx_edits
@@ -111,7 +111,7 @@ class Onnx(Format):
 class LiteRT(Format):
     name, file_name, packages = "litert", "model.tflite", ("ai_edge_litert",)
 
-    def _convert(self, model: _NamedAnswers, file: Path, quantize: bool) -> None:
+    def _convert(self, model: _Exported, file: Path, quantize: bool) -> None:
         model.export(
             str(file),
             "litert",
@@ -119,7 +119,7 @@ class LiteRT(Format):
             verbose=False,
             # Keras would also allow TensorFlow's own ops, which LiteRT's runtime lacks.
             target_spec={"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]},
-            optimizations=[tf.lite.Optimize.DEFAULT] * quantize,
+            optimizations=[tf.lite.Optimize.DEFAULT] if quantize else [],
         )
 
     def _load(self, file: Path) -> Runner:

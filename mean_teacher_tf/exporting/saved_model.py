@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import keras
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
@@ -14,6 +13,7 @@ from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.exporting import versions
 from mean_teacher_tf.exporting.graph_decode import decode, upright_size
 from mean_teacher_tf.exporting.portable import Runner, named_outputs
+from mean_teacher_tf.inference.model import InferenceModel
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.tasks.interface import Task
 
@@ -40,8 +40,8 @@ def is_whole(version: Path) -> bool:
     return bool(graphs and requests)
 
 
-def write(classifier: keras.Model, task: Task, preprocessing: Preprocessing, folder: Path) -> None:
-    _write_saved_model(classifier, task, preprocessing, folder)
+def write(teacher: InferenceModel, task: Task, preprocessing: Preprocessing, folder: Path) -> None:
+    _write_saved_model(teacher, task, preprocessing, folder)
     _write_warmup(preprocessing.shape, folder / "assets.extra")
 
 
@@ -59,17 +59,17 @@ def runner(folder: Path) -> Runner:
     return run
 
 
-def export_in_run(run: Run, classifier: keras.Model, task: Task) -> None:
+def export_in_run(run: Run, teacher: InferenceModel, task: Task) -> None:
     """Write a run's own export/1, in place of any damaged one."""
     shutil.rmtree(run.export / "1", ignore_errors=True)
-    preprocessing = run.preprocessing(classifier.input_shape[1:])
-    versions.publish(run.export, lambda path: write(classifier, task, preprocessing, path), 1)
+    preprocessing = run.preprocessing(teacher.pixel_shape)
+    versions.publish(run.export, lambda path: write(teacher, task, preprocessing, path), 1)
 
 
 def _write_saved_model(
-    classifier: keras.Model, task: Task, preprocessing: Preprocessing, path: Path
+    teacher: InferenceModel, task: Task, preprocessing: Preprocessing, path: Path
 ) -> None:
-    shape = classifier.input_shape[1:]
+    shape = teacher.pixel_shape
     images_spec = tf.TensorSpec((None, *shape), tf.uint8, "images")
 
     # Traced once, for both signatures.
@@ -77,7 +77,7 @@ def _write_saved_model(
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
         count = tf.shape(images)[0]  # not every layer takes an empty batch
         images = tf.pad(images, [[0, tf.maximum(0, 1 - count)], [0, 0], [0, 0], [0, 0]])
-        outputs = named_outputs(classifier, task, tf.ensure_shape(images, images_spec.shape))
+        outputs = named_outputs(teacher, task, tf.ensure_shape(images, images_spec.shape))
         return {name: values[:count] for name, values in task.with_names(outputs).items()}
 
     @tf.function(

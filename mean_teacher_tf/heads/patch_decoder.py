@@ -11,52 +11,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.backbones.interface import middle_blocks
-from mean_teacher_tf.backbones.vit import Transformer
+from mean_teacher_tf.backbones.interface import CELLS, PIXEL_CHANNELS
 from mean_teacher_tf.networks.layers import register
 
-FINE = 4  # a mask is predicted at this many cells to a patch's side
-PIXEL_CHANNELS = FINE * FINE * 3
 COMPONENTS = 256
 FEATURE_LENGTH = 8.0  # of an average patch after the projection
-HIDDEN_WIDTH, FINE_WIDTH = 48, 16
+HIDDEN_WIDTH, REFINER_WIDTH = 48, 16
 BIAS_SPEED = 10.0  # a bias has as far to go as all the weights of its class together
 
 
 @register
-class PatchTransformer(Transformer):
-    """Pixels in [0, 255] to a grid of the last block's tokens, two middle blocks', and pixels."""
-
-    cached_as = "float16"
-
-    def encode(self, pixels: tf.Tensor, precision: str, training: bool = False) -> tf.Tensor:
-        sizes = self.architecture
-        after_block = self.run_blocks(pixels, precision, training)
-        parts = [
-            self.by_image(self.normed(after_block[number - 1]))[:, sizes.leading_tokens :]
-            for number in (sizes.depth, *middle_blocks(sizes.depth))
-        ]
-        patches = tf.nn.space_to_depth(tf.cast(pixels, tf.float32), sizes.patch_size)
-        patches = tf.reshape(patches, [-1, patches.shape[-1]])
-        reduced = tf.matmul(patches, _reduction(sizes.patch_size))
-        parts.append(tf.reshape(reduced, [-1, sizes.patches, PIXEL_CHANNELS]))
-        return tf.reshape(tf.concat(parts, axis=2), self.compute_output_shape((-1,)))
-
-    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        sizes = self.architecture
-        side, blocks = round(sizes.patches**0.5), 1 + len(middle_blocks(sizes.depth))
-        return shape[0], side, side, blocks * sizes.width + PIXEL_CHANNELS
-
-
-def _reduction(patch_size: int) -> np.ndarray:
-    """The matrix that averages a patch's pixels into its cells."""
-    along = np.repeat(np.eye(FINE), patch_size, axis=0).reshape(patch_size, FINE, FINE).sum(1)
-    along /= patch_size
-    return np.kron(np.kron(along, along), np.eye(3)).astype(np.float32)
-
-
-@register
-class PatchProjection(keras.layers.Layer):
+class PatchPCA(keras.layers.Layer):
     """Keeps the directions in which the training images' patches vary most.
 
     A few masks would otherwise be fitted along directions that are peculiar to their own images.
@@ -128,7 +93,7 @@ class PatchDecoder(keras.layers.Layer):
         self.linear = conv("linear", classes, 1, **blank, **penalized)
         self.hidden = conv("hidden", HIDDEN_WIDTH, 1, activation="relu", **penalized)
         self.around = conv("around", classes, 3, use_bias=False, **penalized)
-        self.edges = conv("edges", FINE_WIDTH, 3, activation="relu")
+        self.edges = conv("edges", REFINER_WIDTH, 3, activation="relu")
         self.correction = conv("correction", classes, 1, **blank)
         self.bias = self.add_weight((classes,), "zeros", name="bias")
 
@@ -138,7 +103,7 @@ class PatchDecoder(keras.layers.Layer):
             (self.hidden, shape[-1] - PIXEL_CHANNELS),
             (self.around, HIDDEN_WIDTH),
             (self.edges, self.classes + 3),
-            (self.correction, FINE_WIDTH),
+            (self.correction, REFINER_WIDTH),
         ):
             layer.build((None, None, None, channels))
 
@@ -146,12 +111,12 @@ class PatchDecoder(keras.layers.Layer):
         features, pixels = _split(grid)
         features = self.dropout(features, training=training)
         coarse = self.linear(features) + self.around(self.hidden(features)) + BIAS_SPEED * self.bias
-        pixels = tf.nn.depth_to_space(pixels, FINE) / 64 - 2
+        pixels = tf.nn.depth_to_space(pixels, CELLS) / 64 - 2
         logits = tf.image.resize(coarse, pixels.shape[1:3])
         return logits + self.correction(self.edges(tf.concat([tf.nn.softmax(logits), pixels], 3)))
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return shape[0], FINE * shape[1], FINE * shape[2], self.classes
+        return shape[0], CELLS * shape[1], CELLS * shape[2], self.classes
 
     def get_config(self) -> dict[str, Any]:
         own = {"classes": self.classes, "penalty": self.penalty, "dropout": self.dropout.rate}

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from mean_teacher_tf.base.lazy_array import LazyArray
-from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
 
 MAX_IMAGES = 2000
@@ -32,8 +32,8 @@ RARE_CLASS_BOOST = 0.25  # 0 aims at the lowest error, and 1 at the lowest balan
 
 
 @dataclass(frozen=True)
-class Head:
-    """The weights of a `UnitParts` layer and of the dense layer after it."""
+class RidgeHead:
+    """The weights of a `NormalizeParts` layer and of the dense layer after it."""
 
     sizes: tuple[int, ...]
     centre: np.ndarray
@@ -63,7 +63,7 @@ class Vectors:
 
 def fit(
     features: LazyArray, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
-) -> Head:
+) -> RidgeHead:
     sample = representative_sample(labels, MAX_IMAGES, seed)
     vectors = Vectors(features, sample, sizes)
     ids = np.flatnonzero(labels != UNLABELED)
@@ -81,10 +81,10 @@ def fit(
     # A class without any label gets no weights, and so is as good as never predicted.
     head = np.zeros((len(fitted), classes), np.float32)
     head[:, present] = fitted * _logit_scale(sampled @ fitted)
-    return Head(sizes, vectors.centre, vectors.lengths, kernel=head[:-1], bias=head[-1])
+    return RidgeHead(sizes, vectors.centre, vectors.lengths, kernel=head[:-1], bias=head[-1])
 
 
-def comparable(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+def similarity_vectors(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
     """Vectors whose products are the similarities that `fit` would work with."""
     return _scaled_parts(features - features.mean(0), sizes, _lengths(sizes))
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import expit
 
 from mean_teacher_tf.base.lazy_array import LazyArray
-from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
-from mean_teacher_tf.heads.ridge import MAX_IMAGES, Head, Vectors, ridge
+from mean_teacher_tf.heads.ridge import MAX_IMAGES, RidgeHead, Vectors, ridge
 
 LABEL_RIDGE, GUESS_RIDGE = 0.25, 3.0
 ROUNDS = 4
@@ -14,7 +14,7 @@ GUESS_SLOPE = 3.0  # logits for each deviation of a tag's scores
 HEAD_SLOPE = 8.0  # logits between a score of 0 and one of 1
 
 
-class TagHead(Head):
+class RidgeTagHead(RidgeHead):
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """[images, tags, 2]: of each tag being absent and present."""
         present = expit(self.logits(features))
@@ -23,7 +23,7 @@ class TagHead(Head):
 
 def fit(
     features: LazyArray, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
-) -> Head:
+) -> RidgeHead:
     """`labels` are [images, tags], of 1, 0, and -1 where it is unknown."""
     labeled = labels.max(1) >= 0
     sample = representative_sample(np.where(labeled, 0, UNLABELED), MAX_IMAGES, seed)
@@ -45,7 +45,9 @@ def fit(
         fitted = ridge(vectors, ids, np.vstack([targets, guesses]), ridges)
 
     kernel, bias = HEAD_SLOPE * fitted[:-1], HEAD_SLOPE * (fitted[-1] - cuts)
-    return TagHead(sizes, vectors.centre, vectors.lengths, kernel.astype("f4"), bias.astype("f4"))
+    return RidgeTagHead(
+        sizes, vectors.centre, vectors.lengths, kernel.astype("f4"), bias.astype("f4")
+    )
 
 
 def _to_known_cells(vectors: Vectors, labels: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -12,8 +13,9 @@ from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.recipes.registry import NETWORKS
 
 
-def build_network(name: str, spec: NetworkSpec) -> keras.Sequential:
-    layers = NETWORKS[name].load()(spec)
+def build_network(name: str, spec: NetworkSpec, layers: Any = None) -> keras.Sequential:
+    """Without `layers`, they come from the function that `name` is registered with."""
+    layers = layers or NETWORKS[name].load()(spec)
     if not (isinstance(layers, list) and layers and getattr(layers[-1], "name", "") == "logits"):
         raise UserError(f'--network={name} must return a list of layers, the last named "logits".')
     if spec.dual_head:

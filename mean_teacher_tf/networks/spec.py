@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from mean_teacher_tf.recipes.schema import ModelConfig
+
 
 @dataclass(frozen=True)
 class NetworkSpec:
@@ -11,12 +13,15 @@ class NetworkSpec:
     momentum: float = 0.99  # of running statistics
     width: int = 32
     width_scale: float = 1.0  # for a network whose channels are fixed by its paper
-    backbone: str = ""
     dual_head: bool = False
-    mixed_features: bool = False  # whether a backbone gives several parts, or its summary alone
-    finetune_share: float = 1.0
     per_pixel: bool = False  # whether the logits are a grid over the image
-    l2_penalty: float = 0.0
+
+    @classmethod
+    def from_config(
+        cls, model: ModelConfig, shape: tuple[int, ...], classes: int, per_pixel: bool
+    ) -> "NetworkSpec":
+        sizes, dual_head = (model.width, model.width_scale), model.logit_distance is not None
+        return cls(shape, classes, model.dropout, model.bn_momentum, *sizes, dual_head, per_pixel)
 
     @property
     def outputs(self) -> int:

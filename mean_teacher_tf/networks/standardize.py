@@ -1,6 +1,6 @@
 """Fixed layers that standardise inputs. They are saved with the teacher."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -10,7 +10,7 @@ import tensorflow as tf
 from mean_teacher_tf.networks.layers import register
 
 
-class _Fixed(keras.layers.Layer):
+class FixedLayer(keras.layers.Layer):
     """Works in float32, whatever the precision of the network after it."""
 
     def __init__(self, **kwargs: Any) -> None:
@@ -18,7 +18,7 @@ class _Fixed(keras.layers.Layer):
 
 
 @register
-class PerImage(_Fixed):
+class PerImage(FixedLayer):
     """Give each image mean 0 and variance 1, over all its channels together."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -28,7 +28,7 @@ class PerImage(_Fixed):
 
 
 @register
-class PerChannel(_Fixed):
+class PerChannel(FixedLayer):
     """Give each colour channel, or each feature, mean 0 and variance 1 over the training set."""
 
     def build(self, shape: tuple[int, ...]) -> None:
@@ -48,30 +48,6 @@ class PerChannel(_Fixed):
         return (tf.cast(x, tf.float32) - self.mean) * self.scale
 
 
-@register
-class UnitParts(_Fixed):
-    """Centre a feature vector, and scale each of its parts to a length of its own."""
-
-    def __init__(self, sizes: Sequence[int], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.sizes = tuple(sizes)
-
-    def build(self, shape: tuple[int, ...]) -> None:
-        self.centre = self.add_weight(shape[-1:], "zeros", trainable=False, name="centre")
-        self.lengths = self.add_weight((len(self.sizes),), "ones", trainable=False, name="lengths")
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        parts = tf.split(tf.cast(x, tf.float32) - self.centre, list(self.sizes), axis=1)
-        scaled = [
-            part * (length / (tf.norm(part, axis=1, keepdims=True) + 1e-8))
-            for part, length in zip(parts, tf.unstack(self.lengths), strict=True)
-        ]
-        return tf.concat(scaled, axis=1)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"sizes": list(self.sizes)}
-
-
 def contrast_normalize(vectors: tf.Tensor) -> tf.Tensor:
     """Remove each row's mean, and rescale it to Euclidean norm 55 unless it is flat."""
     centred = vectors - tf.reduce_mean(vectors, axis=1, keepdims=True)
@@ -80,7 +56,7 @@ def contrast_normalize(vectors: tf.Tensor) -> tf.Tensor:
 
 
 @register
-class ZCA(_Fixed):
+class ZCA(FixedLayer):
     """Contrast normalisation, then whitening by (covariance + 0.1 I)^(-1/2)."""
 
     RIDGE = 0.1

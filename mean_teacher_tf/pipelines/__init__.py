@@ -5,5 +5,5 @@ from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.registry import PIPELINES
 
 
-def for_recipe(config: Config) -> Pipeline:
-    return PIPELINES[config.pipeline].load().from_config(config)
+def for_config(config: Config) -> Pipeline:
+    return PIPELINES[config.pipeline].load()(config)

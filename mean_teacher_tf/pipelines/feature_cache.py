@@ -1,103 +1,83 @@
-"""Running a frozen backbone once per picture, and keeping its features on disk."""
+"""Running a frozen backbone once for each image, and keeping its features on disk."""
 
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
-from mean_teacher_tf.backbones import loading
-from mean_teacher_tf.backbones.hub_backbone import Encoder
-from mean_teacher_tf.backbones.vit import Transformer
+from mean_teacher_tf.augment import crop
+from mean_teacher_tf.backbones.interface import Backbone, BackboneSpec
+from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.base import cache
 from mean_teacher_tf.base.hashing import digest, hex_digest
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.engine import devices
-from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_identity
+from mean_teacher_tf.recipes.schema import ModelConfig
 
 CPU_BATCH, GPU_BATCH = 4, 64
 CHUNK_BYTES = 2**25  # of features that wait in memory to be written
-MIN_IMAGES_FOR_XLA = 100  # images: XLA takes a few seconds to compile a transformer
+MIN_IMAGES_FOR_XLA = 100  # it takes a few seconds to compile a transformer
+CROP = crop.RandomCrop((0.35, 0.9))
 
 
-@dataclass(frozen=True)
-class FeatureCache:
-    backbone: str
-    mixed: bool
-    precision: str
-    flip: bool  # whether crops are mirrored at random
-    per_patch: bool = False
-
-    @classmethod
-    def from_config(cls, config: Config) -> Self:
-        precision = devices.native_precision() if config.precision == "auto" else config.precision
-        mixed = config.features == "mixed"
-        return cls(config.backbone, mixed, precision, config.flip, config.per_pixel)
-
-    def encoder(self, size: int) -> Encoder | Transformer:
-        content = backbone_identity(self.backbone)
-        return _shared_encoder(self.backbone, content, size, self.mixed, self.per_patch)
-
-    def shape(self, size: int) -> tuple[int, ...]:
-        """Of one image's features."""
-        return self.encoder(size).compute_output_shape((1,))[1:]
-
-    def read(
-        self, examples: Examples, crops: int = 0, encoder: Encoder | Transformer | None = None
-    ) -> LazyArray:
-        """Features [count, 1 + crops, ...] of each whole image, and of random crops of it.
-
-        A saved teacher brings its own `encoder`, so that the backbone need not be at hand.
-        """
-        views = 1 + crops
-        encoder = encoder or self.encoder(examples.images.shape[1])
-        names = [b"plain"] + [f"crop {view} {self.flip}".encode() for view in range(1, views)]
-        keys = np.array(
-            [digest(image.tobytes(), name) for image in examples.digests for name in names],
-            np.uint64,
-        )
-
-        def read_pixels(positions: np.ndarray) -> np.ndarray:
-            pixels = examples.images[positions // views]
-            for i in np.flatnonzero(positions % views):
-                pixels[i] = _crop(pixels[i], np.random.default_rng(keys[positions[i]]), self.flip)
-            return pixels
-
-        def compute(todo: np.ndarray) -> Iterator[np.ndarray]:
-            return encode_all(encoder, self.precision, todo, read_pixels)
-
-        name = hex_digest(repr((_weights_hash(encoder), self.mixed, self.precision)).encode())
-        shape = encoder.compute_output_shape((1,))[1:]
-        store = cache.Store(f"features-{name}", shape, np.dtype(encoder.cached_as).type)
-        chunk = min(256, 1 + CHUNK_BYTES // store.row_bytes)
-        return store.read(store.fill(keys, compute, "Features", chunk).reshape(-1, views))[0]
+def backbone_spec(model: ModelConfig, image_size: int, dense: bool) -> BackboneSpec:
+    return BackboneSpec(model.backbone, image_size, model.features == "mixed", dense)
 
 
-@functools.lru_cache(maxsize=2)
-def _weights_hash(encoder: Encoder | Transformer) -> str:
-    """It names the encoder's features, whether the encoder came from a hub or from a run."""
-    arrays = [[*encoder.scale, *encoder.offset], *encoder.get_weights()]
-    return hex_digest(repr(sorted(digest(np.asarray(each).tobytes()) for each in arrays)).encode())
+def shared_backbone(spec: BackboneSpec) -> Backbone:
+    """A frozen backbone never changes, so a run and its baseline share one copy."""
+    return _loaded(spec, backbone_identity(spec.name))
 
 
 @functools.lru_cache(maxsize=1)
-def _shared_encoder(
-    backbone: str, content: str, size: int, mixed: bool, per_patch: bool
-) -> Encoder | Transformer:
-    """A frozen encoder never changes, so a run and its twin share one, while `content` stays."""
-    if per_patch:
-        return loading.load_patch_encoder(backbone, size)
-    return loading.load_encoder(backbone, size, mixed)
+def _loaded(spec: BackboneSpec, identity: str) -> Backbone:
+    return load_backbone(spec)
+
+
+def read(
+    backbone: Backbone, examples: Examples, precision: str, crops: int = 0, flip: bool = False
+) -> LazyArray:
+    """Features [images, 1 + crops, ...] of each whole image, and of random crops of it."""
+    precision = devices.native_precision() if precision == "auto" else precision
+    views = 1 + crops
+    names = [b"plain"] + [f"crop {view} {flip}".encode() for view in range(1, views)]
+    keys = np.array(
+        [digest(each.tobytes(), name) for each in examples.digests for name in names], np.uint64
+    )
+
+    def read_pixels(positions: np.ndarray) -> np.ndarray:
+        pixels = examples.images[positions // views]
+        for i in np.flatnonzero(positions % views):
+            random = np.random.default_rng(keys[positions[i]])
+            cropped = crop.resized(pixels[i], CROP.box(random), len(pixels[i]))
+            pixels[i] = cropped[:, ::-1] if flip and random.random() < 0.5 else cropped
+        return pixels
+
+    weights, shape = _weights_digest_and_shape(backbone, examples.images.shape[1:])
+    name = hex_digest(repr((weights, backbone.mixed, precision)).encode())
+    store = cache.Store(f"features-{name}", shape, np.float16 if backbone.dense else np.float32)
+    chunk = min(256, 1 + CHUNK_BYTES // store.row_bytes)
+    positions = store.fill(
+        keys, lambda todo: encode_all(backbone, precision, todo, read_pixels), "Features", chunk
+    )
+    return store.read(positions.reshape(-1, views))[0]
+
+
+@functools.lru_cache(maxsize=2)
+def _weights_digest_and_shape(backbone: Backbone, pixel_shape: tuple) -> tuple[str, tuple]:
+    """The digest is the same whether the backbone came from a hub or from a saved run."""
+    weights = backbone.get_weights() or [type(backbone).__name__]
+    arrays = [[*backbone.scale, *backbone.offset], *weights]
+    digests = sorted(digest(np.asarray(each).tobytes()) for each in arrays)
+    return hex_digest(repr(digests).encode()), backbone.compute_output_shape((1, *pixel_shape))[1:]
 
 
 def encode_all(
-    encoder: Encoder | Transformer,
+    backbone: Backbone,
     precision: str,
     positions: np.ndarray,
     read_pixels: Callable[[np.ndarray], np.ndarray],
@@ -106,8 +86,8 @@ def encode_all(
     on_gpu = bool(tf.config.list_logical_devices("GPU"))
     size = GPU_BATCH if on_gpu else CPU_BATCH
     # XLA fuses all that lies between the matrix products. A CPU's bfloat16 needs oneDNN's kernels.
-    xla_pays = encoder.gains_from_xla and (on_gpu or precision == "float32")
-    encode = _traced(encoder, precision, xla_pays and len(positions) >= MIN_IMAGES_FOR_XLA)
+    xla_is_faster = backbone.gains_from_xla and (on_gpu or precision == "float32")
+    encode = _traced(backbone, precision, xla_is_faster and len(positions) >= MIN_IMAGES_FOR_XLA)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(read_pixels, positions[:size])
         for start in range(0, len(positions), size):
@@ -118,19 +98,5 @@ def encode_all(
 
 
 @functools.lru_cache(maxsize=2)
-def _traced(encoder: Encoder | Transformer, precision: str, xla: bool) -> Callable:
-    return tf.function(
-        lambda pixels: encoder.encode(pixels, precision), jit_compile=xla, autograph=False
-    )
-
-
-def _crop(pixels: np.ndarray, random: np.random.Generator, flip: bool) -> np.ndarray:
-    """A random square of 35% to 90% of the area, scaled back to the full size."""
-    size = len(pixels)
-    side = size * np.sqrt(random.uniform(0.35, 0.9))
-    left, top = random.uniform(0, size - side, 2)
-    image = Image.fromarray(pixels.squeeze()).resize(
-        (size, size), Image.Resampling.BICUBIC, (left, top, left + side, top + side)
-    )
-    cropped = np.asarray(image).reshape(pixels.shape)
-    return cropped[:, ::-1] if flip and random.random() < 0.5 else cropped
+def _traced(backbone: Backbone, precision: str, xla: bool) -> Callable:
+    return tf.function(lambda x: backbone.encode(x, precision), jit_compile=xla, autograph=False)

@@ -1,12 +1,17 @@
-"""Training a pretrained backbone on pixels, starting from the head that it has while frozen."""
+"""Training a pretrained backbone on pixels, starting with the head that it has when frozen."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Self
 
 import keras
 
+from mean_teacher_tf.backbones.interface import Backbone
+from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.heads import linear
+from mean_teacher_tf.heads.patch_decoder import PatchDecoder, PatchPCA
+from mean_teacher_tf.networks.build import build_network
+from mean_teacher_tf.networks.spec import NetworkSpec
+from mean_teacher_tf.pipelines.feature_cache import backbone_spec
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.pipelines.interface import Inputs
 from mean_teacher_tf.pipelines.pixels import Pixels
@@ -14,59 +19,57 @@ from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolve import labels_only
 
+SHARED_WITH_START = (
+    "dataset", "backbone", "image_size", "flip", "seed", "precision", "xla", "steps_per_execution"
+)  # fmt: skip
 FROZEN_STEPS_PER_STEP = 10  # at most, so that a short trial of fine-tuning stays short
 
 
-@dataclass(frozen=True)
-class FineTuning(Pixels):
-    frozen: FrozenFeatures
+class _WithBackbone(Pixels):
+    def _standardizer(self, train: Examples) -> keras.Layer:
+        return keras.layers.Identity(dtype="float32")  # the backbone scales pixels itself
 
-    @classmethod
-    def from_config(cls, config: Config) -> Self:
-        pixels = Pixels.from_config(config)
-        frozen = dataclasses.replace(FrozenFeatures.from_config(config), crops=0)
-        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.min_crop_area, frozen)
+    def _backbone(self, spec: NetworkSpec) -> Backbone:
+        backbone = load_backbone(backbone_spec(self.model, spec.input_shape[0], spec.per_pixel))
+        backbone.set_trainable_fraction(self.model.finetune_share)
+        return backbone
 
-    def prepare(self, train: Examples, classes: int) -> Inputs:
-        inputs = self._inputs(train, _unscaled())
-        if not self.frozen.features.mixed:
+
+class FineTuning(_WithBackbone):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.frozen = FrozenFeatures(config.replace(feature_views=0))
+
+    def prepare(self, train: Examples) -> Inputs:
+        inputs = super().prepare(train)
+        if self.model.features != "mixed":
             return inputs
-        start = self.frozen.prepare(train, classes)
-        return dataclasses.replace(inputs, head=start.head, initial_targets=start.initial_targets)
+        start = self.frozen.prepare(train)
+        weights = {"standardize": start.standardize.get_weights(), **start.initial_weights}
+        return dataclasses.replace(
+            inputs, initial_weights=weights, initial_targets=start.initial_targets
+        )
 
-    def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
-        self.frozen.initialize(network, inputs, seed)
-        if inputs.head:
-            network.get_layer("unit_parts").set_weights([inputs.head.centre, inputs.head.lengths])
-
-
-@dataclass(frozen=True)
-class PatchFineTuning(Pixels):
-    """A decoder has no closed form, so the frozen recipe is trained first."""
-
-    frozen_recipe: Config
-
-    @classmethod
-    def from_config(cls, config: Config) -> Self:
-        pixels = Pixels.from_config(config)
-        same = ["dataset", "backbone", "image_size", "flip", "seed"]
-        same += ["precision", "xla", "steps_per_execution"]
-        values = presets.read("masks") | {name: getattr(config, name) for name in same}
-        values["steps"] = min(values["steps"], FROZEN_STEPS_PER_STEP * config.steps)
-        # The larger of the two batches is sure to cover the replicas.
-        values["batch_size"] = max(values["batch_size"], config.batch_size)
-        values["labeled_per_batch"] = values["batch_size"] // 2
-        frozen = Config(**values)
-        frozen = labels_only(frozen) if config.method == "supervised" else frozen
-        return cls(pixels.augment, pixels.shared, pixels.standardize, pixels.min_crop_area, frozen)
-
-    def prepare(self, train: Examples, classes: int) -> Inputs:
-        return dataclasses.replace(self._inputs(train, _unscaled()), starts_from=self.frozen_recipe)
-
-    def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
-        """`Inputs.starts_from` gives it all its weights."""
+    def network(self, spec: NetworkSpec) -> keras.Sequential:
+        layers = [backbone := self._backbone(spec)]
+        if backbone.mixed:
+            layers.append(linear.NormalizeParts(backbone.part_sizes, name="standardize"))
+        return build_network(self.model.network, spec, layers + linear.layers(spec))
 
 
-def _unscaled() -> keras.Layer:
-    """The backbone scales pixels itself."""
-    return keras.layers.Rescaling(1.0, dtype="float32")
+class PatchFineTuning(_WithBackbone):
+    """A decoder has no closed-form fit, so the frozen recipe is trained first."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        values = presets.read("masks") | {name: config.flags()[name] for name in SHARED_WITH_START}
+        values["steps"] = min(values["steps"], FROZEN_STEPS_PER_STEP * config.optimization.steps)
+        # The larger of the two batch sizes is sure to cover the replicas.
+        values["batch_size"] = max(values["batch_size"], config.optimization.batch_size)
+        start = Config.from_flags(values | {"labeled_per_batch": values["batch_size"] // 2})
+        self.start_config = start if self.uses_unlabeled else labels_only(start)
+
+    def network(self, spec: NetworkSpec) -> keras.Sequential:
+        decoder = PatchDecoder(spec.classes, self.model.l2_penalty, spec.dropout, name="logits")
+        layers = [self._backbone(spec), PatchPCA(name="standardize"), decoder]
+        return build_network(self.model.network, spec, layers)

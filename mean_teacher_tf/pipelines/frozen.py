@@ -1,80 +1,74 @@
 """A frozen backbone encodes each image once, and the network is a head on those features."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator
 
-import keras
 import numpy as np
 
 from mean_teacher_tf.augment.features import PickFeatures
+from mean_teacher_tf.backbones.interface import Backbone
 from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.heads import ridge
-from mean_teacher_tf.inference import output
-from mean_teacher_tf.networks.standardize import UnitParts
-from mean_teacher_tf.pipelines.feature_cache import FeatureCache
+from mean_teacher_tf.heads.linear import NormalizeParts
+from mean_teacher_tf.inference.model import InferenceModel, Outputs
+from mean_teacher_tf.pipelines import feature_cache
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.registry import TASKS
 
 
-@dataclass(frozen=True)
-class FrozenFeatures(Pipeline):
-    features: FeatureCache
-    crops: int
-    noise: float
-    uses_unlabeled: bool  # false for the labels-only twin, whose closed-form fit must not see them
-    seed: int
+class Frozen(Pipeline):
+    trains_quickly = True
 
-    trains_quickly = validates_always = True
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.task, self.precision = config.data.task_entry, config.runtime.precision
 
-    @classmethod
-    def from_config(cls, config: Config) -> Self:
-        features = FeatureCache.from_config(config)
-        uses_unlabeled = config.method != "supervised"
-        return cls(features, config.feature_views, config.noise, uses_unlabeled, config.seed)
+    def frozen_backbone(self, image_size: int) -> Backbone:
+        spec = feature_cache.backbone_spec(self.model, image_size, self.task.per_pixel)
+        return feature_cache.shared_backbone(spec)
 
-    def prepare(self, train: Examples, classes: int) -> Inputs:
-        rows = self.features.read(train, self.crops)
-        plain = LazyArray(rows.parts, rows.index[:, 0])
-        if not self.features.mixed:
-            layer = fitted_standardizer("channel", plain, train.digests)
-            return Inputs(rows, plain.shape[1:], layer, PickFeatures(self.noise, layer))
+    def features(self, examples: Examples, backbone: Backbone | None = None) -> LazyArray:
+        """A saved model brings its own `backbone`, so that the original need not be at hand."""
+        backbone = backbone or self.frozen_backbone(examples.images.shape[1])
+        views = feature_cache.read(backbone, examples, self.precision)
+        return LazyArray(views.parts, views.index[:, 0])
 
-        seen = train.labeled | self.uses_unlabeled
-        sizes = self.features.encoder(train.images.shape[1]).part_sizes
-        fit = TASKS[train.label_store.task].closed_form
-        assert fit is not None
-        head = fit.load()(plain.take(seen), train.values[seen], classes, sizes, self.seed)
-        layer = UnitParts(sizes, name="standardize")
-        layer.build(plain.shape)
+    def precompute(self, examples: Examples) -> None:
+        self.features(examples)
+
+    def predict(self, model: InferenceModel, examples: Examples) -> Iterator[Outputs]:
+        return model.on_features.predict_batches(self.features(examples, model.backbone))
+
+
+class FrozenFeatures(Frozen):
+    """A linear head on each image's embedding."""
+
+    always_cross_validates = True
+
+    def prepare(self, train: Examples) -> Inputs:
+        backbone, crops = self.frozen_backbone(train.images.shape[1]), self.model.feature_views
+        views = feature_cache.read(backbone, train, self.precision, crops, self.augment.flip)
+        whole = LazyArray(views.parts, views.index[:, 0])
+        if not backbone.mixed:
+            layer = fitted_standardizer("channel", whole, train.digests)
+            return Inputs(views, whole.shape[1:], layer, PickFeatures(self.augment.noise, layer))
+
+        assert self.task.ridge_head is not None
+        used, classes = train.labeled | self.uses_unlabeled, len(train.label_store.classes)
+        fit = self.task.ridge_head.load()
+        head = fit(whole.take(used), train.values[used], classes, backbone.part_sizes, self.seed)
+        layer = NormalizeParts(backbone.part_sizes, name="standardize")
+        layer.build(whole.shape)
         layer.set_weights([head.centre, head.lengths])
-        shape = len(plain), *head.probabilities(plain[:1]).shape[1:]
-        initial_targets = OnDemand(shape, plain.dtype, lambda ids: head.probabilities(plain[ids]))
-        view = PickFeatures(self.noise, layer)
-        return Inputs(rows, plain.shape[1:], layer, view, head, LazyArray.of(initial_targets))
+        heads = 1 if self.model.logit_distance is None else 2  # a dual head starts as two copies
+        weights = {"logits": [np.tile(head.kernel, heads), np.tile(head.bias, heads)]}
+        shape = len(whole), *head.probabilities(whole[:1]).shape[1:]
+        targets = OnDemand(shape, whole.dtype, lambda ids: head.probabilities(whole[ids]))
+        view = PickFeatures(self.augment.noise, layer)
+        return Inputs(views, whole.shape[1:], layer, view, weights, LazyArray.of(targets))
 
-    def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
-        if inputs.head:
-            logits = network.get_layer("logits")
-            copies = logits.units // len(inputs.head.bias)  # a dual head starts as two of the same
-            logits.set_weights(
-                [np.tile(inputs.head.kernel, copies), np.tile(inputs.head.bias, copies)]
-            )
-
-    def plain(self, examples: Examples) -> LazyArray:
-        rows = self.features.read(examples)
-        return LazyArray(rows.parts, rows.index[:, 0])
-
-    def vectors(self, examples: Examples) -> np.ndarray:
-        """Vectors that say how alike the images are, before any has a label."""
-        sizes = self.features.encoder(examples.images.shape[1]).part_sizes
-        return ridge.comparable(self.plain(examples)[:], sizes)
-
-    def embed(self, examples: Examples, teacher: keras.Sequential) -> output.Seen:
-        features = self.features.read(examples, encoder=teacher.get_layer("encoder"))[:][:, 0]
-        return output.Seen(*map(np.asarray, output.look(teacher, features, encoded=True)))
-
-    def front_end(self, pixel_shape: tuple[int, ...]) -> list[keras.Layer]:
-        return [self.features.encoder(pixel_shape[0])]
+    def similarity_vectors(self, examples: Examples) -> np.ndarray:
+        """Vectors whose dot products say how alike the images are. They need no labels."""
+        sizes = self.frozen_backbone(examples.images.shape[1]).part_sizes
+        return ridge.similarity_vectors(self.features(examples)[:], sizes)

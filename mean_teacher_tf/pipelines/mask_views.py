@@ -1,63 +1,52 @@
-"""More labelled images from a few: crops, mirror images and other colours, each with its mask.
+"""Augmenting images together with their masks before a frozen backbone encodes them.
 
-A frozen backbone's features cannot be cropped or recoloured, so these are made beforehand.
+Cached features cannot be cropped, flipped or recoloured, so a fixed set of views is made first.
 """
 
 import dataclasses
 
 import numpy as np
-from PIL import Image, ImageEnhance
+import tensorflow as tf
 
+from mean_teacher_tf.augment import colour, crop
 from mean_teacher_tf.base.hashing import digest
 from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.labels.masks import MaskStore
 
-SMALLEST_CROP = 0.5  # of the side
-COLOUR_CHANGE = 0.5  # of brightness, contrast and saturation
-HUE_CHANGE = 25  # out of 256
+CROP = crop.RandomCrop((0.25, 1), uniform_side=True)
+JITTER = 0.5
 
 
 def with_views(labeled: Examples, views: int, side: int, flip: bool) -> Examples:
     """Each image, followed by its views. Their masks have this `side`."""
-    label_store = labeled.label_store
-    assert isinstance(label_store, MaskStore)
+    store = labeled.label_store
+    assert isinstance(store, MaskStore)
     source, view = np.divmod(np.arange(len(labeled) * (1 + views)), 1 + views)
-    keys = [
-        digest(labeled.digests[i].tobytes(), f"view {number} {flip}".encode()) if number else whole
-        for i, number, whole in zip(source, view, labeled.digests[source].tolist(), strict=True)
-    ]
+    is_jittered = view % 4 >= 2  # half of the flipped views, and half of the others
+    digests = labeled.digests[source]
+    for i in np.flatnonzero(view):
+        name = f"{'jittered' if is_jittered[i] else 'view'} {view[i]} {flip}"
+        digests[i] = digest(digests[i].tobytes(), name.encode())
 
-    def moved(pixels: np.ndarray, i: int, size: int, how: Image.Resampling) -> Image.Image:
-        image, random = Image.fromarray(pixels), np.random.default_rng(keys[i])
-        length = image.width * (random.uniform(SMALLEST_CROP, 1) if view[i] else 1)
-        left, top = random.uniform(0, image.width - length, 2)
-        image = image.resize((size, size), how, (left, top, left + length, top + length))
-        return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if flip and view[i] % 2 else image
+    def cropped(pixels: np.ndarray, i: int, size: int, is_mask: bool) -> np.ndarray:
+        box = CROP.box(np.random.default_rng(digests[i])) if view[i] else (0, 0, 1, 1)
+        pixels = crop.resized(pixels, box, size, is_mask)
+        return pixels[:, ::-1] if flip and view[i] % 2 else pixels
 
-    def picture(i: int) -> np.ndarray:
-        pixels = labeled.images[source[i]]
-        image = moved(pixels, i, len(pixels), Image.Resampling.BICUBIC)
-        is_recoloured = view[i] % 4 >= 2  # half of the mirrored views, and half of the others
-        return np.asarray(_recoloured(image, keys[i]) if is_recoloured else image)
+    def image(i: int) -> np.ndarray:
+        pixels = cropped(labeled.images[source[i]], i, labeled.images.shape[1], is_mask=False)
+        if not is_jittered[i]:
+            return pixels
+        with tf.device("CPU"):  # every device then gives the same pixels for a digest
+            seed = digests[[i]].view(np.int32)
+            return np.round(colour.jitter(tf.cast(pixels[None], tf.float32), JITTER, seed)[0])
 
     masks = [
-        np.asarray(moved(label_store.masks[number], i, side, Image.Resampling.NEAREST))
-        for i, number in enumerate(labeled.labels[source])
+        cropped(store.masks[each], i, side, True) for i, each in enumerate(labeled.labels[source])
     ]
+    store = dataclasses.replace(store, masks=LazyArray.of(np.array(masks)))
     shape = len(source), *labeled.images.shape[1:]
-    images = LazyArray.of(OnDemand(shape, np.dtype(np.uint8), lambda ids: map(picture, ids)))
-    numbers = np.arange(len(source), dtype=np.int32)
-    examples = Examples.of(images, numbers, np.array(keys, np.uint64), labeled.names[source])
-    small = dataclasses.replace(label_store, masks=LazyArray.of(np.array(masks)))
-    return dataclasses.replace(examples, label_store=small)
-
-
-def _recoloured(image: Image.Image, key: int) -> Image.Image:
-    random = np.random.default_rng([key, 1])
-    for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-        image = enhancer(image).enhance(1 + random.uniform(-COLOUR_CHANGE, COLOUR_CHANGE))
-    hue, saturation, value = image.convert("HSV").split()
-    turn = int(random.integers(-HUE_CHANGE, HUE_CHANGE + 1))
-    turned = hue.point(lambda level: (level + turn) % 256)
-    return Image.merge("HSV", [turned, saturation, value]).convert("RGB")
+    images = LazyArray.of(OnDemand(shape, np.dtype(np.uint8), lambda ids: map(image, ids)))
+    ids = np.arange(len(source), dtype=np.int32)
+    return Examples.of(images, ids, digests, labeled.names[source], store)

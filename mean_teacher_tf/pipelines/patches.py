@@ -1,80 +1,51 @@
 """Segmentation on a frozen backbone: each image is encoded once, into features for each patch."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import keras
 import numpy as np
 
 from mean_teacher_tf.augment.features import JitterPatches
+from mean_teacher_tf.backbones.interface import CELLS, PIXEL_CHANNELS
 from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand, evenly_spaced
 from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Examples
-from mean_teacher_tf.heads.patch_decoder import FINE, PIXEL_CHANNELS, PatchProjection
-from mean_teacher_tf.inference import output
+from mean_teacher_tf.heads.patch_decoder import PatchDecoder, PatchPCA
+from mean_teacher_tf.networks.build import build_network
+from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.pipelines import mask_views
-from mean_teacher_tf.pipelines.feature_cache import FeatureCache
-from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
-from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.pipelines.frozen import Frozen
+from mean_teacher_tf.pipelines.interface import Inputs
 
 MAX_UNLABELED = 1000  # of a larger pool, a sample is encoded
 MAX_VIEWS = 96  # over all the masks, since views matter less as masks are added
-MAX_IMAGES_IN_MEMORY = 2000  # images. With more, each is projected whenever it is drawn.
-IMAGES_FOR_PROJECTION, BATCH = 64, 8
+MAX_IMAGES_IN_MEMORY = 2000  # with more, each is projected whenever it is drawn
+IMAGES_FOR_PCA, BATCH = 64, 8
 
 
-@dataclass(frozen=True)
-class FrozenPatches(Pipeline):
-    features: FeatureCache
-    views: int  # of each image that has a mask
-    jitter: float
-    uses_unlabeled: bool  # false for the labels-only twin, whose projection must not see them
-    seed: int
-
-    trains_quickly = True
-
-    @classmethod
-    def from_config(cls, config: Config) -> Self:
-        features = FeatureCache.from_config(config)
-        uses_unlabeled = config.method != "supervised"
-        return cls(features, config.feature_views, config.jitter, uses_unlabeled, config.seed)
-
-    def prepare(self, train: Examples, classes: int) -> Inputs:
-        side = FINE * self.features.shape(train.images.shape[1])[0]
-        labeled = train.take(train.labeled)
-        views = min(self.views, MAX_VIEWS // len(labeled))
-        examples = mask_views.with_views(labeled, views, side, self.features.flip)
+class FrozenPatches(Frozen):
+    def prepare(self, train: Examples) -> Inputs:
+        size, labeled = train.images.shape[1], train.take(train.labeled)
+        side = CELLS * size // (self.frozen_backbone(size).stride or 1)
+        views = min(self.model.feature_views, MAX_VIEWS // len(labeled))
+        examples = mask_views.with_views(labeled, views, side, self.augment.flip)
         if self.uses_unlabeled:
             examples += train.take(
                 split.shuffled_unlabeled(train.labels, self.seed)[:MAX_UNLABELED]
             )
-        rows = self.plain(examples)
-
-        projection = PatchProjection(name="standardize")
-        projection.build(rows.shape)
-        projection.adapt(rows.take(evenly_spaced(len(rows), IMAGES_FOR_PROJECTION)).batches(BATCH))
-        view = JitterPatches(self.jitter, PIXEL_CHANNELS, keras.layers.Identity(dtype="float32"))
-        return Inputs(
-            _projected(rows, projection),
-            projection.compute_output_shape(rows.shape[1:]),
-            projection,
-            view,
-            examples=examples,
+        features, pca = self.features(examples), PatchPCA(name="standardize")
+        pca.build(features.shape)
+        pca.adapt(features.take(evenly_spaced(len(features), IMAGES_FOR_PCA)).batches(BATCH))
+        projected = _projected(features, pca)
+        view = JitterPatches(
+            self.augment.jitter, PIXEL_CHANNELS, keras.layers.Identity(dtype="float32")
         )
+        return Inputs(projected, projected.shape[1:], pca, view, examples=examples)
 
-    def plain(self, examples: Examples) -> LazyArray:
-        rows = self.features.read(examples)
-        return LazyArray(rows.parts, rows.index[:, 0])
-
-    def embed(self, examples: Examples, teacher: keras.Sequential) -> output.Seen:
-        rows = self.features.read(examples, encoder=teacher.get_layer("encoder"))
-        return output.look_at_all(teacher, LazyArray(rows.parts, rows.index[:, 0]), encoded=True)
-
-    def front_end(self, pixel_shape: tuple[int, ...]) -> list[keras.Layer]:
-        return [self.features.encoder(pixel_shape[0])]
+    def network(self, spec: NetworkSpec) -> keras.Sequential:
+        decoder = PatchDecoder(spec.classes, self.model.l2_penalty, spec.dropout, name="logits")
+        return build_network(self.model.network, spec, [decoder])
 
 
-def _projected(rows: LazyArray, projection: PatchProjection) -> LazyArray:
+def _projected(rows: LazyArray, projection: PatchPCA) -> LazyArray:
     shape = projection.compute_output_shape(rows.shape)
     on_demand = LazyArray.of(
         OnDemand(shape, np.dtype("f4"), lambda ids: projection(rows[ids]).numpy())

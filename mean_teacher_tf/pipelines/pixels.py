@@ -1,15 +1,14 @@
 """The paper's pipeline: the network sees standardised, augmented pixels."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.augment.crop import AugmentOwnCrop
-from mean_teacher_tf.augment.views import Augment
-from mean_teacher_tf.base.lazy_array import LazyArray, evenly_spaced
+from mean_teacher_tf.augment.crop import RandomCrop
+from mean_teacher_tf.augment.views import Augment, AugmentCropPair
+from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.images import originals
@@ -19,59 +18,52 @@ from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
 
 IMAGES_FOR_INITIALIZING = 100
+MAX_CROP_RATIO = 4 / 3
 
 
-@dataclass(frozen=True)
 class Pixels(Pipeline):
-    augment: Augment
-    shared: Augment
-    standardize: str
-    min_crop_area: float  # 0 for the framed pictures, with no crops
-
-    @classmethod
-    def from_config(cls, config: Config) -> Self:
-        augment = (AugmentOwnCrop if config.random_crop else Augment)(
-            noise=config.noise,
-            strong=config.strong_augment,
-            jitter=config.jitter,
-            recolour=config.recolour,
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        augment = config.augment
+        self.view = (AugmentCropPair if augment.random_crop else Augment)(
+            noise=augment.noise,
+            strong=augment.strong_augment,
+            jitter=augment.jitter,
+            recolour=augment.recolour,
         )
         geometry: dict[str, Any] = {
-            "shift": config.shift,
-            "rotate": config.rotate,
-            "zoom": config.zoom,
+            "shift": augment.shift,
+            "rotate": augment.rotate,
+            "zoom": augment.zoom,
         }
-        if config.per_pixel:  # both views must stay on top of each other, and of the mask
-            return cls(augment, Augment(flip=config.flip, **geometry), config.standardize, 0.0)
-        own = dataclasses.replace(augment, flip=config.flip and not config.shared_flip, **geometry)
-        shared = Augment(flip=config.flip and config.shared_flip)
-        return cls(own, shared, config.standardize, config.random_crop)
+        if config.data.task_entry.per_pixel:  # both views must stay aligned with the mask
+            self.shared_view = Augment(flip=augment.flip, **geometry)
+        else:
+            own_flip = augment.flip and not augment.shared_flip
+            self.view = dataclasses.replace(self.view, flip=own_flip, **geometry)
+            self.shared_view = Augment(flip=augment.flip and augment.shared_flip)
 
-    def shared_view(self) -> Augment:
-        return self.shared
-
-    def prepare(self, train: Examples, classes: int) -> Inputs:
-        layer = fitted_standardizer(self.standardize, train.images, train.digests)
-        return self._inputs(train, layer)
-
-    def _inputs(self, train: Examples, standardize: keras.Layer) -> Inputs:
-        view, crops = dataclasses.replace(self.augment, standardize=standardize), None
-        if self.min_crop_area:
-            stored = train.originals or originals.of_pixels(train.images)
-            crops = originals.RandomCrops(stored, self.min_crop_area)
+    def prepare(self, train: Examples) -> Inputs:
+        standardize, crops = self._standardizer(train), None
+        if self.augment.random_crop:
+            crop = RandomCrop((self.augment.random_crop, 1), MAX_CROP_RATIO)
+            crops = originals.RandomCrops(
+                train.originals or originals.of_pixels(train.images), crop
+            )
+        view = dataclasses.replace(self.view, standardize=standardize)
         return Inputs(train.images, train.images.shape[1:], standardize, view, crops=crops)
 
-    def plain(self, examples: Examples) -> LazyArray:
-        return examples.images
+    def _standardizer(self, train: Examples) -> keras.Layer:
+        return fitted_standardizer(self.model.standardize, train.images, train.digests)
 
-    def initialize(self, network: keras.Sequential, inputs: Inputs, seed: int) -> None:
-        if not any(hasattr(layer, "initialize") for layer in network.layers):
-            return
-        sample = inputs.train[evenly_spaced(len(inputs.train), IMAGES_FOR_INITIALIZING)]
-        initialize(network, inputs.view(sample, tf.constant([seed, -1]), "teacher"))
+    def initialize(self, network: keras.Sequential, inputs: Inputs) -> None:
+        super().initialize(network, inputs)
+        if any(hasattr(layer, "initialize") for layer in network.layers):
+            sample = inputs.train[evenly_spaced(len(inputs.train), IMAGES_FOR_INITIALIZING)]
+            initialize(network, inputs.view(sample, tf.constant([self.seed, -1]), "teacher"))
 
-    def pictures(self, inputs: Inputs, batch: Batch, step: int) -> list[tf.Tensor]:
-        shared = self.shared(batch.inputs, tf.constant([step, 2]), "student")
+    def sample_views(self, inputs: Inputs, batch: Batch, step: int) -> list[tf.Tensor]:
+        shared = self.shared_view(batch.inputs, tf.constant([step, 2]), "student")
         student_view = inputs.view(shared, tf.constant([step, 0]), "student")
         teacher_view = inputs.view(shared, tf.constant([step, 1]), "teacher")
         return [inputs.train[batch.ids], student_view, teacher_view]

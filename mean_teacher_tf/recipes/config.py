@@ -1,76 +1,92 @@
-"""A whole recipe: every flag's value, and what follows from them."""
+"""The config: every flag's value, in sections that building blocks take one at a time."""
 
 import dataclasses
-import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.recipes.registry import NETWORKS, TASKS
-from mean_teacher_tf.recipes.schema import Flags
+from mean_teacher_tf.recipes import schema
+from mean_teacher_tf.recipes.fields import TEXT, Flag, flag, integer, setting
 from mean_teacher_tf.recipes.validate import check_combinations
 
+Values = dict[str, Any]  # some flags, by name
 
-@dataclass(frozen=True)
-class Config(Flags):
-    """A resolved recipe. `resolve` makes one from a preset and explicit flags."""
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """`resolve` makes one from a preset and explicit flags."""
+
+    preset: str = setting("", TEXT, "The recipe to start from, by its name in flags/.")
+    seed: int = flag(0, integer(0), "The seed of the label split, weights, batches and noise.")
+    data: schema.DataConfig
+    model: schema.ModelConfig
+    algorithm: schema.AlgorithmConfig
+    optimization: schema.OptimizationConfig
+    augment: schema.AugmentConfig
+    runtime: schema.RuntimeConfig
+    explicit: frozenset[str] = field(default=frozenset(), compare=False)  # flags set by the user
 
     def __post_init__(self) -> None:
-        for name, field in FIELDS.items():
-            value, kind = getattr(self, name), field.metadata["kind"]
-            if not kind.allows(value):
-                raise UserError(f"--{name}={value} must be {kind.words}.")
+        check_values(self.flags())
         check_combinations(self)
 
-    @property
-    def from_files(self) -> bool:
-        """Whether `dataset` is the user's folder or table, which `resolve` makes absolute."""
-        return os.path.isabs(self.dataset)
+    @classmethod
+    def from_flags(cls, values: Mapping[str, Any], explicit: frozenset = frozenset()) -> "Config":
+        def own(section: Any) -> Values:
+            return {name: values[name] for name in flags_of(section) if name in values}
 
-    @property
-    def pretrained(self) -> bool:
-        return NETWORKS[self.network].pretrained
+        sections = {name: section(**own(section)) for name, section in SECTIONS.items()}
+        return cls(**own(cls), **sections, explicit=explicit)
 
-    @property
-    def frozen(self) -> bool:
-        return self.pretrained and not self.finetune
+    def flags(self) -> Values:
+        sections = self, *(getattr(self, name) for name in SECTIONS)
+        return {name: getattr(section, name) for section in sections for name in flags_of(section)}
 
-    @property
-    def per_pixel(self) -> bool:
-        """Whether the task is segmentation, which `resolve` never leaves at auto."""
-        return self.task != "auto" and TASKS[self.task].per_pixel
+    def replace(self, **values: Any) -> "Config":
+        """A copy with other values for these flags. Nothing that depends on them is recomputed."""
+        if unknown := values.keys() - FLAGS.keys():
+            raise TypeError(f"There is no flag {min(unknown)}.")
+        return self.from_flags(self.flags() | values, self.explicit)
+
+    def recipe(self) -> Values:
+        """The flags that affect the result, where they differ from their defaults."""
+        values = self.flags()
+        return {
+            name: values[name] for name, usual in RECIPE_DEFAULTS.items() if values[name] != usual
+        }
 
     @property
     def pipeline(self) -> str:
         """The name of what feeds the network, in `registry.PIPELINES`."""
-        if not self.pretrained:
-            return "pixels"
-        if self.per_pixel:
-            return "patch_fine_tuning" if self.finetune else "frozen_patches"
-        return "fine_tuning" if self.finetune else "frozen_features"
+        return self.data.task_entry.pipelines[self.model.mode]
 
     @property
-    def keeps_pixels(self) -> bool:
-        """Whether training reads the same framed pictures so often that they must be cached."""
-        return not (self.frozen or self.random_crop)
-
-    @property
-    def by_listing(self) -> bool:
-        return self.identify == "listing"
-
-    def steps_in(self, share: float) -> int:
-        return round(share * self.steps)
-
-    def recipe(self) -> dict[str, Any]:
-        """The values that decide the result, where they differ from the defaults."""
-        values = {name: getattr(self, name) for name in RECIPE_DEFAULTS}
-        return {name: value for name, value in values.items() if value != RECIPE_DEFAULTS[name]}
+    def caches_pixels(self) -> bool:
+        """Whether training reads the same resized images so often that they are cached."""
+        return not (self.model.mode == "frozen" or self.augment.random_crop)
 
 
-Values = dict[str, Any]  # some flags, by name
-FIELDS = {field.name: field for field in dataclasses.fields(Config)}
-RECIPE_DEFAULTS = {
-    name: field.default for name, field in FIELDS.items() if field.metadata["recipe"]
+def check_values(values: Values) -> None:
+    for name, value in values.items():
+        if not FLAGS[name].type.allows(value):
+            raise UserError(f"--{name}={value} must be {FLAGS[name].type.description}.")
+
+
+def flags_of(section: Any) -> dict[str, Flag]:
+    return {
+        each.name: each.metadata["flag"] for each in dataclasses.fields(section) if each.metadata
+    }
+
+
+SECTIONS: dict[str, Any] = {
+    each.name: each.type
+    for each in dataclasses.fields(Config)
+    if dataclasses.is_dataclass(each.type)
 }
-DATA_FLAGS = list(FIELDS)[: list(FIELDS).index("preset")]
-EXECUTION = list(FIELDS)[list(FIELDS).index("precision") :]  # how a run is carried out
+FLAGS = {
+    name: each
+    for section in (Config, *SECTIONS.values())
+    for name, each in flags_of(section).items()
+}
+RECIPE_DEFAULTS = {name: each.default for name, each in FLAGS.items() if each.in_recipe}

@@ -3,17 +3,15 @@
 from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.recipes.config import FIELDS, Config, Values
+from mean_teacher_tf.recipes.config import FLAGS, Config, Values
 from mean_teacher_tf.recipes.fields import PATHS
 
 
-def read_value(name: str, text: str) -> Any:
-    """The value of a flag, from the way it is written."""
-    kind = FIELDS[name].metadata["kind"]
+def parse_value(name: str, text: str) -> Any:
     try:
-        return kind.read(text)
+        return FLAGS[name].type.parse(text)
     except (ValueError, KeyError, ArithmeticError):
-        raise UserError(f"--{name}={text} must be {kind.words}.") from None
+        raise UserError(f"--{name}={text} must be {FLAGS[name].type.description}.") from None
 
 
 def read_flagfile(text: str) -> Values:
@@ -21,27 +19,22 @@ def read_flagfile(text: str) -> Values:
     for line in text.split("\n"):
         if line.startswith("--"):
             name, _, written = line[2:].partition("=")
-            if name not in FIELDS:
+            if name not in FLAGS:
                 raise UserError(f"--{name} is unknown to this version; upgrade mean-teacher-tf.")
-            value = read_value(name, written)
-            repeated = FIELDS[name].metadata["kind"] is PATHS
-            values[name] = (*values.get(name, ()), value) if repeated else value
+            value = parse_value(name, written)
+            values[name] = (*values.get(name, ()), value) if FLAGS[name].type is PATHS else value
     return values
 
 
-def as_arguments(config: Config) -> list[str]:
-    """Every flag but `run_dir`, so that they stay true when the run is moved."""
-    arguments = []
-    for name in FIELDS:
-        if name != "run_dir":
-            value = getattr(config, name)
-            each = value if isinstance(value, tuple) else [value]
-            arguments += [f"--{name}={_as_text(one)}" for one in each]
-    return arguments
+def as_arguments(values: Values) -> list[str]:
+    repeated = {name: v if isinstance(v, tuple) else [v] for name, v in values.items()}
+    return [f"--{name}={_as_text(value)}" for name in repeated for value in repeated[name]]
 
 
 def as_flagfile(config: Config) -> str:
-    return "".join(f"{argument}\n" for argument in as_arguments(config))
+    """Every flag but `run_dir`, so that the file stays true when the run is moved."""
+    values = {name: value for name, value in config.flags().items() if name != "run_dir"}
+    return "".join(f"{argument}\n" for argument in as_arguments(values))
 
 
 def _as_text(value: Any) -> str:

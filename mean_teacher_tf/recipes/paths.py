@@ -25,33 +25,6 @@ def existing(flag: str, path: Any) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
-def images_and_masks(folder: Path) -> tuple[Path, Path] | None:
-    """Its folders images/ and masks/, if it has both."""
-    inside = _folders_in(folder)
-    images = inside.get("images") or inside.get("image")
-    masks = inside.get("masks") or inside.get("mask")
-    return (images, masks) if images and masks else None
-
-
-def has_masks(dataset: str) -> bool:
-    """Whether it is laid out for segmentation, as a whole or in its train/."""
-    if not os.path.isabs(dataset):
-        return False
-    inside = _folders_in(Path(dataset))
-    places = [Path(dataset), *(inside[name] for name in ("train", "training") if name in inside)]
-    return any(map(images_and_masks, places))
-
-
-def _folders_in(folder: Path) -> dict[str, Path]:
-    children = folder.iterdir() if folder.is_dir() else ()
-    wanted = re.compile(r"images?|masks?|train(ing)?", re.IGNORECASE)
-    return {
-        each.name.casefold(): each
-        for each in children
-        if wanted.fullmatch(each.name) and each.is_dir()
-    }
-
-
 def locate(explicit: Values) -> Values:
     """The same flags, with every path to read from absolute and known to exist."""
     values = dict(explicit)

@@ -16,12 +16,12 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import file_digest, hex_digest
 
-FLAGS = ("method", "network")
+PLUGIN_FLAGS = ("method", "network")
 # For each module that has been imported: its spec, which a reload replaces, and its source's hash.
 _imported: dict[str, tuple[object, str]] = {}
 
 
-def is_own(name: object) -> bool:
+def is_plugin(name: object) -> bool:
     return bool(re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*", str(name)))
 
 
@@ -94,11 +94,11 @@ def _holds(package: Path, inside: list[str]) -> bool:
     return place.is_dir() or place.with_suffix(".py").is_file()
 
 
-def check_typed(values: Mapping[str, Any], arguments: Iterable[str]) -> None:
+def check_named_on_command_line(values: Mapping[str, Any], arguments: Iterable[str]) -> None:
     """A flag file may come from someone else's run, so it is not enough to name a module there."""
     typed = {word for argument in arguments for word in re.split(r"[=,\s]", argument)}
-    for flag in FLAGS:
-        if is_own(name := values.get(flag)) and name not in typed:
+    for flag in PLUGIN_FLAGS:
+        if is_plugin(name := values.get(flag)) and name not in typed:
             raise UserError(
                 f"A flag file names the code {name}. To run that, give --{flag}={name} too."
             )

@@ -7,7 +7,7 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.recipes.config import Values
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.recipes.paths import base_name
-from mean_teacher_tf.recipes.registry import NETWORKS
+from mean_teacher_tf.recipes.registry import DEFAULT_TASK, METHODS, NETWORKS, TASKS
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries flags/ inside the package; in a checkout it lies beside it.
@@ -37,13 +37,13 @@ def choose(explicit: Values) -> Values:
     # A preset's label count belongs to its own data set.
     labels = preset.get("labels") if dataset == preset.get("dataset") else None
 
-    # What suits a network from scratch ruins a pretrained one, and likewise between tasks.
+    # Settings for a network from scratch ruin a pretrained one, and likewise between tasks.
     wanted = preset | explicit
     if explicit.get("finetune") and "network" not in explicit:
         wanted["network"] = "pretrained"
     if _default_for_network(wanted) != _default_for_network(preset):
         preset = read(_default_for_network(wanted))
-    return preset | {"dataset": dataset, "labels": labels}
+    return {"task": DEFAULT_TASK} | preset | {"dataset": dataset, "labels": labels}
 
 
 def _default_for_data(explicit: Values) -> str:
@@ -51,15 +51,10 @@ def _default_for_data(explicit: Values) -> str:
     if os.path.isabs(dataset):
         return "photos"
     name = _BY_DATASET.get(base_name(dataset), "small")
-    if explicit.get("method") == "temporal_ensembling" and name in ("cifar10", "svhn"):
-        return "laine_aila"
-    return name
+    method = METHODS[explicit.get("method", "mean_teacher")]
+    return "laine_aila" if method.uses_ensemble and name in ("cifar10", "svhn") else name
 
 
 def _default_for_network(values: Values) -> str:
-    network = NETWORKS.get(values["network"])
-    segments = values.get("task") == "segmentation"
-    if not (network and network.pretrained):
-        return "masks_small" if segments else "small"
-    name = "masks" if segments else "photos"
-    return f"{name}_finetune" if values.get("finetune") else name
+    network, task = NETWORKS[values["network"]], TASKS[values.get("task", DEFAULT_TASK)]
+    return task.presets[network.mode(values.get("finetune", False))]

@@ -1,6 +1,5 @@
-"""From the flags that a user gave to a whole recipe, one named layer at a time."""
+"""From the flags that a user gave to a whole config."""
 
-import dataclasses
 from collections.abc import Container
 from typing import Any
 
@@ -9,65 +8,69 @@ import numpy as np
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.formatting import did_you_mean
 from mean_teacher_tf.recipes import paths, presets, rules, variations
-from mean_teacher_tf.recipes.config import FIELDS, Config, Values
-from mean_teacher_tf.recipes.flagfiles import read_value
-from mean_teacher_tf.runs.migrations import recipes
+from mean_teacher_tf.recipes.config import FLAGS, Config, Values, check_values
+from mean_teacher_tf.recipes.flagfiles import parse_value
 
 
-def resolve(**explicit: Any) -> Config:
-    """The Config that the command line makes of these flags.
+def normalize(flags: Values) -> Values:
+    """The flags as Python values, with absolute paths. Text is parsed as on the command line."""
 
-    It starts from a preset. Each layer below sees the recipe so far and replaces some of its
-    values. The explicit flags win over all of them, as does the recipe of an earlier release's run.
-    """
-    for name in sorted(explicit):
-        if name not in FIELDS:
-            raise UserError(f"--{name} is not a flag.{did_you_mean(name, FIELDS)}")
-    explicit = {name: _plain(name, value) for name, value in explicit.items()}
-    if explicit.get("minutes") and "steps" in explicit:
+    def parsed(name: str, value: Any) -> Any:
+        if name not in FLAGS:
+            raise UserError(f"--{name} is not a flag.{did_you_mean(name, FLAGS)}")
+        value = value.item() if isinstance(value, np.generic) else value
+        return parse_value(name, value) if isinstance(value, str) else value
+
+    values = {name: parsed(name, value) for name, value in flags.items()}
+    check_values({name: values[name] for name in values if FLAGS[name].type.choices})
+    if values.get("minutes") and "steps" in values:
         raise UserError("--minutes decides the steps, so it cannot go with --steps.")
-    explicit = paths.locate(explicit)
-    if explicit.get("task") == "auto":
-        del explicit["task"]
-    explicit = recipes.recipe_to_keep(explicit) | explicit
-    if "task" not in explicit and paths.has_masks(explicit.get("dataset", "")):
-        explicit["task"] = "segmentation"
-    values = presets.choose(explicit)
-    explicit["preset"] = values["preset"]
+    return paths.locate(values)
 
-    def chosen() -> Config:
-        """The recipe so far. Its labelled rows are left open until the batch size is known."""
-        return Config(**Values(values, labeled_per_batch=0) | explicit)
+
+def complete(explicit: Values) -> Config:
+    """Fill in the flags that `explicit` lacks. It must include the task.
+
+    The values start as a preset's. Each rule below sees the config so far and overrides some of
+    them. The explicit flags win over every rule.
+    """
+    values = presets.choose(explicit)
+    explicit = explicit | {"preset": values["preset"]}
+
+    def so_far() -> Config:
+        """`labeled_per_batch` is left out until the batch size is known."""
+        return Config.from_flags(values | {"labeled_per_batch": 0} | explicit)
 
     presets_loss = values.get("consistency", "mse")
     values |= rules.loss_for_method(values | explicit, presets_loss)
-    values |= variations.of_preset(chosen())
-    values |= rules.for_data(chosen())
-    values |= rules.for_network(chosen())
-    # The next two layers scale what the recipe would be at its own batch size and length.
-    unscaled = Config(**Values(values, method="mean_teacher"))  # which goes with any loss
-    values |= rules.for_batch_size(unscaled, chosen())
-    values |= rules.for_shorter_run(unscaled, chosen())
-    values |= rules.weight_for_loss(Config(**values | explicit), presets_loss)
+    values |= variations.of_preset(so_far())
+    values |= rules.for_data(so_far())
+    values |= rules.for_network(so_far().model)
+    # The next two rules scale what the recipe would be at its own batch size and length.
+    unscaled = Config.from_flags(values | {"method": "mean_teacher"})  # it goes with any loss
+    values |= rules.for_batch_size(unscaled.optimization, so_far().optimization)
+    values |= rules.for_shorter_run(unscaled, so_far().optimization.steps)
+    values |= rules.weight_for_loss(Config.from_flags(values | explicit), presets_loss)
+    config = Config.from_flags(values | explicit, frozenset(explicit))
+    return config if config.algorithm.entry.uses_unlabeled else labels_only(config, keep=explicit)
 
-    config = Config(**values | explicit)
-    return labels_only(config, keep=explicit) if config.method == "supervised" else config
 
-
-def _plain(name: str, value: Any) -> Any:
-    """Text is read as on the command line, and NumPy's numbers become Python's."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return read_value(name, value) if isinstance(value, str) else value
+def with_steps(config: Config, steps: int) -> Config:
+    """`config` as if --steps had been given."""
+    shortened = rules.for_shorter_run(config, steps)
+    values = {name: value for name, value in shortened.items() if name not in config.explicit}
+    return config.replace(steps=steps, minutes=None, **values)
 
 
 def labels_only(config: Config, keep: Container[str] = ()) -> Config:
-    """The baseline for `config`: the same network, noise and EMA, on labelled rows alone."""
-    # More labelled rows make a larger gradient, which must not outweigh any penalty on weights.
-    labeled_fraction = config.labeled_per_batch / config.batch_size or 1.0
-    scaled = {"l2_penalty": config.l2_penalty / labeled_fraction}
-    if config.optimizer == "sgd":  # Adam's steps do not grow with the gradient, but SGD's would
-        scaled["learning_rate"] = config.learning_rate * labeled_fraction
-        scaled["weight_decay"] = config.weight_decay / labeled_fraction
+    """The baseline for `config`: the same network, noise and EMA, on labelled images alone."""
+    optimization = config.optimization
+    # More labelled images make a larger gradient, which must not outweigh the weights' penalty.
+    labeled_fraction = optimization.labeled_per_batch / optimization.batch_size or 1.0
+    scaled = {"l2_penalty": config.model.l2_penalty / labeled_fraction}
+    if optimization.optimizer == "sgd":  # unlike Adam's, its steps grow with the gradient
+        scaled["learning_rate"] = optimization.learning_rate * labeled_fraction
+        scaled["weight_decay"] = optimization.weight_decay / labeled_fraction
     values: Values = {name: value for name, value in scaled.items() if name not in keep}
-    values |= {"labeled_per_batch": config.batch_size, "consistency_weight": 0.0}
-    return dataclasses.replace(config, method="supervised", **values)
+    values |= {"labeled_per_batch": optimization.batch_size, "consistency_weight": 0.0}
+    return config.replace(method="supervised", **values)

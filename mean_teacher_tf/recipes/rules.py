@@ -1,70 +1,61 @@
-"""Values that follow from other flags under every preset. Each function is a layer of `resolve`."""
+"""Values that follow from other flags under every preset. `resolve.complete` applies each."""
 
 import os
 
 from mean_teacher_tf.recipes.config import Config, Values
 from mean_teacher_tf.recipes.paths import base_name
 from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
+from mean_teacher_tf.recipes.schema import ModelConfig, OptimizationConfig
 
-# In these sets, a mirror image is another character or none at all.
+# In these data sets, a flipped image is another character or none at all.
 _CHARACTERS = {"digits", "svhn_cropped", "mnist", "mnist_corrupted", "emnist", "kmnist"}
 _CHARACTERS |= {"cmaterdb", "omniglot"}
 
 # A squared error between probabilities is far smaller than a cross-entropy, so it needs more
-# weight. With mixed batches the paper gives it 100 times the labelled share of a batch. With
-# rows reserved for labels, 30 times the weight that balances the two terms suited our own presets.
+# weight. With mixed batches the paper gives it 100 times the labelled fraction of a batch. With
+# --labeled_per_batch, 30 times the weight that balances the two terms suited our own presets.
 SQUARED_ERROR_FACTOR_MIXED = 100
 SQUARED_ERROR_FACTOR_RESERVED = 30
 
-# An average with decay d remembers 1/(1 - d) steps. A run must be this many memories long, or its
-# teacher and its running statistics would end up describing its start.
-TEACHER_MEMORIES_PER_RUN = 15
-STATISTICS_MEMORIES_PER_RUN = 150
+# An EMA with decay d has a time constant of 1/(1 - d) steps. A run must last this many of those,
+# or its teacher and its batch-norm statistics would still reflect its first steps.
+TEACHER_TIME_CONSTANTS = 15
+STATISTICS_TIME_CONSTANTS = 150
 MIN_BN_MOMENTUM = 0.9  # below it, running statistics are those of a handful of batches
-
 EVALUATIONS_PER_RUN, MIN_EVAL_INTERVAL = 10, 100
 LOG_POINTS_PER_RUN = 50
 
 
 def loss_for_method(values: Values, presets_loss: str) -> Values:
     """The consistency loss that the method, or --tau, calls for."""
-    method = METHODS.get(values.get("method", ""))
+    method = METHODS[values.get("method", "mean_teacher")]
     if "tau" in values:
         return {"consistency": "tau"}
-    if method and method.required_loss:
+    if method.required_loss:
         return {"consistency": method.required_loss}
-    if method and method.prefers_soft_targets and presets_loss in ("confident", "sharpened"):
+    if method.prefers_soft_targets and presets_loss in ("confident", "sharpened"):
         return {"consistency": "mse"}
     return {}
 
 
-def for_data(chosen: Config) -> Values:
-    values: Values = {}
-    if base_name(chosen.dataset) in _CHARACTERS:
-        values["flip"] = False
-    if METHODS[chosen.method].sets_threshold:  # its authors cap FreeMatch's on SVHN alone
-        values["confidence_threshold"] = (
-            0.95 if base_name(chosen.dataset) == "svhn_cropped" else 1.0
-        )
-    other_files = (
-        chosen.unlabeled,
-        chosen.test,
-        chosen.extra_labels,
-        os.path.isabs(chosen.validation),
-    )
-    if chosen.framing == "crop" and (chosen.from_files or any(other_files)):
-        # A user's subject may be anywhere in the picture.
-        values["framing"] = "stretch"
+def for_data(config: Config) -> Values:
+    data, name = config.data, base_name(config.data.dataset)
+    values: Values = {"flip": False} if name in _CHARACTERS else {}
+    if config.algorithm.entry.sets_threshold:  # FreeMatch's authors cap it on SVHN alone
+        values["confidence_threshold"] = 0.95 if name == "svhn_cropped" else 1.0
+    other_files = data.unlabeled, data.test, data.extra_labels, os.path.isabs(data.validation)
+    if data.framing == "crop" and (data.from_files or any(other_files)):
+        values["framing"] = "stretch"  # a user's subject may be anywhere in the image
     return values
 
 
-def for_network(chosen: Config) -> Values:
-    width = NETWORKS[chosen.network].published_width
+def for_network(model: ModelConfig) -> Values:
+    width = NETWORKS[model.network].published_width
     return {"width": width} if width else {}
 
 
-def for_batch_size(unscaled: Config, chosen: Config) -> Values:
-    """The labelled share of a batch stays, and SGD's learning rate follows the batch's size."""
+def for_batch_size(unscaled: OptimizationConfig, chosen: OptimizationConfig) -> Values:
+    """The labelled fraction of a batch stays, and SGD's learning rate scales with the batch."""
     values: Values = {}
     if unscaled.labeled_per_batch:
         labeled = unscaled.labeled_per_batch * chosen.batch_size // unscaled.batch_size
@@ -74,13 +65,12 @@ def for_batch_size(unscaled: Config, chosen: Config) -> Values:
     return values
 
 
-def for_shorter_run(unscaled: Config, chosen: Config) -> Values:
-    """Averages forget sooner, and the run is looked at more often."""
-    steps = chosen.steps
-    if steps >= unscaled.steps:
+def for_shorter_run(unscaled: Config, steps: int) -> Values:
+    """Moving averages get shorter, and so do the intervals between logs and evaluations."""
+    if steps >= unscaled.optimization.steps:
         return {}
-    decay = round(max(0.0, 1 - TEACHER_MEMORIES_PER_RUN / steps), 6)
-    momentum = max(MIN_BN_MOMENTUM, 1 - STATISTICS_MEMORIES_PER_RUN / steps)
+    decay = round(max(0.0, 1 - TEACHER_TIME_CONSTANTS / steps), 6)
+    momentum = max(MIN_BN_MOMENTUM, 1 - STATISTICS_TIME_CONSTANTS / steps)
     interval = max(MIN_EVAL_INTERVAL, steps // EVALUATIONS_PER_RUN)
     limits = {
         "ema_decay_rampup": decay,
@@ -90,20 +80,21 @@ def for_shorter_run(unscaled: Config, chosen: Config) -> Values:
         "checkpoint_every": interval,
         "log_every": max(1, steps // LOG_POINTS_PER_RUN),
     }
-    return {name: min(getattr(unscaled, name), limit) for name, limit in limits.items()}
+    return {name: min(unscaled.flags()[name], limit) for name, limit in limits.items()}
 
 
 def weight_for_loss(config: Config, presets_loss: str) -> Values:
     """A weight for a squared error where the preset's is for a cross-entropy, or the reverse."""
-    is_squared = config.consistency in ("mse", "tau")
+    algorithm, labeled = config.algorithm, config.optimization.labeled_per_batch
+    is_squared = algorithm.consistency in ("mse", "tau")
     if is_squared == (presets_loss in ("mse", "tau")):
         return {}
-    if not config.labeled_per_batch:
+    if not labeled:
         factor = SQUARED_ERROR_FACTOR_MIXED if is_squared else 1 / SQUARED_ERROR_FACTOR_MIXED
-        return {"consistency_weight": config.consistency_weight * factor}
-    covered_rows = config.batch_size
-    if config.consistency_rows == "unlabeled":
-        covered_rows -= config.labeled_per_batch
-    # At this weight, the mean over labelled rows and the mean over covered rows count the same.
-    balanced = config.labeled_per_batch / max(1, covered_rows)
+        return {"consistency_weight": algorithm.consistency_weight * factor}
+    covered = config.optimization.batch_size
+    if algorithm.consistency_rows == "unlabeled":
+        covered -= labeled
+    # At this weight, the mean over labelled images and that over covered images count the same.
+    balanced = labeled / max(1, covered)
     return {"consistency_weight": balanced * (SQUARED_ERROR_FACTOR_RESERVED if is_squared else 1)}

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 from mean_teacher_tf.recipes.config import Config, Values
 from mean_teacher_tf.recipes.paths import base_name
+from mean_teacher_tf.recipes.registry import MethodEntry
+from mean_teacher_tf.recipes.schema import DataConfig
 
 CIFAR10_IMAGES, SVHN_IMAGES = 50_000, 73_257
 PAPERS_RAMPUP_STEPS = 40_000  # however long the run is
@@ -19,16 +21,17 @@ HALF_LABELED = {"labeled_per_batch": 50, "consistency_weight": FULL_WEIGHT / 2}
 MIN_PUBLISHED_CIFAR10_LABELS = 1000
 
 
-def of_preset(chosen: Config) -> Values:
-    """What replaces the preset's own values, given the user's choices."""
-    if chosen.method == "supervised":  # it never sees these, so they must not change its recipe
-        chosen = dataclasses.replace(chosen, unlabeled="", extra_images=0)
-    return _BY_PRESET[chosen.preset](chosen) if chosen.preset in _BY_PRESET else {}
+def of_preset(config: Config) -> Values:
+    """The values that replace the preset's own, given the data and the method."""
+    data, method = config.data, config.algorithm.entry
+    if not method.uses_unlabeled:  # it never sees these images, so they must not change its recipe
+        data = dataclasses.replace(data, unlabeled="", extra_images=0)
+    return _BY_PRESET[config.preset](data, method) if config.preset in _BY_PRESET else {}
 
 
-def _all_labeled(chosen: Config) -> bool:
+def _all_labeled(data: DataConfig) -> bool:
     """Among users' files, few images are taken to have a label."""
-    return not (chosen.labels or chosen.from_files or chosen.unlabeled or chosen.extra_images)
+    return not (data.labels or data.from_files or data.unlabeled or data.extra_images)
 
 
 def _paper_length(steps: int, rampdown_steps: int) -> Values:
@@ -36,11 +39,11 @@ def _paper_length(steps: int, rampdown_steps: int) -> Values:
     return {"steps": steps, "rampup": rampup, "lr_rampup": rampup, "lr_rampdown": rampdown}
 
 
-def _cifar10(chosen: Config) -> Values:
-    if _all_labeled(chosen):
+def _cifar10(data: DataConfig, method: MethodEntry) -> Values:
+    if _all_labeled(data):
         return {"consistency_weight": FULL_WEIGHT}
-    labels = chosen.labels or 0
-    if chosen.method == "supervised":
+    labels = data.labels or 0
+    if not method.uses_unlabeled:
         # The paper's baselines take 7.5 steps a label, and ramp down over one step a label.
         steps_per_label, longest_run = 7.5, 150_000
         labels = max(labels, MIN_PUBLISHED_CIFAR10_LABELS)
@@ -52,53 +55,52 @@ def _cifar10(chosen: Config) -> Values:
     return {"consistency_weight": FULL_WEIGHT * labels / CIFAR10_IMAGES}
 
 
-def _svhn(chosen: Config) -> Values:
+def _svhn(data: DataConfig, method: MethodEntry) -> Values:
     """The lengths are those that the paper gives for each setting."""
-    if _all_labeled(chosen):
+    if _all_labeled(data):
         mixed = {"labeled_per_batch": 0, "consistency_rows": "all"}
         length = _paper_length(180_000, rampdown_steps=25_000)
         return mixed | length | {"consistency_weight": FULL_WEIGHT}
-    if chosen.method == "supervised":
+    if not method.uses_unlabeled:
         return _paper_length(40_000, rampdown_steps=10_000)
-    if chosen.extra_images:
-        steps = 400_000 if chosen.extra_images <= 100_000 else 600_000
+    if data.extra_images:
+        steps = 400_000 if data.extra_images <= 100_000 else 600_000
         return _paper_length(steps, rampdown_steps=0)
     return {}
 
 
-def _laine_aila(chosen: Config) -> Values:
+def _laine_aila(data: DataConfig, method: MethodEntry) -> Values:
     epochs, batch_size = 300, 100
-    ensembling = chosen.method == "temporal_ensembling"
     values: Values = {}
-    labeled, images = chosen.labels or CIFAR10_IMAGES, CIFAR10_IMAGES
-    if base_name(chosen.dataset) == "svhn_cropped":
-        labeled, images = chosen.labels or SVHN_IMAGES, SVHN_IMAGES + chosen.extra_images
+    labeled, images = data.labels or CIFAR10_IMAGES, CIFAR10_IMAGES
+    if base_name(data.dataset) == "svhn_cropped":
+        labeled, images = data.labels or SVHN_IMAGES, SVHN_IMAGES + data.extra_images
         values = {"standardize": "image", "steps": epochs * (images // batch_size)}
-        values["learning_rate"] = 0.001 if ensembling else 0.003
-    if chosen.method == "mean_teacher":  # they have no teacher, so its decay is the later paper's
+        values["learning_rate"] = 0.001 if method.uses_ensemble else 0.003
+    if method.uses_teacher:  # they have no teacher, so its decay is the later paper's
         values |= {"ema_decay_rampup": 0.999, "ema_decay": 0.999}
     labeled_fraction = labeled / images
-    if chosen.from_files or chosen.unlabeled:  # the share is unknown, so each batch is given one
+    if data.from_files or data.unlabeled:  # the share is unknown, so each batch is given one
         values["labeled_per_batch"], labeled_fraction = batch_size // 2, 0.5
-    full_weight = FULL_ENSEMBLING_WEIGHT if ensembling else FULL_WEIGHT
+    full_weight = FULL_ENSEMBLING_WEIGHT if method.uses_ensemble else FULL_WEIGHT
     return values | {"consistency_weight": full_weight * labeled_fraction}
 
 
-def _shake_shake(chosen: Config) -> Values:
+def _shake_shake(data: DataConfig, method: MethodEntry) -> Values:
     """The authors have a shorter recipe for 1,000 labels."""
-    if chosen.labels is None or chosen.labels > MIN_PUBLISHED_CIFAR10_LABELS:
+    if data.labels is None or data.labels > MIN_PUBLISHED_CIFAR10_LABELS:
         return {}
     epochs, rampup_epochs, steps_per_epoch = 180, 5, 126
     length = {"steps": epochs * steps_per_epoch, "rampup": rampup_epochs / epochs}
     return length | {"ema_decay_rampup": 0.97, "ema_decay": 0.97}
 
 
-def _small(chosen: Config) -> Values:
+def _small(data: DataConfig, method: MethodEntry) -> Values:
     """This weight did best for Temporal Ensembling on Fashion-MNIST's validation images."""
-    return {"consistency_weight": 15.0} if chosen.method == "temporal_ensembling" else {}
+    return {"consistency_weight": 15.0} if method.uses_ensemble else {}
 
 
-_BY_PRESET: dict[str, Callable[[Config], Values]] = {
+_BY_PRESET: dict[str, Callable[[DataConfig, MethodEntry], Values]] = {
     "cifar10": _cifar10,
     "svhn": _svhn,
     "laine_aila": _laine_aila,

@@ -1,1 +1,1 @@
-"""Things for people to look at: thumbnails, overlays, charts and HTML pages."""
+"""What people look at: HTML reports, charts, thumbnails and mask overlays."""

@@ -8,7 +8,7 @@ from mean_teacher_tf.data.images import bit_depth, decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 
 
-def picture(path: str, side: int, bits: int | None = None) -> Image.Image:
+def read(path: str, side: int, bits: int | None = None) -> Image.Image:
     """The picture with a longer side of at most `side`. It may raise `pictures.Unreadable`.
 
     Without a set's `bits`, a 16-bit file is shown in its own range.

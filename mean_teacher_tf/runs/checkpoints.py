@@ -10,14 +10,14 @@ from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.model import MeanTeacher
-from mean_teacher_tf.runs import migrations
+from mean_teacher_tf.runs.migrations.files import with_current_names
 
 KEPT = 2
 
-State = Mapping[str, keras.Variable]
+Variables = Mapping[str, keras.Variable]
 
 
-def state_of(model: MeanTeacher) -> State:
+def variables_of(model: MeanTeacher) -> Variables:
     """Each variable under a name such as `student/conv1a/kernel`.
 
     Batches, noise and ramps follow from the step, so they have no state.
@@ -35,7 +35,7 @@ def state_of(model: MeanTeacher) -> State:
     return state
 
 
-def _weights_by_name(network: keras.Model) -> State:
+def _weights_by_name(network: keras.Model) -> Variables:
     """Keras numbers unnamed layers across a whole process, so those numbers are left out."""
     names = []
     for weight in network.weights:
@@ -57,7 +57,7 @@ def _made_unique(names: Iterable[str]) -> Iterable[str]:
         yield name if uses[name] == 1 else f"{name}:{uses[name]}"
 
 
-def _optimizer_by_name(optimizer: keras.Optimizer, student: State) -> State:
+def _optimizer_by_name(optimizer: keras.Optimizer, student: Variables) -> Variables:
     """An optimizer's averages are named after their weight, such as `conv1a/kernel/momentum`."""
     name_of = {weight.path.replace("/", "_"): name for name, weight in student.items()}
     names = []
@@ -92,12 +92,12 @@ def save(folder: Path, arrays: Arrays) -> None:
         old.unlink()
 
 
-def restore(folder: Path, state: State) -> Arrays:
+def restore(folder: Path, state: Variables) -> Arrays:
     """Load the newest whole checkpoint into `state`. Return its arrays; none for a new run."""
     files = _newest_first(folder)
     for file in files:
         try:
-            arrays = migrations.with_named_entries(archives.load(file), state)
+            arrays = with_current_names(archives.load(file), state)
         except archives.Unreadable as reason:
             messages.warn(f"{file} is damaged ({reason}); looking for an earlier checkpoint.")
             continue
@@ -111,7 +111,7 @@ def restore(folder: Path, state: State) -> Arrays:
     return {}
 
 
-def _assign(file: Path, arrays: Arrays, state: State) -> None:
+def _assign(file: Path, arrays: Arrays, state: Variables) -> None:
     """A method's state may have grown since the file was written. The networks must match it."""
     for name, variable in state.items():
         if name not in arrays and name.startswith("method/"):

@@ -1,26 +1,25 @@
 """The files of a run directory, and how to read them."""
 
 import json
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from mean_teacher_tf import __version__
 from mean_teacher_tf.base import archives, atomic
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
+from mean_teacher_tf.data.load import RecordedSplit
+from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config, Values
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.runs.identity import identity
+from mean_teacher_tf.runs.migrations import files, format_1_data
 
-if TYPE_CHECKING:
-    from mean_teacher_tf.tasks.interface import Task
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODELS = ("shipped", "teacher", "labels_only")
 REBUILD_ADVICE = "The run's training command rebuilds it."
 
@@ -36,13 +35,15 @@ class Run:
     path: Path
 
     @classmethod
-    def for_recipe(cls, config: Config, data: Splits) -> "Run":
-        if config.run_dir:
-            return cls(Path(config.run_dir))
-        source = Path(config.dataset).stem if config.from_files else config.dataset
-        name = re.sub(r"\W+", "_", source)[:40]
-        labels, method = data.counts()["labeled"], config.method.rpartition(":")[2]
-        tag = f"{identity(config, data):016x}"[:10]
+    def for_config(cls, config: Config, splits: Splits) -> "Run":
+        if config.runtime.run_dir:
+            return cls(Path(config.runtime.run_dir))
+        data = config.data
+        name = re.sub(r"\W+", "_", Path(data.dataset).stem if data.from_files else data.dataset)[
+            :40
+        ]
+        labels, method = splits.counts()["labeled"], config.algorithm.method.rpartition(":")[2]
+        tag = f"{identity(config, splits):016x}"[:10]
         new = Path("runs", f"{name}-{labels}-{method}-seed{config.seed}-{tag}")
         return cls(min(new.parent.glob(f"*-{tag}"), default=new))  # the data may have been renamed
 
@@ -61,33 +62,28 @@ class Run:
 
     @property
     def baseline(self) -> "Run":
-        """Where its labels-only twin is kept. A run of format 1 may have one beside it."""
+        """The run of its labels-only baseline."""
         inside = Run(self.path / "labels_only")
-        beside = Run(Path(f"{os.path.abspath(self.path)}-labels-only"))
-        has_one_beside = self.started and self.began_in_format_1 and beside.started
-        return beside if has_one_beside and not inside.started else inside
+        if inside.started or not self.started:
+            return inside
+        return Run(files.baseline_beside(self.path, self.description()) or inside.path)
 
     def model(self, name: str) -> "Run":
-        """The run that holds one of the MODELS: this one, or its twin."""
+        """The run that holds one of the MODELS: this one, or its baseline."""
         if name not in MODELS:
             raise UserError(f"--model={name} must be one of {', '.join(MODELS)}.")
-        if name == "teacher":
+        ships_baseline = (
+            name != "teacher" and self.has_verdict and self.verdict()["ship"] != "export/1"
+        )
+        if name != "labels_only" and not ships_baseline:
             return self
-        ship = self.verdict()["ship"] if self.has_verdict else "export/1"
-        named = Path(ship).parent.parent
-        if named == Path():
-            if name == "shipped":
-                return self
-            baseline = self.baseline
-        else:
-            baseline = Run(self.path / named)
-        if not baseline.started:
-            why = "The verdict named it. " * (name == "shipped")
+        if not self.baseline.started:
+            why = "The verdict named it. " if name == "shipped" else ""
             raise UserError(
-                f"There is no labels-only model at {baseline.path}. {why}"
+                f"There is no labels-only model at {self.baseline.path}. {why}"
                 "The run's training command makes it, or give --model=teacher."
             )
-        return Run.finished_at(str(baseline.path))
+        return Run.finished_at(str(self.baseline.path))
 
     @property
     def checkpoints(self) -> Path:
@@ -114,6 +110,10 @@ class Run:
         return self.path / "folds.npz"
 
     @property
+    def report_file(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def result_file(self) -> Path:
         return self.path / "result.json"
 
@@ -129,17 +129,26 @@ class Run:
     def has_verdict(self) -> bool:
         return (self.path / "verdict.json").exists()
 
-    @property
-    def began_in_format_1(self) -> bool:
-        description = self.description()
-        return description.get("migrated_from", description["format_version"]) == 1
-
     def write(self, name: str, content: dict[str, Any]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION} | content, indent=2, allow_nan=False)
+        text = json.dumps(content | {"format_version": FORMAT_VERSION}, indent=2, allow_nan=False)
         atomic.write_text(self.path / name, text + "\n")
 
     def description(self) -> dict[str, Any]:
-        return _read_json(self.path / "run.json", "Restore it from a backup.")
+        """The content of run.json."""
+        return files.with_all_keys(_read_json(self.path / "run.json", "Restore it from a backup."))
+
+    @property
+    def is_from_other_release(self) -> bool:
+        return self.started and self.description()["release"] != __version__
+
+    def recipe(self) -> Values:
+        return RECIPE_DEFAULTS | self.description()["recipe"]
+
+    def recorded_split(self) -> RecordedSplit | None:
+        """For `load_data`, if today's rules would not give the run the data that it began with."""
+        if self.started and files.began_in_format_1(self.description()):
+            return format_1_data.read(self.path, self.description())
+        return None
 
     def result(self) -> dict[str, Any]:
         if not self.finished:
@@ -149,33 +158,23 @@ class Run:
     def verdict(self) -> dict[str, Any]:
         return _read_json(self.path / "verdict.json", REBUILD_ADVICE)
 
-    def classes(self) -> list[str]:
-        return self.description()["classes"]
-
-    def steps(self) -> int:
-        return self.description()["recipe"].get("steps", RECIPE_DEFAULTS["steps"])
-
-    def task_name(self) -> str:
-        return self.description().get("task", "classification")
-
-    def task(self) -> "Task":
-        """Its task, with the calibration of its teacher. This loads TensorFlow."""
-        from mean_teacher_tf import tasks
-
-        return tasks.from_record(self.description() | self.result())
-
     def preprocessing(self, shape: tuple[int, ...]) -> Preprocessing:
         """How files were read for its teacher, which takes pixels of this shape."""
         description = self.description()
-        framing = description["recipe"].get("framing", RECIPE_DEFAULTS["framing"])
-        return Preprocessing(tuple(shape), framing, description.get("bits"))
+        kind = (
+            format_1_data.Format1Preprocessing
+            if files.began_in_format_1(description)
+            else Preprocessing
+        )
+        return kind(shape, self.recipe()["framing"], description["bits"])
 
     def config(self) -> Config:
-        file = self.path / "config.flags"
+        file, description = self.path / "config.flags", self.description()
         text = file.read_text(encoding="utf-8", errors="surrogateescape")
-        if "\n--verdict=" not in text or not text.endswith("\n"):  # its last line
+        values = read_flagfile(text) if text.endswith("\n") else {}
+        if not {"dataset", *description["recipe"]} <= values.keys():
             raise Damaged(f"{file} is damaged. {REBUILD_ADVICE}")
-        return Config(**read_flagfile(text))
+        return Config.from_flags(values | {"task": description["task"]})
 
     def predictions(self, name: str) -> np.ndarray:
         """The teacher's predictions on the validation or the test set."""

@@ -14,14 +14,13 @@ def describe(config: Config, data: Splits) -> dict[str, Any]:
     """The content of run.json. Nothing in it depends on where files lie."""
     recipe = config.recipe()
     if "backbone" in recipe:
-        recipe["backbone"] = backbone_identity(config.backbone)
-    for flag in plugins.FLAGS:
-        if plugins.is_own(recipe.get(flag)):
+        recipe["backbone"] = backbone_identity(config.model.backbone)
+    for flag in plugins.PLUGIN_FLAGS:
+        if plugins.is_plugin(recipe.get(flag)):
             recipe[flag] = plugins.identity(recipe[flag])
     return {
-        "classes": data.classes,
-        **data.label_store.as_record(),
-        "bits": data.bits,
+        **data.label_store.describe(),
+        "bits": data.preprocessing.bits,
         "recipe": recipe,
         "data": data.fingerprints(),
     }
@@ -29,7 +28,9 @@ def describe(config: Config, data: Splits) -> dict[str, Any]:
 
 def identity(config: Config, data: Splits) -> int:
     description = describe(config, data)
-    budget = [config.minutes] if config.minutes else []  # which has yet to be turned into steps
+    budget = (
+        [config.optimization.minutes] if config.optimization.minutes else []
+    )  # which has yet to be turned into steps
     parts = [description["recipe"], description["data"], *budget]
     return digest(json.dumps(parts, sort_keys=True).encode())
 

@@ -15,12 +15,13 @@ from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.flagfiles import as_flagfile
-from mean_teacher_tf.runs import identity, migrations
-from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs import identity
+from mean_teacher_tf.runs.directory import FORMAT_VERSION, Run
+from mean_teacher_tf.runs.migrations.files import with_backbone_identity
 
 
 @contextmanager
-def claimed(run: Run, config: Config, data: Splits) -> Iterator[None]:
+def locked(run: Run, config: Config, data: Splits) -> Iterator[None]:
     """Hold the directory for this process, once it is known to be new or this run's own."""
     started = run.started
     run.path.mkdir(parents=True, exist_ok=True)
@@ -33,10 +34,10 @@ def claimed(run: Run, config: Config, data: Splits) -> Iterator[None]:
         raise UserError(f"Another process is training in {run.path}.") from None
     try:
         check_same(run, config, data)
-        if run.started:
-            migrations.upgrade(run, config)
-        else:
+        if not run.started:
             run.write("run.json", {"release": __version__} | identity.describe(config, data))
+        elif run.description()["format_version"] != FORMAT_VERSION:
+            run.write("run.json", with_backbone_identity(run.description(), config.model.backbone))
         _clear_partial_writes(run)
         _record_inputs(run, config, data)
         yield
@@ -48,7 +49,7 @@ def check_same(run: Run, config: Config, data: Splits) -> None:
     """Refuse a directory that holds a different run."""
     if not run.started:
         return
-    stored = migrations.current_description(run, config)
+    stored = with_backbone_identity(run.description(), config.model.backbone)
     if differences := identity.differences(stored, identity.describe(config, data)):
         advice = "Move it, or name another --run_dir."
         raise UserError(f"{run.path} holds another run: {'; '.join(differences)}. {advice}")
@@ -68,7 +69,7 @@ def _record_inputs(run: Run, config: Config, data: Splits) -> None:
     atomic.write_text(run.path / "config.flags", as_flagfile(config))
     labeled, unlabeled = data.train.take(data.train.labeled), data.train.take(~data.train.labeled)
     rows = (
-        (name, role, data.label_store.name(label, data.classes))
+        (name, role, data.label_store.name(label))
         for role, examples in (("labeled", labeled), ("validation", data.validation))
         for name, label in zip(examples.names, examples.labels, strict=True)
     )
@@ -78,11 +79,14 @@ def _record_inputs(run: Run, config: Config, data: Splits) -> None:
         "unlabeled": unlabeled.digests,
         "held_out": np.concatenate([data.validation.digests, data.test.digests]),
     }
-    has_files = config.from_files or config.unlabeled or config.extra_labels
-    if has_files and not config.by_listing:
-        digests |= {"labels": labeled.strata, "signatures": (labeled + unlabeled).signatures[:]}
+    has_files = config.data.from_files or config.data.unlabeled or config.data.extra_labels
+    if has_files and not config.data.by_listing:
+        digests |= {
+            "labels": labeled.strata,
+            "signatures": (labeled + unlabeled).perceptual_hashes[:],
+        }
     archives.save(run.path / "digests.npz", digests)
     if data.problems:
-        table_io.write(run.path / "problems.csv", ("path", "problem"), data.problems)
+        table_io.write_problems(run.path / "problems.csv", data.problems)
     else:
         (run.path / "problems.csv").unlink(missing_ok=True)

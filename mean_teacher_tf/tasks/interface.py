@@ -10,123 +10,117 @@ import tensorflow as tf
 
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.labels.store import LabelStore
-from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.evaluation.metrics import Scores
+from mean_teacher_tf.reporting.content import Gallery, Section
 from mean_teacher_tf.tasks.objective import Objective
+from mean_teacher_tf.tasks.writer import Prediction, Writer
 
 Tensors = dict[str, tf.Tensor]
 
 
-class Truth(NamedTuple):
-    """The labels of some images. They need no pixels."""
-
+class GroundTruth(NamedTuple):
     names: Sequence[Any]
     labels: np.ndarray
     label_store: LabelStore
-    groups: np.ndarray  # a number that near-duplicates share
+    groups: np.ndarray
 
     @classmethod
-    def of(cls, examples: Examples) -> "Truth":
+    def of(cls, examples: Examples) -> "GroundTruth":
         return cls(list(examples.names), examples.labels, examples.label_store, examples.group_ids)
 
 
 class SuspectLabel(NamedTuple):
-    """A label, and how much a model that did not train on it doubts it."""
+    """A row of suspects.csv."""
 
     path: str
     label: str
-    suggested: str  # the model's own answer
-    score: float  # from 0 to 1
+    suggested: str  # what a model that did not train on it predicts
+    score: float  # that model's probability that the label is wrong
 
 
 @dataclass(frozen=True)
 class Reporter(ABC):
-    """Shows a task's results to people."""
+    """Turns a task's scores and predictions into what people read."""
 
     classes: Sequence[str]
 
     @abstractmethod
     def say(self, scores: Any) -> None:
-        """A table on the terminal."""
+        """Print the metrics of each class."""
 
     @abstractmethod
-    def pictures(self, scores: Any) -> dict[str, np.ndarray]:
+    def charts(self, scores: Any) -> dict[str, np.ndarray]:
         """Images for TensorBoard, by name."""
 
     @abstractmethod
-    def scored_sections(self, scores: Any, bits: int | None) -> list[str]:
-        """A report's HTML on the scored images."""
+    def sections(self, scores: Any) -> list[Section]:
+        """The report's sections on the scored images."""
 
     @abstractmethod
-    def unlabeled_parts(
-        self, paths: Sequence[str], predictions: np.ndarray, bits: int | None
-    ) -> list[str]:
-        """A report's HTML on the unlabelled images."""
+    def unlabeled_galleries(
+        self, paths: Sequence[str], predictions: np.ndarray
+    ) -> list[list[Gallery]]: ...
 
-    @abstractmethod
-    def mistakes(self, scores: Any) -> tuple[Sequence[str], list[tuple]]:
-        """The header and the rows of a table, with the worst first."""
+    @property
+    def colour_key(self) -> Sequence[str]:
+        """The classes, if thumbnails show masks."""
+        return ()
+
+    def mistakes(self, scores: Any) -> tuple[Sequence[str], Sequence[tuple]]:
+        """The header and the rows of mistakes.csv, with the worst first."""
+        wrong = [each for each in self.suspects(scores) if each.suggested != each.label]
+        return ("path", "label", "predicted", "confidence"), wrong
 
     def suspects(self, scores: Any) -> list[SuspectLabel]:
-        """Every label, the most doubtful first."""
+        """Every scored label, the most likely to be wrong first."""
         return []
 
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """A task with its classes, and with whatever has been calibrated for a model.
+    """A task with its classes, and with a model's calibration.
 
-    A model gives "probabilities". What is kept of them for an image are its "predictions", which
-    are the same unless that would be too much.
+    A model outputs "probabilities". What is stored and scored for an image are its "predictions":
+    the same, except in segmentation, where they are reduced to pixel counts and a small mask.
     """
 
     classes: Sequence[str]
 
-    metric: ClassVar[str]  # the headline figure's name in files and in TensorBoard
-    title: ClassVar[str]  # and its name for people
-    recorded: ClassVar[tuple[str, ...]]  # what verdict.json always has, if only as null
-    sample_size: ClassVar[int] = 2000  # training images that a saved model keeps a summary of
+    metric: ClassVar[str]  # the main metric's key in files and in TensorBoard
+    title: ClassVar[str]  # and its name in messages
+    verdict_keys: ClassVar[tuple[str, ...]]  # what verdict.json always has, if only as null
+    sample_size: ClassVar[int] = 2000  # training images whose embeddings a saved model keeps
     max_monitored: ClassVar[float] = np.inf  # images that are scored during training
+    writer: ClassVar[type[Writer]] = Writer
 
     @classmethod
     @abstractmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """From the content of a run's run.json, and of its result.json if it has one."""
+    def from_description(cls, description: Mapping[str, Any]) -> Self: ...
 
     @property
     @abstractmethod
     def reporter(self) -> Reporter: ...
 
     @abstractmethod
-    def label_store_for(self, records: Sequence[Record], side: int) -> LabelStore:
-        """How to read further labels for a model that exists."""
-
-    # Training
-
-    @abstractmethod
-    def objective(self, cutmix: float) -> Objective: ...
-
-    def probabilities(self, logits: tf.Tensor) -> tf.Tensor:
-        """Before any calibration."""
-        return getattr(tf.nn, self.objective(cutmix=0.0).activation)(logits)
+    def objective(self, cutmix: float = 0.0) -> Objective: ...
 
     # Scoring
 
     def predictions(
         self, batches: Iterable[np.ndarray], labels: np.ndarray, label_store: LabelStore
     ) -> np.ndarray:
-        """From batches of probabilities, for images that have these label numbers."""
+        """From batches of probabilities, for images with these label ids."""
         return np.concatenate(list(batches))
 
     @abstractmethod
-    def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> Scores:
-        """Only a test set has had no part in calibrating."""
+    def scores(self, predictions: np.ndarray, truth: GroundTruth, is_test: bool = False) -> Scores:
+        """`is_test` says that these images had no part in the calibration."""
 
     @abstractmethod
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
-        """Each class once for every image that it is predicted in."""
+        """Class indices: each once for every image that it is predicted in."""
 
-    # Calibrating
+    # Calibration
 
     def calibrated_on(self, held_out: Sequence[Any]) -> Self:
         """The same task, calibrated on the scores of images that the model did not train on."""
@@ -134,46 +128,55 @@ class Task(ABC):
 
     @property
     def calibration(self) -> dict[str, Any]:
-        """For result.json, and for the saved model's last layer."""
+        """For result.json, and as arguments of `CalibratedOutput`."""
         return {}
 
     def calibrated(self, predictions: np.ndarray) -> np.ndarray:
-        """The saved model's predictions, from those of the teacher in training."""
         return predictions
 
     def limits(self) -> list[str]:
-        """Sentences about what could not be calibrated."""
+        """Warnings about what could not be calibrated."""
         return []
 
-    # Answering
+    # Inference
 
     def decisions(self, probabilities: np.ndarray) -> np.ndarray:
-        """The option that is taken in each choice."""
+        """The predicted class of each image or pixel, or whether each tag is present."""
         return probabilities.argmax(-1)
 
     @abstractmethod
-    def answer(self, probabilities: np.ndarray) -> tuple[list[str], float]:
-        """For one image: the classes that it is given, and how sure that is."""
-
-    def mask(self, probabilities: np.ndarray, size: tuple[int, int]) -> np.ndarray | None:
-        """For one image of this width and height: each pixel's class, if the task gives that."""
-        return None
+    def labels(self, probabilities: np.ndarray) -> tuple[list[str], float]:
+        """For one image: the names of its predicted classes, and the confidence."""
 
     def text(self, names: Sequence[str]) -> str:
-        """Those classes as a table's cell has them."""
+        """Those names as a table's cell."""
         return ";".join(names)
 
+    def mask(self, probabilities: np.ndarray, size: Callable[[], tuple[int, int]]) -> Any:
+        """For one image, whose width and height `size` gives: each pixel's class, or None."""
+        return None
+
+    def prediction(
+        self, probabilities: np.ndarray, unfamiliar: bool, path: str | None, size: Callable
+    ) -> Prediction:
+        (names, confidence), mask = self.labels(probabilities), self.mask(probabilities, size)
+        return Prediction(
+            self.text(names), confidence, probabilities, bool(unfamiliar), path, names, mask
+        )
+
     def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
-        """For each image: from 0 to 1, as its two best options draw level."""
+        """For each image: 1 minus the margin between its two most probable classes."""
         second, best = np.moveaxis(np.sort(probabilities)[..., -2:], -1, 0)
         return 1 - (best - second).reshape(len(probabilities), -1).mean(1)
 
+    # Exports
+
     def outputs(self, probabilities: tf.Tensor, side: int) -> Tensors:
-        """What every export returns beside the probabilities, for images of this side."""
+        """What every export returns besides the probabilities, for images of this side."""
         return {}
 
     def with_names(self, outputs: Tensors) -> Tensors:
-        """The SavedModel's outputs, which unlike the other formats' may hold text."""
+        """The SavedModel's outputs, which unlike those of other formats may hold strings."""
         return outputs
 
     def for_files(self, outputs: Tensors, sizes: Callable[[], tf.Tensor]) -> Tensors:

@@ -1,76 +1,59 @@
-"""What `predict` writes: a table of labels, or a folder of masks."""
+"""One image's prediction, and the table that the `predict` command writes of them."""
 
-import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from mean_teacher_tf.base import atomic, overwrite
-from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.images import decode, formats
+import numpy as np
+
+from mean_teacher_tf.base import overwrite
 from mean_teacher_tf.data.tables import table_io
-from mean_teacher_tf.recipes.paths import images_and_masks
-
-if TYPE_CHECKING:
-    from mean_teacher_tf.tasks.interface import Task
-    from mean_teacher_tf.workflows.predict import Answers
 
 HEADER = ("path", "label", "confidence", "unfamiliar")
 
 
-class LabelTable:
-    def __init__(self, file: Path, with_probabilities: bool) -> None:
-        overwrite.check(file, "output")
-        self.file, self.with_probabilities = file, with_probabilities
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    label: str  # the class; several are joined by semicolons
+    confidence: float
+    probabilities: np.ndarray  # in the order of the classifier's `classes`
+    unfamiliar: bool
+    path: str | None  # of a file
+    labels: list[str]  # the class, the tags, or the classes in the mask
+    mask: np.ndarray | None  # in segmentation, each pixel's index in `classes`
 
-    def write(self, task: "Task", batches: Iterable["Answers"]) -> list[bool]:
-        """It returns whether each image is unfamiliar."""
-        header, rows = list(HEADER), []
+
+@dataclass
+class Writer:
+    """It checks its `output` when it is made, before any image is read."""
+
+    task: Any
+    output: Path
+    source: Path  # the value of --images
+    paths: Sequence[str]
+    with_probabilities: bool
+
+    def __post_init__(self) -> None:
+        overwrite.check(self.output, "output")
+
+    def write(self, predictions: Iterable[Prediction]) -> list[bool]:
+        """Return whether each image is unfamiliar."""
+        header, rows, unfamiliar = list(HEADER), [], []
         if self.with_probabilities:
-            header += [f"{c} probability" if c.casefold() in HEADER else c for c in task.classes]
-        for batch in batches:
-            for path, _, row, unfamiliar in zip(*batch, strict=True):
-                names, confidence = task.answer(row)
-                cell, label = table_io.path_cell(path, self.file), task.text(names)
-                figures = [round(float(value), 6) for value in row] * self.with_probabilities
-                rows.append([cell, label, round(confidence, 6), int(unfamiliar), *figures])
-        overwrite.check(self.file, "output")  # again, since that took a while
-        table_io.write(self.file, header, rows)
-        overwrite.record(self.file)
-        return [bool(row[3]) for row in rows]
+            header += [
+                f"{c} probability" if c.casefold() in HEADER else c for c in self.task.classes
+            ]
+        for each in predictions:
+            probabilities = each.probabilities.tolist() if self.with_probabilities else ()
+            rows.append([*row_of(each, self.output), *(round(value, 6) for value in probabilities)])
+            unfamiliar.append(each.unfamiliar)
+        overwrite.check(self.output, "output")  # again, since predicting took a while
+        table_io.write(self.output, header, rows)
+        overwrite.record(self.output)
+        return unfamiliar
 
 
-class MaskFolder:
-    """Each mask has its image's name and place in the tree, so the folder can serve as masks/."""
-
-    def __init__(self, folder: Path, source: Path, paths: Sequence[str]) -> None:
-        if folder.suffix.lower() == ".csv" or folder.is_file() or any(folder.glob("[!.]*")):
-            raise UserError(f"--output={folder} must be a new or empty folder, for the masks.")
-        root = os.path.commonpath([os.path.dirname(path) for path in paths])
-        if source.is_dir():
-            images, _ = images_and_masks(source) or (source, None)
-            root = str(images if Path(root).is_relative_to(images) else source)
-        self.folder, self.file_of = folder, {}
-        image_of: dict[str, str] = {}
-        for path in paths:
-            below = os.path.relpath(path, root)
-            name = os.path.splitext(below)[0] if formats.has_suffix(below) else below
-            if (other := image_of.setdefault(name.casefold(), path)) != path:
-                raise UserError(f"{other} and {path} would have the same mask. Rename one.")
-            self.file_of[path] = folder / f"{name}.png"
-
-    def write(self, task: "Task", batches: Iterable["Answers"]) -> list[bool]:
-        """It returns whether each image is unfamiliar."""
-        from mean_teacher_tf.tasks.segmentation import Segmentation
-
-        assert isinstance(task, Segmentation)
-        table, rows = self.folder / "predictions.csv", []
-        for batch in batches:
-            for path, _, grid, unfamiliar in zip(*batch, strict=True):
-                with atomic.writing(self.file_of[path]) as partial:
-                    task.encoding.save(task.mask(grid, decode.upright_size(path)), partial)
-                names, confidence = task.answer(grid)
-                cell, label = table_io.path_cell(path, table), task.text(names)
-                rows.append([cell, label, round(confidence, 6), int(unfamiliar)])
-        table_io.write(table, HEADER, rows)
-        return [bool(row[3]) for row in rows]
+def row_of(prediction: Prediction, table: Path) -> tuple:
+    path = table_io.path_cell(str(prediction.path), table)
+    return path, prediction.label, round(prediction.confidence, 6), int(prediction.unfamiliar)

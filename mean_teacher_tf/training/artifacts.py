@@ -4,37 +4,45 @@ All four come from the weights of the last step. Once one of the last three exis
 trained again: a file that is missing or damaged is rebuilt from those same weights, or else named.
 """
 
+import dataclasses
 import platform
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import __version__, tasks
-from mean_teacher_tf.base import archives, messages
+from mean_teacher_tf.base import archives, messages, overwrite
+from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.dataset import Splits, inference_batch_size
+from mean_teacher_tf.data import split
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.labels.class_names import UNLABELED
+from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.exporting import saved_model
-from mean_teacher_tf.inference import output
+from mean_teacher_tf.inference import out_of_distribution
+from mean_teacher_tf.inference.model import InferenceModel, Outputs
+from mean_teacher_tf.inference.output import CalibratedOutput
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, teacher
 from mean_teacher_tf.runs.directory import Damaged, Run
-from mean_teacher_tf.tasks.interface import Task
-from mean_teacher_tf.training import label_errors, saved_teacher
+from mean_teacher_tf.tasks.interface import SuspectLabel, Task
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
-from mean_teacher_tf.training.cross_validation import Predicted
+from mean_teacher_tf.training.predictions import Predicted
 
 PredictedBySet = dict[str, Predicted]  # under "validation" and "test"
 
 
 @dataclass
-class Outputs:
+class Artifacts:
     run: Run
     config: Config
-    data: Splits
+    splits: Splits
     devices: Devices
     save: bool  # whether teacher.keras is wanted
     serve: bool  # whether its export is wanted too
@@ -61,7 +69,7 @@ class Outputs:
         faults = ", ".join(
             f"{path} is {'damaged' if path.exists() else 'missing'}" for path in self.to_write
         )
-        if checkpoints.is_whole(run.checkpoints, self.config.steps):
+        if checkpoints.is_whole(run.checkpoints, self.config.optimization.steps):
             messages.say("Rebuilding", f"{faults}; the last checkpoint has the same weights")
             return False
         if teacher.is_whole(run.teacher_file):
@@ -89,63 +97,81 @@ class Outputs:
             return False
         return True
 
-    def write(
-        self,
-        setup: TrainingState,
-        board: TensorBoardWriter,
-        seconds_per_step: float | None,
-        out_of_fold: Predicted | None,
-    ) -> None:
+    def write(self, state: TrainingState, seconds_per_step: float | None, folds: Predicted) -> None:
         """Score the last step's weights on the whole of each held-out set, and save them."""
-        task, step = setup.task, self.config.steps
+        task, step = state.task, self.config.optimization.steps
         teachers: PredictedBySet = {}
         students: PredictedBySet = {}
-        for name, examples in self.data.held_out.items():
-            rows = setup.pipeline.plain(examples)
-            for kept, network in ((teachers, setup.model.teacher), (students, setup.model.student)):
-                predictions = setup.predictor(network, rows, examples)
-                kept[name] = Predicted(task, examples, predictions, is_test=name == "test")
-            board.pictures(step, name, task.reporter.pictures(teachers[name].scores))
-            board.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
-        board.flush()
+        with closing(TensorBoardWriter(self.run.tensorboard)) as writer:
+            for name, examples in self.splits.held_out.items():
+                for kept, network in (
+                    (teachers, state.model.teacher),
+                    (students, state.model.student),
+                ):
+                    kept[name] = Predicted(
+                        task, examples, state.predict(examples, network), name == "test"
+                    )
+                writer.charts(step, name, task.reporter.charts(teachers[name].scores))
+                writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
 
-        if self.config.from_files:
-            # The test set is left out of this, so that its confidences are as honest as its error.
-            held_out = (each for each in (out_of_fold, teachers.get("validation")) if each)
+        if self.config.data.from_files:
+            # The test set is left out of this, so that it measures the calibration without bias.
+            held_out = filter(None, (folds, teachers.get("validation")))
             task = task.calibrated_on([each.scores for each in held_out])
         teachers = {name: each.calibrated(task) for name, each in teachers.items()}
-        if out_of_fold:
-            ranked = label_errors.ranked(out_of_fold.calibrated(task))
-            label_errors.write(self.run.path / "suspects.csv", ranked)
+        suspects, file = folds.calibrated(task).suspects(), self.run.path / "suspects.csv"
+        if suspects and overwrite.is_free(file):  # a list that someone has edited stays as it is
+            table_io.write(file, SuspectLabel._fields, suspects)
+            overwrite.record(file)
+        model, sample = (
+            self._calibrated_teacher(state, task) if self.save else (state.inference, {})
+        )
+        self._write_files(task, model, teachers, students, seconds_per_step, sample)
 
-        classifier = None
-        sample: archives.Arrays = {}
-        if self.save:
-            classifier, sample = saved_teacher.assemble(self.config, self.data, setup, task)
-        self._write_files(task, classifier, teachers, students, seconds_per_step, sample)
+    def _calibrated_teacher(
+        self, state: TrainingState, task: Task
+    ) -> tuple[InferenceModel, Arrays]:
+        """The model to save, and for the report its predictions on a sample of the training set."""
+        train = self.splits.train
+        sample = train.take(
+            split.representative_sample(train.strata, task.sample_size, self.config.seed)
+        )
+        state.float32_network.set_weights(state.model.teacher.get_weights())
+        outputs = Outputs.concatenate(state.pipeline.predict(state.inference, sample))
+        familiarity = out_of_distribution.leave_group_out_familiarity(
+            outputs.embeddings, sample.group_ids
+        )
+        output = CalibratedOutput(
+            outputs.embeddings.shape, task.objective().activation, **task.calibration
+        )
+        references = out_of_distribution.normalized(outputs.embeddings).numpy()
+        output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
+        probabilities, no_labels = output(outputs.logits).numpy(), np.full(len(sample), UNLABELED)
+        return dataclasses.replace(state.inference, output=output), {
+            "sample_digests": sample.digests,
+            "sample_predictions": task.predictions([probabilities], no_labels, train.label_store),
+            "sample_familiarity": familiarity,
+        }
 
-    def _write_from_teacher(self, classifier: keras.Model) -> None:
+    def _write_from_teacher(self, model: InferenceModel) -> None:
         """The student and the timing are lost, so a rebuilt result has null for those."""
-        last = output.answer_layer(classifier)
-        record = {"classes": self.data.classes} | self.data.label_store.as_record()
-        task = tasks.from_record(record | (last.calibration if last else {}))
+        task = tasks.from_description(self.splits.label_store.describe() | model.output.calibration)
         teachers: PredictedBySet = {}
         if {self.run.predictions_file, self.run.result_file} & set(self.to_write):
-            for name, examples in self.data.held_out.items():
-                images = examples.images.batches(inference_batch_size(examples.images.shape[1:]))
-                batches = (classifier(batch).numpy() for batch in images)
+            for name, examples in self.splits.held_out.items():
+                batches = (each.probabilities for each in model.predict_batches(examples.images))
                 predictions = task.predictions(batches, examples.labels, examples.label_store)
                 teachers[name] = Predicted(task, examples, predictions, is_test=name == "test")
-        self._write_files(task, classifier, teachers, {}, None, {})
+        self._write_files(task, model, teachers, {}, None, {})
 
     def _write_files(
         self,
         task: Task,
-        classifier: keras.Model | None,
+        model: InferenceModel,
         teachers: PredictedBySet,
         students: PredictedBySet,
         seconds_per_step: float | None,
-        sample: archives.Arrays,
+        sample: Arrays,
     ) -> None:
         """result.json comes last, since it marks the run as finished."""
         run = self.run
@@ -153,23 +179,23 @@ class Outputs:
             predictions = {name: each.predictions for name, each in teachers.items()}
             archives.save(run.predictions_file, predictions | sample)
         if run.teacher_file in self.to_write:
-            teacher.save_teacher(run, classifier, self.without_backbone)
+            teacher.save_teacher(run, model, self.without_backbone)
         if self.export in self.to_write:
-            saved_model.export_in_run(run, classifier, task)
+            saved_model.export_in_run(run, model, task)
         if run.result_file in self.to_write:
-            figures: dict[str, float | None] = {"step": self.config.steps}
+            result: dict[str, float | None] = {"step": self.config.optimization.steps}
             for name in ("test", "validation"):
                 for prefix, sets in (("", teachers), ("student_", students)):
                     value = sets[name].scores.value if name in sets else None
-                    figures[f"{prefix}{name}_{task.metric}"] = value
+                    result[f"{prefix}{name}_{task.metric}"] = value
                 if name in teachers:
-                    figures |= teachers[name].scores.as_record(f"{name}_")
-            figures["seconds_per_step"] = seconds_per_step
-            run.write("result.json", figures | task.calibration | self._context())
+                    result |= teachers[name].scores.as_dict(f"{name}_")
+            result["seconds_per_step"] = seconds_per_step
+            run.write("result.json", result | task.calibration | self._context())
 
     def _context(self) -> dict[str, object]:
         return {
-            "counts": self.data.counts(),
+            "counts": self.splits.counts(),
             "versions": {
                 "mean_teacher_tf": __version__,
                 "python": platform.python_version(),
@@ -180,6 +206,6 @@ class Outputs:
                 "device": self.devices.name,
                 "workers": self.devices.workers,
                 "replicas": self.devices.strategy.num_replicas_in_sync,
-                "precision": self.config.precision,
+                "precision": self.config.runtime.precision,
             },
         }

@@ -1,192 +1,176 @@
-"""From a recipe and its data to a compiled model, its batches and its EMA callback."""
+"""From a config and its data to a compiled model, its batches and its EMA callback."""
 
 import dataclasses
 import inspect
-import time
+import typing
 from dataclasses import dataclass
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import losses, pipelines, schedules, tasks
 from mean_teacher_tf.augment.views import View
-from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.batches import Batches, Steps
-from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.engine.devices import usual_steps_per_execution
 from mean_teacher_tf.engine.optimizers import OPTIMIZERS
+from mean_teacher_tf.inference.model import InferenceModel
+from mean_teacher_tf.inference.output import CalibratedOutput
 from mean_teacher_tf.methods import Method
 from mean_teacher_tf.model import MeanTeacher
-from mean_teacher_tf.networks.build import build_network, precision
+from mean_teacher_tf.networks.build import precision
 from mean_teacher_tf.networks.spec import NetworkSpec
-from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
+from mean_teacher_tf.pipelines.interface import AnyView, Inputs, Pipeline, WeightsByLayer
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.registry import METHODS, MethodEntry
-from mean_teacher_tf.recipes.validate import check_method
+from mean_teacher_tf.recipes.schema import AlgorithmConfig, OptimizationConfig
 from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.tasks.interface import Task
-from mean_teacher_tf.training.predictor import Predictor
 
 
 @dataclass(frozen=True)
 class TrainingState:
-    """Everything that training needs in memory."""
+    """Everything that a run has in memory."""
 
+    config: Config
     task: Task
     pipeline: Pipeline
     inputs: Inputs
-    mirrored_standardize: keras.Layer  # the replicas' copy of what the view standardises with
     batches: Batches
     model: MeanTeacher
     ema: EMA
-    predictor: Predictor
-    initial_state: Arrays  # for `refitting`; it is kept only if the pipeline trains quickly
-    start_seconds: float  # spent on training the recipe that this one starts from
+    # A float32 copy of the network outside the strategy. It is evaluated, and saved in the end.
+    float32_network: keras.Model
+    inference: InferenceModel  # around that copy
+    initial_variables: Arrays  # for `refit`; they are kept only if the pipeline trains quickly
+
+    def predict(self, examples: Examples, network: keras.Model | None = None) -> np.ndarray:
+        """Uncalibrated predictions of the teacher or of `network`, computed as in an export."""
+        self.float32_network.set_weights((network or self.model.teacher).get_weights())
+        batches = (each.probabilities for each in self.pipeline.predict(self.inference, examples))
+        return self.task.predictions(batches, examples.labels, examples.label_store)
+
+    def fit_in_memory(self, batches: Batches | None = None) -> None:
+        """Take all the steps, with nothing logged or saved."""
+        steps = Steps(batches or self.batches, 0, self.config.optimization.steps)
+        self.model.fit(steps, callbacks=[self.ema], verbose=0)
+
+    @property
+    def mirrored_standardize(self) -> keras.Layer:
+        """The replicas' copy of the layer that the view standardises with."""
+        return typing.cast(AnyView, self.model.view).standardize
+
+    def head_weights(self) -> WeightsByLayer:
+        """For a fine-tuning run to start with, if this one trains on a frozen backbone."""
+        return {
+            "standardize": self.inputs.standardize.get_weights(),
+            "logits": self.model.teacher.get_weights(),
+        }
 
 
-def build(config: Config, data: Splits, strategy: tf.distribute.Strategy) -> TrainingState:
-    task, pipeline = tasks.for_data(data), pipelines.for_recipe(config)
-    inputs = pipeline.prepare(data.train, len(data.classes))
-    batches = batches_of(config, inputs, data)
-    spec = NetworkSpec(
-        inputs.shape,
-        len(data.classes),
-        dropout=config.dropout,
-        momentum=config.bn_momentum,
-        width=config.width,
-        width_scale=config.width_scale,
-        backbone=config.backbone,
-        dual_head=config.logit_distance is not None,
-        mixed_features=config.features == "mixed",
-        finetune_share=config.finetune_share,
-        per_pixel=config.per_pixel,
-        l2_penalty=config.l2_penalty,
+def build(
+    config: Config,
+    train: Examples,
+    strategy: tf.distribute.Strategy,
+    start: TrainingState | None = None,
+) -> TrainingState:
+    task = tasks.from_description(train.label_store.describe())
+    pipeline = pipelines.for_config(config)
+    inputs = pipeline.prepare(train)
+    inputs = dataclasses.replace(inputs, initial_weights=start.head_weights()) if start else inputs
+    batches = batches_of(config.optimization, config.seed, inputs, train)
+    spec = NetworkSpec.from_config(
+        config.model, inputs.shape, len(task.classes), config.data.task_entry.per_pixel
     )
-
-    start, start_seconds = None, 0.0
-    if inputs.starts_from:
-        start, start_seconds = _trained(inputs.starts_from, data, strategy)
-
-    # One float32 copy outside the strategy is initialised, and later evaluates and is exported.
     keras.utils.set_random_seed(config.seed)
-    float32_network = build_network(config.network, spec)
-    pipeline.initialize(float32_network, inputs, config.seed)
-    if start:
-        float32_network.get_layer("projection").set_weights(start.inputs.standardize.get_weights())
-        float32_network.get_layer("logits").set_weights(start.model.teacher.get_weights())
-
+    float32_network = pipeline.network(spec)
+    pipeline.initialize(float32_network, inputs)
     with strategy.scope():
-        student, teacher = _student_and_teacher(config, spec)
+        with precision(config.runtime.precision):
+            student = pipeline.network(spec)
+            if config.model.teacher_dropout is not None:
+                spec = dataclasses.replace(spec, dropout=config.model.teacher_dropout)
+            teacher = pipeline.network(spec)
         student.set_weights(float32_network.get_weights())
-        view = inputs.mirrored_view()
-        model = _compiled_model(config, data, student, teacher, view, pipeline.shared_view())
-        model.prepare_for(batches, len(data.classes))
+        views = inputs.mirrored_view(), pipeline.shared_view
+        model = _compiled_model(config, task, student, teacher, *views)
+        model.prepare_for(batches, len(task.classes))
         if inputs.initial_targets is not None:
             model.method.start_from(inputs.initial_targets)
-    ema = EMA(config.ema_decay, config.ema_decay_rampup, config.steps_in(config.rampup))
-    predictor = Predictor(task, inputs.standardize, float32_network)
-    state = checkpoints.state_of(model) if pipeline.trains_quickly else {}
-    initial_state = {name: variable.numpy() for name, variable in state.items()}
+
+    algorithm, pixel_shape = config.algorithm, train.images.shape[1:]
+    rampup_steps = config.optimization.steps_in(algorithm.rampup)
+    ema = EMA(algorithm.ema_decay, algorithm.ema_decay_rampup, rampup_steps)
+    output = CalibratedOutput(activation=task.objective().activation)
+    layers = pipeline.frozen_backbone(pixel_shape[0]), inputs.standardize, *float32_network.layers
+    inference = InferenceModel.from_layers(pixel_shape, [*filter(None, layers), output])
+    variables = checkpoints.variables_of(model) if pipeline.trains_quickly else {}
+    initial = {name: variable.numpy() for name, variable in variables.items()}
     return TrainingState(
-        task,
-        pipeline,
-        inputs,
-        view.standardize,
-        batches,
-        model,
-        ema,
-        predictor,
-        initial_state,
-        start_seconds,
+        config, task, pipeline, inputs, batches, model, ema, float32_network, inference, initial
     )
 
 
-def _trained(
-    config: Config, data: Splits, strategy: tf.distribute.Strategy
-) -> tuple[TrainingState, float]:
-    messages.say("Starting", f"from the {config.preset} recipe, which takes {config.steps:,} steps")
-    setup = build(config, data, strategy)
-    began = time.monotonic()
-    fit_quietly(config, setup, setup.batches)
-    return setup, time.monotonic() - began
-
-
-def fit_quietly(config: Config, setup: TrainingState, batches: Batches) -> None:
-    """All the steps, with nothing logged or saved."""
-    setup.model.fit(Steps(batches, 0, config.steps), callbacks=[setup.ema], verbose=0)
-
-
-def batches_of(config: Config, inputs: Inputs, data: Splits) -> Batches:
-    examples = inputs.examples or data.train
+def batches_of(config: OptimizationConfig, seed: int, inputs: Inputs, train: Examples) -> Batches:
+    examples = inputs.examples or train
     return Batches(
         inputs.train,
         examples.labels,
         config.batch_size,
         config.labeled_per_batch,
-        config.seed,
+        seed,
         config.balance_classes,
         examples.label_store,
         inputs.crops,
     )
 
 
-def _student_and_teacher(config: Config, spec: NetworkSpec) -> tuple[keras.Model, keras.Model]:
-    with precision(config.precision):
-        student = build_network(config.network, spec)
-        if config.teacher_dropout is not None:
-            spec = dataclasses.replace(spec, dropout=config.teacher_dropout)
-        return student, build_network(config.network, spec)
-
-
 def _compiled_model(
-    config: Config,
-    data: Splits,
-    student: keras.Model,
-    teacher: keras.Model,
-    view: View,
-    shared_view: View,
+    config: Config, task: Task, student: keras.Model, teacher: keras.Model, view: View, shared: View
 ) -> MeanTeacher:
-    method, entry = _method(config, data.label_store.task)
+    algorithm, optimization, runtime = config.algorithm, config.optimization, config.runtime
     model = MeanTeacher(
         student,
         view,
-        schedules.ramp_up(config.consistency_weight, config.steps_in(config.rampup)),
-        consistency=_consistency(config, entry),
-        consistency_on_labeled=config.consistency_rows == "all",
-        method=method,
-        logit_distance=config.logit_distance or 0.0,
-        shared_view=shared_view,
-        weak_labeled=config.weak_labeled,
+        schedules.ramp_up(algorithm.consistency_weight, optimization.steps_in(algorithm.rampup)),
+        consistency=_consistency(algorithm),
+        consistency_on_labeled=algorithm.consistency_rows == "all",
+        method=_method(algorithm, optimization.steps),
+        logit_distance=config.model.logit_distance or 0.0,
+        shared_view=shared,
+        weak_labeled=config.augment.weak_labeled,
         teacher=teacher,
-        objective=tasks.for_data(data).objective(config.cutmix),
+        objective=task.objective(config.augment.cutmix),
         seed=config.seed,
     )
-    optimizer = OPTIMIZERS[config.optimizer](rates(config), config.weight_decay, config.decay_all)
-    xla = "auto" if config.xla == "auto" else config.xla == "on"
-    steps = config.steps_per_execution or usual_steps_per_execution()
+    schedule = rates(optimization, algorithm.rampup)
+    optimizer = OPTIMIZERS[optimization.optimizer](
+        schedule, optimization.weight_decay, optimization.decay_all
+    )
+    xla = "auto" if runtime.xla == "auto" else runtime.xla == "on"
+    steps = runtime.steps_per_execution or usual_steps_per_execution()
     model.compile(optimizer, metrics=(), jit_compile=xla, steps_per_execution=steps)
     return model
 
 
-def _method(config: Config, task: str) -> tuple[Method, MethodEntry]:
-    """A user's own method is treated as the one of ours that it is derived from."""
-    chosen = METHODS[config.method].load()
-    if not (isinstance(chosen, type) and issubclass(chosen, Method)):
+def _method(config: AlgorithmConfig, steps: int) -> Method:
+    """A user's subclass gets those of its base class's arguments that it takes."""
+    method_class = config.entry.load()
+    if not (isinstance(method_class, type) and issubclass(method_class, Method)):
         raise UserError(f"--method={config.method} must be a subclass of methods.Method.")
-    ours = {entry.load(): entry for entry in METHODS.values()}
-    entry = next(ours[base] for base in chosen.__mro__ if base in ours)
-    check_method(config, entry, task)
-    taken = inspect.signature(chosen).parameters
+    taken, flags = inspect.signature(method_class).parameters, vars(config) | {"steps": steps}
     takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    names = [name for name in entry.arguments if name in taken or takes_any]
-    return chosen(**{name: getattr(config, entry.arguments[name]) for name in names}), entry
+    arguments = config.entry.arguments.items()
+    return method_class(
+        **{name: flags[flag] for name, flag in arguments if name in taken or takes_any}
+    )
 
 
-def _consistency(config: Config, method: MethodEntry) -> losses.Consistency:
-    threshold = 0.0 if method.sets_threshold else config.confidence_threshold
+def _consistency(config: AlgorithmConfig) -> losses.Consistency:
+    threshold = 0.0 if config.entry.sets_threshold else config.confidence_threshold
     return {
         "mse": losses.mse,
         "kl": losses.kl,
@@ -196,7 +180,7 @@ def _consistency(config: Config, method: MethodEntry) -> losses.Consistency:
     }[config.consistency]
 
 
-def rates(config: Config) -> schedules.Rates:
+def rates(config: OptimizationConfig, rampup: float = 0.0) -> schedules.Rates:
     return schedules.Rates(
         config.learning_rate,
         config.steps,
@@ -205,6 +189,6 @@ def rates(config: Config) -> schedules.Rates:
         shape=config.lr_shape,
         beta1_end=config.beta1_end,
         beta2_rampup=config.beta2_rampup,
-        rampup=config.steps_in(config.rampup),
+        rampup=config.steps_in(rampup),
         lr_start=config.lr_start,
     )

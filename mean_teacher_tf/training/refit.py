@@ -1,45 +1,52 @@
 """Training a quick recipe again and again in memory, with one model that is traced once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
+import keras
 import numpy as np
 
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.data.dataset import Examples, Splits
-from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints
-from mean_teacher_tf.training.build import TrainingState, batches_of, fit_quietly
+from mean_teacher_tf.training.build import TrainingState, batches_of
 
 
-def fit_again(config: Config, setup: TrainingState, data: Splits) -> None:
-    """Train from the start on `data`, which has no more images than `setup` was built for."""
-    model = setup.model
-    for name, variable in checkpoints.state_of(model).items():
-        variable.assign(setup.initial_state[name])
+def fit_again(state: TrainingState, train: Examples) -> None:
+    """Train from the start on `train`, which has no more images than `state` was built for."""
+    model, config = state.model, state.config
+    for name, variable in checkpoints.variables_of(model).items():
+        variable.assign(state.initial_variables[name])
     # Whatever was fitted to the earlier data has seen other labels, and is replaced.
-    inputs = setup.pipeline.prepare(data.train, len(data.classes))
-    setup.inputs.standardize.set_weights(inputs.standardize.get_weights())
-    setup.mirrored_standardize.set_weights(inputs.view_layer.get_weights())
+    inputs = state.pipeline.prepare(train)
+    state.inputs.standardize.set_weights(inputs.standardize.get_weights())
+    state.mirrored_standardize.set_weights(
+        cast("keras.Layer", inputs.view.standardize).get_weights()
+    )
     for network in (model.student, model.teacher):
-        setup.pipeline.initialize(network, inputs, config.seed)
+        state.pipeline.initialize(network, inputs)
     if inputs.initial_targets is not None:
         model.method.start_from(inputs.initial_targets)
-    fit_quietly(config, setup, batches_of(config, inputs, data))
+    state.fit_in_memory(batches_of(config.optimization, config.seed, inputs, train))
 
 
-def predict(setup: TrainingState, examples: Examples) -> np.ndarray:
-    """The present teacher's predictions."""
-    return setup.predictor(setup.model.teacher, setup.pipeline.plain(examples), examples)
+def cross_validate(state: TrainingState, folds: Sequence[Splits]) -> list[np.ndarray]:
+    """The predictions on each fold's validation set. The model has its own weights again after."""
+    progress, predictions = messages.Progress("Estimating", len(folds), "folds"), []
+    with _restoring(state):
+        for fold in folds:
+            fit_again(state, fold.train)
+            predictions.append(state.predict(fold.validation))
+            progress.advance()
+    progress.close()
+    return predictions
 
 
 @contextmanager
-def borrowed(setup: TrainingState) -> Iterator[None]:
-    """Whatever is fitted inside, the model has its present weights again afterwards."""
-    variables = [
-        *checkpoints.state_of(setup.model).values(),
-        *setup.inputs.standardize.weights,
-        *setup.mirrored_standardize.weights,
-    ]
+def _restoring(state: TrainingState) -> Iterator[None]:
+    variables = list(checkpoints.variables_of(state.model).values())
+    variables += state.inputs.standardize.weights + state.mirrored_standardize.weights
     values = [variable.numpy() for variable in variables]
     try:
         yield

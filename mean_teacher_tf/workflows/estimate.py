@@ -12,7 +12,7 @@ from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.records import RANDOM_FRACTION
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.tasks.interface import Task
-from mean_teacher_tf.training.cross_validation import Predicted
+from mean_teacher_tf.training.predictions import Predicted
 
 MIN_RANDOM_LABELS = 10  # labels, for a figure where the others were chosen
 # The folds' models share most of their labels, and none of them is the one that ships. So their
@@ -32,7 +32,7 @@ class Estimate:
     @classmethod
     def from_folds(cls, basis: str, data: Splits, out_of_fold: Predicted) -> "Estimate":
         """Only the labels that nobody chose for being hard or typical are scored."""
-        scored = out_of_fold.take(~np.isin(out_of_fold.examples.digests, data.chosen))
+        scored = out_of_fold.take(~np.isin(out_of_fold.examples.digests, data.suggested))
         count = len(np.unique(scored.examples.group_ids))
         is_random = data.scores_only_random
         if is_random and count < MIN_RANDOM_LABELS:
@@ -49,7 +49,10 @@ class Estimate:
 
     def why_none(self) -> str:
         if not self.labels_needed:
-            return "No score is given: too few unlike labelled images to hold any out. Give --test."
+            return (
+                "Cannot estimate the error: after merging near-duplicates, too few labelled images "
+                "remain. Pass --test."
+            )
         count = math.ceil(self.labels_needed / RANDOM_FRACTION)
         return (
             "No score is given yet, since images that were chosen for labelling are no random "

@@ -8,20 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.base.lazy_array import evenly_spaced
-from mean_teacher_tf.data import published
-from mean_teacher_tf.data.dataset import inference_batch_size
+from mean_teacher_tf.base.lazy_array import LazyArray, evenly_spaced
 from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.load import load_data, needs_download
+from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
-from mean_teacher_tf.runs import migrations
+from mean_teacher_tf.inference.model import Outputs
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.workflows import predict
+from mean_teacher_tf.workflows.predict import Classifier
 
 MAX_IMAGES = 100
 FLOAT_GAP = 0.005  # how far any probability of a float32 export may be from the teacher's
@@ -39,14 +37,13 @@ class Check:
     seconds_per_image: float  # one at a time
 
     @classmethod
-    def of(cls, runner: portable.Runner, model: predict.Model, images: np.ndarray) -> "Check":
-        forward, decisions = model.forward, model.task.decisions
-        size = inference_batch_size(images.shape[1:])
-        batches = [forward(images[start : start + size]) for start in range(0, len(images), size)]
-        expected, expected_flags = map(np.concatenate, zip(*batches, strict=True))
-
-        made_up = _made_up(images.shape[1:])  # real ones are hardly ever unfamiliar
-        made_up_agreement = np.mean(runner(made_up)[1] == forward(made_up)[1].numpy())
+    def of(cls, runner: portable.Runner, classifier: Classifier, images: np.ndarray) -> "Check":
+        model, decisions = classifier.model, classifier.task.decisions
+        expected, expected_flags, *_ = Outputs.concatenate(
+            model.predict_batches(LazyArray.of(images))
+        )
+        made_up = _made_up(images.shape[1:])  # real images are hardly ever unfamiliar
+        made_up_agreement = np.mean(runner(made_up)[1] == model.predict(made_up).unfamiliar)
         together, _ = runner(images[:2])  # several at once must work too
         answers, seconds = [], []
         for image in images:
@@ -91,18 +88,18 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
             f"--export_dir={folder} would mix SavedModels with another format, and TF Serving "
             "would fail on that. Name another folder."
         )
-    model = predict.Model(run)
-    teacher, task, preprocessing = model.teacher, model.task, model.preprocessing
+    classifier = Classifier(run)
+    teacher, task, preprocessing = classifier.model, classifier.task, classifier.preprocessing
     images = (
-        _read(source, preprocessing, run.task_name())
+        _read(source, preprocessing, classifier.task_name)
         if source
         else _own_images(run, preprocessing, quantize)
     )
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
-        check = Check.of(runner, model, images)
+        check = Check.of(runner, classifier, images)
         if fault := check.fault(quantize):
-            advice = " Try it without --quantize." * quantize
+            advice = " Try it without --quantize." if quantize else ""
             raise UserError(f"Nothing is published, since the export disagrees: {fault}.{advice}")
         size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
         messages.say("Check", str(check))
@@ -120,7 +117,7 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         form.write(teacher, task, partial / form.file_name, quantize)
         check = checked(form.runner(partial / form.file_name), partial)
         content = manifest.describe(
-            run.task_name(),
+            classifier.task_name,
             task.classes,
             preprocessing,
             portable.named_outputs(teacher, task, images[:1]),
@@ -132,7 +129,7 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         }
         (partial / "manifest.json").write_text(json.dumps(content, indent=2) + "\n")
 
-    messages.say("Converting", f"to {kind}{', quantised' * quantize}")
+    messages.say("Converting", f"to {kind}{', quantised' if quantize else ''}")
     write: Callable[[Path], None] = (
         write_portable if kind in portable.FORMATS else write_saved_model
     )
@@ -140,8 +137,8 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
 
 
 def _read(source: Path, preprocessing: Preprocessing, task: str) -> np.ndarray:
-    records = Listing(task=task).unlabeled(source, "images")
-    paths = [records[i].path for i in evenly_spaced(len(records), MAX_IMAGES)]
+    found = RecordLoader(task).images(source, "images")
+    paths = [found[i] for i in evenly_spaced(len(found), MAX_IMAGES)]
     images = [
         each for each in decode.read_all(paths, preprocessing) if isinstance(each, np.ndarray)
     ]
@@ -154,9 +151,9 @@ def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.nd
     """Some of the run's images, if they are still at hand. Labelled ones would be too easy."""
     try:
         config = run.config()
-        if config.from_files or published.is_at_hand(config.dataset, config.data_dir):
+        if not needs_download(config.data):
             with messages.listening(lambda event: None):
-                data = migrations.load_stored(config, run.path)
+                data = load_data(config, run.recorded_split())
             choices = *data.held_out.values(), data.train.take(~data.train.labeled), data.train
             examples = next(each for each in choices if len(each))
             return examples.images[evenly_spaced(len(examples), MAX_IMAGES)]
@@ -172,6 +169,4 @@ def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.nd
 
 def _made_up(shape: tuple[int, ...]) -> np.ndarray:
     blotches = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8)
-    preprocessing = Preprocessing(shape)
-    fitted = [np.asarray(decode.fit(Image.fromarray(each), preprocessing)) for each in blotches]
-    return np.reshape(fitted, (-1, *shape))
+    return np.array(list(map(Preprocessing(shape).resize_array, blotches)))

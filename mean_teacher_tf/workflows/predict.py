@@ -1,85 +1,120 @@
-"""Using a finished run's teacher on image files."""
+"""A finished run as a Python object, through which every command predicts."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
-import tensorflow as tf
+from PIL import Image
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.dataset import Problems, inference_batch_size
-from mean_teacher_tf.data.images import bit_depth, decode
-from mean_teacher_tf.inference import output
+from mean_teacher_tf.data.images import bit_depth, decode, python_inputs
+from mean_teacher_tf.data.problems import Problem, Problems, warn_of
+from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.inference.model import Outputs
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.runs.teacher import load_teacher
+from mean_teacher_tf.runs.teacher import load_task, load_teacher
+from mean_teacher_tf.tasks.writer import Prediction
+
+Source = str | Image.Image  # a file's path, or an image in memory
 
 
-class Answers(NamedTuple):
-    """For a batch of the files that could be read."""
-
-    paths: list[str]
+class PredictedBatch(NamedTuple):
+    sources: Sequence[Any]
     pixels: np.ndarray
-    probabilities: np.ndarray
-    unfamiliar: np.ndarray
+    outputs: Outputs
 
 
-def traced(teacher: keras.Model) -> Callable[[np.ndarray], tuple[tf.Tensor, tf.Tensor]]:
-    """`answer.answers` for batches of any size, traced once."""
-    signature = [tf.TensorSpec(teacher.input_shape, tf.uint8)]
-    return tf.function(
-        lambda pixels: output.answers(teacher, pixels), input_signature=signature, autograph=False
-    )
+def load(run: str | os.PathLike | Run, model: str = "shipped") -> "Classifier":
+    """A finished run's model: "shipped" (which the verdict named), "teacher" or "labels_only"."""
+    path = run.path if isinstance(run, Run) else run
+    return Classifier(Run.finished_at(os.fspath(path)).model(model))
 
 
-class Model:
-    """A finished run's teacher, with its task and its way of reading files."""
-
+class Classifier:
     def __init__(self, run: Run) -> None:
-        self.teacher = load_teacher(run)
-        self.task, self.preprocessing = run.task(), run.preprocessing(self.teacher.input_shape[1:])
-        self.forward = traced(self.teacher)
-
-    def limits(self) -> list[str]:
-        """Sentences about what its answers cannot say."""
-        limits = self.task.limits()
-        if output.answer_layer(self.teacher) is None:
-            limits.append("This run keeps no reference images, so it flags none as unfamiliar.")
-        elif not output.has_backbone(self.teacher):
-            limits.append(
+        self.model, self.task = load_teacher(run), load_task(run)
+        self.preprocessing = run.preprocessing(self.model.pixel_shape)
+        self.task_name, self.classes = run.description()["task"], list(self.task.classes)
+        self.limits = self.task.limits()  # warnings, such as that it is uncalibrated
+        if not self.model.output.has_references:
+            self.limits.append(
+                "This run keeps no reference images, so it flags none as unfamiliar."
+            )
+        elif not self.model.backbone:
+            self.limits.append(
                 "A network from scratch misses most unfamiliar images. Do not rely on that flag."
             )
-        return limits
 
-    def answers(self, paths: Sequence[str], problems: Problems) -> Iterator[Answers]:
-        """A file that cannot be read is left out and added to `problems`."""
-        read = self._read(paths, problems)
-        while chunk := list(itertools.islice(read, inference_batch_size(self.preprocessing.shape))):
-            pixels = np.stack([image for _, image in chunk])
-            probabilities, unfamiliar = map(np.asarray, self.forward(pixels))
-            yield Answers([path for path, _ in chunk], pixels, probabilities, unfamiliar)
+    def predict(self, images: Any) -> list[Prediction]:
+        """One prediction for each image, in order.
 
-    def answers_with_progress(self, paths: Sequence[str], problems: Problems) -> Iterator[Answers]:
-        """`answers` for a command, which fails if no file can be read."""
-        progress, count = messages.Progress("Predicting", len(paths), "images"), 0
-        for batch in self.answers(paths, problems):
+        `images` is a path, a folder, a PIL image, a uint8 array, or a list of those, of any size.
+        An array is [height, width], [height, width, channels] in RGB order, or a stack of the
+        latter. In a folder, a file that cannot be read is skipped with a warning.
+        """
+        loader, named = RecordLoader(self.task_name), set()
+
+        def expanded(each: Path | Image.Image) -> Sequence[Source]:
+            if not isinstance(each, Path):
+                return [each]
+            if each.is_dir():
+                return loader.images(each, "images")
+            named.add(str(each))
+            return [str(each)]
+
+        sources = itertools.chain.from_iterable(map(expanded, python_inputs.flatten(images)))
+        predictions = list(self.predictions(self._batches(sources, loader.problems)))
+        for path, kind, reason in loader.problems:
+            if kind == "skipped" and path in named:
+                raise UserError(f"{path} cannot be read: {reason}.")
+        warn_of(loader.problems)
+        return predictions
+
+    def predict_files(self, paths: Sequence[str], problems: Problems) -> Iterator[PredictedBatch]:
+        """For a command: it shows progress, and fails only if no file can be read."""
+        progress = messages.Progress("Predicting", len(paths), "images")
+        for batch in self._batches(iter(paths), problems):
             yield batch
-            count += len(batch.paths)
-            progress.advance(len(batch.paths))
+            progress.advance(len(batch.sources))
         progress.close()
-        if not count:
-            path, problem = problems[-1]
-            raise UserError(f"No image could be read. The last, {path}, was {problem}.")
+        if not progress.done:
+            path, _, reason = problems[-1]
+            raise UserError(f"No image could be read. The last is {path}: {reason}.")
 
-    def _read(self, paths: Sequence[str], problems: Problems) -> Iterator[tuple[str, np.ndarray]]:
+    def predictions(self, batches: Iterator[PredictedBatch]) -> Iterator[Prediction]:
+        for sources, _, outputs in batches:
+            for i, source in enumerate(sources):
+                path = source if isinstance(source, str) else None
+                size = functools.partial(decode.upright_size, source)
+                yield self.task.prediction(
+                    outputs.probabilities[i], outputs.unfamiliar[i], path, size
+                )
+
+    def _batches(self, sources: Iterator[Source], problems: Problems) -> Iterator[PredictedBatch]:
+        decoded = self._decoded(sources, problems)
+        while chunk := list(itertools.islice(decoded, self.model.batch_size)):
+            pixels = np.stack([image for _, image in chunk])
+            yield PredictedBatch(
+                [source for source, _ in chunk], pixels, self.model.predict(pixels)
+            )
+
+    def _decoded(self, sources: Iterator[Any], problems: Problems) -> Iterator[tuple[Source, Any]]:
+        """A file that cannot be read is left out and added to `problems`."""
         preprocessing = self.preprocessing
-        for path, result in zip(paths, decode.read_all(paths, preprocessing), strict=True):
-            if isinstance(result, decode.Unreadable):
-                problems.append((path, f"skipped: {result}"))
+        for is_file, group in itertools.groupby(sources, lambda each: isinstance(each, str)):
+            if not is_file:
+                yield from ((image, decode.read_open(image, preprocessing)) for image in group)
                 continue
-            bits = decode.bits_used(path) if preprocessing.bits not in (None, bit_depth.FULL) else 0
-            remarks = decode.remarks(bits, decode.has_more_pages(path), preprocessing)
-            problems += [(path, remark) for remark in remarks]
-            yield path, result
+            paths = list(map(str, group))
+            for path, image in zip(paths, decode.read_all(paths, preprocessing), strict=True):
+                if isinstance(image, decode.Unreadable):
+                    problems.append(Problem(path, "skipped", str(image)))
+                    continue
+                bits = 0 if preprocessing.bits == bit_depth.FULL else decode.bits_used(path)
+                problems += decode.losses(path, bits, decode.has_more_pages(path), preprocessing)
+                yield path, image

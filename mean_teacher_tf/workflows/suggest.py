@@ -1,4 +1,4 @@
-"""A table of the images to label next, with a sheet of their pictures."""
+"""A table of the images to label next, with a contact sheet of them."""
 
 from pathlib import Path
 
@@ -6,110 +6,107 @@ import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.lazy_array import evenly_spaced
-from mean_teacher_tf.data.dataset import Examples, Problems
-from mean_teacher_tf.data.dedup import leakage
-from mean_teacher_tf.data.images import cached
+from mean_teacher_tf.data import cached_files, leakage
+from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.labels.store import LabelStore
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.data.problems import Problems
+from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record
 from mean_teacher_tf.data.tables import table_io
-from mean_teacher_tf.pipelines import for_recipe
+from mean_teacher_tf.inference.model import Outputs
+from mean_teacher_tf.inference.output import CalibratedOutput
+from mean_teacher_tf.pipelines import for_config
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.paths import has_masks
-from mean_teacher_tf.recipes.validate import DEFAULT_IMAGE_SIZE
-from mean_teacher_tf.reporting import pages
-from mean_teacher_tf.runs import migrations
+from mean_teacher_tf.reporting import html
+from mean_teacher_tf.reporting.content import Gallery, Page, Section, Thumbnail
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.workflows import active_learning
+from mean_teacher_tf.workflows.predict import Classifier
 
 MAX_CANDIDATES = 5000  # of a larger pool, a sample goes through the network
+
 Columns = dict[str, list]
 
 
-def first_round(config: Config, images: Path, count: int, problems: Problems) -> Columns:
-    """A varied set from the backbone's features alone."""
-    size = config.image_size or DEFAULT_IMAGE_SIZE
-    if has_masks(str(images)):
-        training = Listing(problems, task="segmentation").dataset(images).get("train", [])
-        records = [record for record in training if not record.label]
-        if not records:
-            raise UserError(f"--images={images} has no training image without a mask.")
-    else:
-        records = Listing(problems).unlabeled(images, "images")
-    preprocessing = Preprocessing((size, size, 3), config.framing, cached.bits_in_use(records))
-    pool = _considered(_read(config, records, preprocessing, problems), count)
-    vectors = FrozenFeatures.from_config(config).vectors(pool)
+def first_round(config: Config, paths: list[str], count: int, problems: Problems) -> Columns:
+    """A diverse set, chosen by the backbone's features alone."""
+    shape = config.data.side, config.data.side, 3
+    preprocessing = Preprocessing(shape, config.data.framing, cached_files.bits_in_use(paths))
+    pool = _candidates(_read(paths, preprocessing, problems, config.caches_pixels), count)
+    vectors = FrozenFeatures(config).similarity_vectors(pool)
     picks, is_random = active_learning.pick(
         vectors, np.ones(len(pool)), pool.group_ids, vectors[:0], count, config.seed
     )
-    return {"path": list(pool.names[picks]), "picked": _marks(is_random)}
+    return _columns(pool.names[picks], is_random)
 
 
 def next_round(run: Run, images: Path | None, count: int, problems: Problems) -> Columns:
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, used = run.config(), run.digests()
-    if config.per_pixel:
+    if config.data.task_entry.per_pixel:
         raise UserError(
             "suggest cannot use a run that segments. For a varied set, give --images alone."
         )
-    if images and config.by_listing:
+    if images and config.data.by_listing:
         raise UserError(
             "A run with --identify=listing cannot tell its own images among --images. "
             "Leave that out, to choose among its unlabelled ones."
         )
-    task, teacher = run.task(), load_teacher(run)
+    classifier = Classifier(run)
     if images:
-        records = Listing(problems).unlabeled(images, "images")
-        found = _read(config, records, run.preprocessing(teacher.input_shape[1:]), problems)
-    elif config.from_files or config.unlabeled:
-        found = migrations.load_stored(config, run.path).train
+        paths = RecordLoader(problems=problems).images(images, "images")
+        found = _read(paths, classifier.preprocessing, problems, config.caches_pixels)
+    elif config.data.from_files or config.data.unlabeled:
+        found = load_data(config, run.recorded_split()).train
     else:
         raise UserError(f"--run_dir={run.path} was not trained on files. Name some with --images.")
     labeled = found.labeled | np.isin(found.digests, used["labeled"])
     taken = labeled | np.isin(found.digests, used["held_out"])
     is_file = np.array([isinstance(name, str) for name in found.names])
     pool = found.take(is_file & ~np.isin(found.group_ids, found.group_ids[taken]))
-    pool = _considered(pool if len(pool) >= count else found.take(is_file & ~taken), count)
+    pool = _candidates(pool if len(pool) >= count else found.take(is_file & ~taken), count)
     known = found.take(np.flatnonzero(labeled)[:MAX_CANDIDATES])
 
-    seen = for_recipe(config).embed(pool + known, teacher)
-    vectors, known_vectors = np.split(seen.vectors, [len(pool)])
-    probabilities = task.probabilities(seen.logits[: len(pool)]).numpy()
+    task, model = classifier.task, classifier.model
+    outputs = Outputs.concatenate(for_config(config).predict(model, pool + known))
+    vectors, known_vectors = np.split(outputs.features, [len(pool)])
+    uncalibrated = CalibratedOutput(activation=model.output.activation)(outputs.logits[: len(pool)])
+    uncertainty = task.uncertainty(uncalibrated.numpy())
     picks, is_random = active_learning.pick(
-        vectors, task.uncertainty(probabilities), pool.group_ids, known_vectors, count, config.seed
+        vectors, uncertainty, pool.group_ids, known_vectors, count, config.seed
     )
-    answers = map(task.answer, task.calibrated(probabilities[picks]))
-    # A guess beside a random pick would sway the labels by which the model is then judged.
-    guesses = [
-        ("", "") if hidden else (task.text(names), round(confidence, 4))
-        for (names, confidence), hidden in zip(answers, is_random, strict=True)
-    ]
-    return {
-        "path": list(pool.names[picks]),
-        "picked": _marks(is_random),
-        "guess": [guess for guess, _ in guesses],
-        "confidence": [confidence for _, confidence in guesses],
-    }
+    columns = _columns(pool.names[picks], is_random)
+    columns["guess"], columns["confidence"] = [], []
+    for (names, confidence), hidden in zip(
+        map(task.labels, outputs.probabilities[picks]), is_random, strict=True
+    ):
+        # A guess beside a random pick would bias the labels by which the model is then judged.
+        columns["guess"].append("" if hidden else task.text(names))
+        columns["confidence"].append("" if hidden else round(confidence, 4))
+    return columns
 
 
 def _read(
-    config: Config, records: list[Record], preprocessing: Preprocessing, problems: Problems
+    paths: list[str], preprocessing: Preprocessing, problems: Problems, cache_pixels: bool
 ) -> Examples:
-    pool = cached.read(records, (), preprocessing, problems, config.keeps_pixels)
-    return leakage.grouped({"pool": leakage.merge_copies(pool, (), [])})["pool"]
+    pool = cached_files.read(
+        list(map(Record, paths)), LabelStore(), preprocessing, problems, cache_pixels
+    )
+    return leakage.group_near_duplicates({"pool": leakage.merge_duplicates(pool, [])})["pool"]
 
 
-def _considered(pool: Examples, count: int) -> Examples:
-    """Files are in the order of their hashes, so evenly spaced ones are a random sample."""
+def _candidates(pool: Examples, count: int) -> Examples:
+    """Files are sorted by their digests, so evenly spaced ones are a random sample."""
     if count > len(pool):
         raise UserError(f"--count={count} is more than the {len(pool):,} unlabelled images.")
     return pool.take(evenly_spaced(len(pool), max(MAX_CANDIDATES, 3 * count)))
 
 
-def _marks(is_random: np.ndarray) -> list[str]:
-    return [RANDOM if each else SUGGESTED for each in is_random]
+def _columns(paths: np.ndarray, is_random: np.ndarray) -> Columns:
+    return {"path": list(paths), "picked": [RANDOM if each else SUGGESTED for each in is_random]}
 
 
 def check_new(table: Path) -> None:
@@ -127,8 +124,7 @@ def write(table: Path, columns: Columns, label_column: str) -> Path:
     filled = {"path": cells, label_column: [""] * len(paths), "number": list(numbers)}
     filled |= {name: values for name, values in columns.items() if name != "path"}
     table_io.write(table, list(filled), zip(*filled.values(), strict=True), for_excel=True)
-
+    gallery = Gallery("", list(map(Thumbnail, paths, map(str, numbers))), side=200)
     sheet = table.with_suffix(".sheet.html")
-    shown = map(pages.Picture, paths, map(str, numbers))
-    pages.write(sheet, "Images to label", [pages.gallery(shown, side=200)])
+    html.write(sheet, Page("Images to label", (), [Section("", "", galleries=[[gallery]])]))
     return sheet

@@ -14,9 +14,10 @@ def test_a_listener_gets_everything_and_nothing_is_printed(capsys):
     with listening(events.append):
         train(read_config([*TINY, "--steps=5", "--method=temporal_ensembling"]), save=False)
     assert tuple(capsys.readouterr()) == ("", "")
-    assert events[0].kind == "warning" and "no targets" in events[0].text
+    (warning,) = [event for event in events if event.kind == "warning"]
+    assert "no targets" in warning.text and events[0].topic == "Recipe"
     assert [event.done for event in events if event.kind == "progress"] == [1, 2, 3, 4, 5]
-    assert events[-1] == Event("finished", "Training", "", 5, 5, "steps")
+    assert Event("finished", "Training", "", 5, 5, "steps") in events
     assert [Event.from_json(event.to_json()) for event in events] == events
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mean_teacher_tf.commands import COMMANDS
-from mean_teacher_tf.recipes.config import FIELDS
+from mean_teacher_tf.recipes.config import FLAGS
 from tests.helpers import ROOT
 
 
@@ -39,8 +39,8 @@ from tests.helpers import ROOT
         ("--dataset=./nowhere", "--dataset=./nowhere: no such"),
         ("--dataset=cifar11", "--dataset=cifar11 is not a folder"),
         ("--dataset=huggingface:mnist", "no such file"),
-        ("--rampup=500", "a share of the run"),
-        ("--labeled_per_batch=64", "no rows for unlabelled"),
+        ("--rampup=500", "a fraction of the run"),
+        ("--labeled_per_batch=64", "no room for unlabelled"),
         ("--dataset=imdb_reviews", "not an image classification set"),
         ("--unlabeled=nowhere", "--unlabeled=nowhere: no such"),
         ("--flagfile=nowhere", "nowhere"),
@@ -61,9 +61,9 @@ for command in {list(COMMANDS)}:
 assert not {{"tensorflow", "keras"}} & set(sys.modules)
 """
     shown = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
-    assert all(name in shown for name in [*FIELDS, "--export_dir", "--count", "--vary"])
+    assert all(name in shown for name in [*FLAGS, "--export_dir", "--count", "--vary"])
 
 
 def test_the_reference_lists_every_flag():
     page = (ROOT / "docs/training.md").read_text()
-    assert [name for name in FIELDS if f"`--{name}`" not in page] == []
+    assert [name for name in FLAGS if f"`--{name}`" not in page] == []

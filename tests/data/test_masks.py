@@ -11,7 +11,7 @@ from PIL import Image, ImageFilter
 from mean_teacher_tf import UserError, resolve
 from mean_teacher_tf.data.labels import mask_files
 from mean_teacher_tf.data.load import load_data
-from tests.helpers import mask_folders, scene
+from tests.helpers import mask_folders, problem_kinds, scene
 
 COLOURS = np.array([(0, 0, 0), (0, 128, 0), (128, 0, 0)], np.uint8)
 
@@ -139,7 +139,7 @@ def test_nothing_beside_the_two_folders_is_dropped_or_taken_for_a_photo():
     mask_folders("set/unlabeled/a/b", 2, 2, start=20)
     assert [load().counts()[name] for name in ("unlabeled", "test")] == [3, 2]
     shutil.rmtree("set/test/masks")
-    assert any("test" in path and "no masks" in problem for path, problem in load().problems)
+    assert problem_kinds(load()) == {"test": "passed over"}
 
 
 def test_masks_under_another_name_are_not_taken_for_a_class():

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from mean_teacher_tf import UserError, load, resolve, train
+from mean_teacher_tf.augment.crop import RandomCrop
 from mean_teacher_tf.data.batches import Batches
 from mean_teacher_tf.data.images import decode, originals
 from mean_teacher_tf.data.images.originals import Original, RandomCrops
@@ -25,13 +26,17 @@ from tests.helpers import assert_same_state, class_folders, mirrored
 SMALL = {"preset": "imagenet", "image_size": 16, "batch_size": 8, "precision": "float32"}
 
 
+def crop(smallest):
+    return RandomCrop((smallest, 1), max_ratio=4 / 3)
+
+
 def data_of(**flags):
     return load_data(resolve(**SMALL | flags))
 
 
 @given(st.floats(0.05, 20), st.floats(0.01, 1), st.integers(0, 2**32 - 1))
 def test_a_crop_lies_inside_its_picture_and_is_nearly_square(aspect, smallest, seed):
-    left, top, right, bottom = originals.random_box(aspect, smallest, np.random.default_rng(seed))
+    left, top, right, bottom = crop(smallest).box(np.random.default_rng(seed), aspect)
     assert 0 <= left < right <= 1 and 0 <= top < bottom <= 1
     assert 0.749 < aspect * (right - left) / (bottom - top) < 1.334
     assert (right - left) * (bottom - top) > min(smallest, 4 / 3 / aspect, 4 / 3 * aspect) - 1e-9
@@ -43,12 +48,12 @@ def test_crops_come_from_the_whole_original_and_keep_its_detail():
     row = np.stack([across * 255 // 1200, across // 12 % 2 * 255, 0 * across], -1)
     Image.fromarray(np.tile(row, (600, 1, 1)).astype(np.uint8)).save("wide.jpg", quality=95)
     original = Original("wide.jpg", Preprocessing((32, 32, 3), "inset"))
-    crops = RandomCrops(originals.as_rows(1, lambda _: original), 0.02)
+    crops = RandomCrops(originals.lazily(1, lambda _: original), crop(0.02))
     both = crops.read(np.zeros(60, int), [[seed] for seed in range(60)])
-    framed = original.read()[0]
-    assert_allclose([framed[..., 0].min(), framed[..., 0].max()], [73, 181], atol=3)
+    preprocessed = original.read()[0]
+    assert_allclose([preprocessed[..., 0].min(), preprocessed[..., 0].max()], [73, 181], atol=3)
     assert both[..., 0].min() < 15 and both[..., 0].max() > 240
-    assert both[..., 1].std((2, 3)).max() > 60 > 20 > framed[..., 1].std()
+    assert both[..., 1].std((2, 3)).max() > 60 > 20 > preprocessed[..., 1].std()
     assert (both[:, 0] != both[:, 1]).any((1, 2, 3)).all()
 
 
@@ -56,7 +61,7 @@ def test_a_batch_depends_on_its_seed_and_step_but_not_on_the_replicas():
     images = data_of(dataset=class_folders("set", 4)).train
 
     def batches(seed):
-        crops = RandomCrops(images.originals, 0.1)
+        crops = RandomCrops(images.originals, crop(0.1))
         return Batches(images.images, images.labels, 12, 0, seed, crops=crops)
 
     whole = batches(0).at(7)
@@ -73,7 +78,7 @@ def test_fine_tuning_gives_student_and_teacher_crops_of_their_own(dataset, backb
     class_folders("set", 2)
     flags = {"backbone": str(backbone), "image_size": 16, "features": "final", "flip": False}
     config = resolve(dataset=dataset, finetune=True, precision="float32", **flags)
-    setup = build(config, load_data(config), mirrored(1))
+    setup = build(config, load_data(config).train, mirrored(1))
     inputs = setup.batches.at(0).inputs
     assert inputs.shape[:2] == (16, 2) and (inputs[:, 0] != inputs[:, 1]).any()
     for number, role in enumerate(["student", "teacher"]):
@@ -84,7 +89,7 @@ def test_fine_tuning_gives_student_and_teacher_crops_of_their_own(dataset, backb
 def test_a_file_may_be_saved_again_during_a_run_but_not_replaced(recipe):
     class_folders("set", 2)
     examples = load_data(resolve(dataset="set", image_size=16, **recipe)).train
-    crops, path = RandomCrops(examples.originals, 0.5), examples.names[0]
+    crops, path = RandomCrops(examples.originals, crop(0.5)), examples.names[0]
     before = crops.read(np.array([0]), [[0]])
     Image.open(path).save(path, compress_level=0)
     assert_array_equal(crops.read(np.array([0]), [[0]]), before)
@@ -123,7 +128,7 @@ def test_a_run_resumes_exactly_and_outlasts_a_damaged_and_a_missing_file(capsys,
     class_folders("set/val", 2, start=9)
     Path("set/train/red/damaged.jpg").write_bytes(b"no picture")
     flags = SMALL | {"dataset": "set", "labels": 6, "width": 4, "steps": 24, "checkpoint_every": 2}
-    whole = train(resolve(**flags, run_dir="whole"))
+    whole = train(resolve(**flags, run_dir="whole"), verdict=False)
     assert "damaged.jpg is taken as a grey picture" in "".join(capsys.readouterr())
 
     def unmount(batch, logs):
@@ -171,4 +176,6 @@ def test_imagenet_that_is_absent_or_in_another_format_is_explained(refused, caps
 def test_the_learning_rate_is_the_papers():
     epochs = np.array([0, 1, 2, 30, 60])
     expected = (0.1 + 0.15 * np.minimum(1, epochs / 2)) * (1 + np.cos(np.pi * epochs / 75)) / 2
-    assert_allclose(rates(resolve(preset="imagenet"))(epochs * 5765), expected, rtol=1e-3)
+    assert_allclose(
+        rates(resolve(preset="imagenet").optimization)(epochs * 5765), expected, rtol=1e-3
+    )

@@ -6,8 +6,9 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from mean_teacher_tf.data import published
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.published.tfds import read_split
+from mean_teacher_tf.runs.migrations.format_1_data import Format1Preprocessing
 from tests.helpers import TINY, load
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
@@ -42,7 +43,7 @@ class MadeUpShades(tfds.core.GeneratorBasedBuilder):
 
 
 def test_a_set_is_prepared_decoded_and_trained_on(cli):
-    data = published.tfds_set("made_up_shades", "tfds", 8, "crop", keep_pixels=True)
+    data = load(dataset="made_up_shades", data_dir="tfds")
     assert data.counts() == {
         "classes": 2,
         "labeled": 20,
@@ -85,7 +86,9 @@ def test_emnist_is_turned_upright_unless_a_stored_run_was_trained_on_it_as_it_is
 
     with mock.patch.object(type(builder), "as_dataset", as_dataset):
         builder.info.set_splits(tfds.core.SplitDict([tfds.core.SplitInfo("train", [1], 0)]))
-        for bits, expected in ((16, stripe.swapaxes(0, 1)), (None, stripe)):
-            preprocessing = Preprocessing((28, 28, 1), bits=bits)
-            read = published._cached_split(builder, "train", "image", "label", preprocessing)
+        for kind, expected in (
+            (Preprocessing, stripe.swapaxes(0, 1)),
+            (Format1Preprocessing, stripe),
+        ):
+            read = read_split(builder, "train", kind((28, 28, 1)), cache_pixels=True)
             assert (read.images[0] == expected).all()

@@ -99,7 +99,7 @@ def test_a_name_is_matched_only_if_exactly_one_file_fits():
     Path("set/t.csv").write_text("id,label\na,cat\nb,dog\ndog/1.png,dog\ncat/1.png,cat\n")
     data = load(dataset="set/t.csv", unlabeled="pool")
     assert sorted(data.train.labels) == [0, 1, 1]
-    assert [path for path, _ in data.problems] == [os.path.abspath("set/cat/1.png")]
+    assert [problem.path for problem in data.problems] == [os.path.abspath("set/cat/1.png")]
     photo(Path("set/cat/2.png"), "red", 8)
     Path("set/u.csv").write_text("path,label\ncat/1.png,cat\n")  # it is not dog/1.png
     assert read_table("set/u.csv") == [(os.path.abspath("set/cat/1.png"), "cat")]
@@ -162,5 +162,5 @@ def test_an_image_on_another_windows_drive_is_named_in_full(monkeypatch):
 def test_numbered_classes_are_numbers():
     names = class_names.names(["10", "1.0", "2", "01", "1", "-1", "grade10", "Grade2", "1.5"])
     assert names == ("-1", "1", "1.5", "2", "10", "Grade2", "grade10")
-    assert class_names.Numbering(names).get("02.00") == 3
-    assert class_names.Numbering(("1", "1.0")).get("1.0") == 1  # as a stored run may have them
+    assert class_names.ClassIndex(names).get("02.00") == 3
+    assert class_names.ClassIndex(("1", "1.0")).get("1.0") == 1  # as a stored run may have them

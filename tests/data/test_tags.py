@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mean_teacher_tf import UserError
-from mean_teacher_tf.data.labels import multilabel
+from mean_teacher_tf.data.labels import tag_syntax
 from mean_teacher_tf.data.tables import detect_task
 from tests.helpers import load, photo
 
@@ -121,5 +121,5 @@ def test_the_kept_labels_cover_every_tag_and_nest():
 
 @given(st.sets(st.sampled_from(["sea", "sea lion", "lion", "1", "é", "a b c"])))
 def test_what_we_write_reads_back(names):
-    cell = multilabel.text(names)
-    assert set(multilabel.split(cell, multilabel.are_spaced([cell, "sea", "lion"]))) == names
+    cell = tag_syntax.text(names)
+    assert set(tag_syntax.split(cell, tag_syntax.are_spaced([cell, "sea", "lion"]))) == names

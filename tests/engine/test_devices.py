@@ -60,7 +60,7 @@ def test_the_convnet_recipes_take_one_gpu(
     cluster = {"worker": [f"127.0.0.1:{port}" for port in range(workers)]}
     task = {"type": "worker", "index": 0}
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
-    assert devices.find(64, resolve(**flags).replicas).strategy == ("GPU", replicas)
+    assert devices.find(64, resolve(**flags).runtime.replicas).strategy == ("GPU", replicas)
 
 
 def python(code):

@@ -26,12 +26,12 @@ from mean_teacher_tf.commands import main, startup
 startup.load_tensorflow()
 from mean_teacher_tf.data.images.originals import RandomCrops
 from mean_teacher_tf.networks import resnext
-from mean_teacher_tf.training import fit as loop
+from mean_teacher_tf.workflows import plan
 resnext.BLOCKS_PER_STAGE = (1, 1)
 read = RandomCrops.read
 RandomCrops.read = lambda self, ids, seeds: print("read", seeds) or read(self, ids, seeds)
-build, made = loop.build, []
-loop.build = lambda *args: made.append(build(*args)) or made[0]
+build, made = plan.build, []
+plan.build = lambda *args: made.append(build(*args)) or made[0]
 status = main(["train", *sys.argv[1:]])
 if status == 0:
     model = made[0].model

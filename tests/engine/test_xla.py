@@ -1,7 +1,5 @@
 """The step that GPUs run, compiled here for CPUs."""
 
-import dataclasses
-
 import keras
 import numpy as np
 import pytest
@@ -34,9 +32,7 @@ def losses_and_update(flags, xla):
     config = resolve(
         **flags, xla=xla, image_size=12, width=4, batch_size=8, precision="float32", rampup=0
     )
-    data = load_data(config)
-    data = dataclasses.replace(data, train=data.train.take(range(200)))
-    setup = build(config, data, mirrored(2))
+    setup = build(config, load_data(config).train.take(range(200)), mirrored(2))
     model = setup.model
     model.compile("sgd", jit_compile=model.xla)  # Adam would magnify rounding errors
 
@@ -81,7 +77,7 @@ def tiny(preset, transformer):
 def assert_ready_for_a_gpu(flags, steps_per_execution=3):
     on_a_gpu = {"xla": "on", "precision": "bfloat16", "steps_per_execution": steps_per_execution}
     config = resolve(**flags, **on_a_gpu, steps=2)
-    setup = build(config, load_data(config), mirrored(1))
+    setup = build(config, load_data(config).train, mirrored(1))
     model, before = setup.model, setup.model.teacher.get_weights()
     with compilations() as count:
         for ends in ((0, 5), (5, 7)):

@@ -13,6 +13,8 @@ from PIL import Image
 
 from export import preprocessing
 from mean_teacher_tf import UserError, load, resolve, train
+from mean_teacher_tf.backbones.interface import BackboneSpec
+from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.exporting import manifest, portable
@@ -21,9 +23,8 @@ from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.networks.standardize import STANDARDIZERS
 from mean_teacher_tf.recipes.registry import NETWORKS
 from mean_teacher_tf.tasks.classification import Classification
-from mean_teacher_tf.workflows import predict
 from tests.exporting.test_saved_model import FORMS
-from tests.helpers import ROOT, class_folders, read_csv, read_json
+from tests.helpers import ROOT, as_inference_model, class_folders, read_csv, read_json
 from tests.serving import assert_an_old_server_can_run
 
 # Runs a script as if none of these packages were installed.
@@ -44,7 +45,7 @@ def finished(transformer, tmp_path_factory):
     flags = {"backbone": str(backbone), "image_size": 16, "steps": 5, "precision": "float32"}
     folders = {"dataset": class_folders(root / "set", 4), "run_dir": str(root / "run")}
     config = resolve(unlabeled=class_folders(root / "pool", 4, start=10), **folders, **flags)
-    run = train(config, verdict=True, serve=False)
+    run = train(config, serve=False)
     shutil.rmtree(backbone)
     new = class_folders(root / "new", 1, start=50)
     Image.new("RGB", (900, 700), "black").save(new / "black.jpg")
@@ -134,8 +135,9 @@ def test_every_network_and_standardiser_converts(three_blocks, backbone, transfo
     specs += [("pretrained", str(backbone)), ("pretrained", str(transformer))]
     pixels, branches = keras.Input(shape, dtype="uint8"), []
     for i, (name, source) in enumerate(specs):
-        spec = NetworkSpec(shape, 3, width=4, backbone=source, dual_head=not i)
-        network = build_network(name, spec)
+        encoder = [load_backbone(BackboneSpec(source, 16, mixed=False))] if source else []
+        spec = NetworkSpec(shape, 3, width=4, dual_head=not i)
+        network = build_network(name, spec, encoder + NETWORKS[name].load()(spec))
         network.name = f"network{i}"
         standardize = list(STANDARDIZERS.values())[i % 4]()
         branches.append(network(pixels if source else standardize(pixels)))
@@ -143,13 +145,11 @@ def test_every_network_and_standardiser_converts(three_blocks, backbone, transfo
             if not weight.numpy().any():
                 weight.assign(random.normal(0, 0.03, weight.shape))
     logits = keras.Model(pixels, keras.layers.Concatenate()(branches))
-    teacher = keras.Sequential([keras.Input(shape, dtype="uint8"), logits])
-
+    teacher = as_inference_model(shape, logits)
     images = random.integers(0, 256, (3, *shape), np.uint8)
-    forward = predict.traced(teacher)
-    expected = forward(images)[0].numpy()
+    expected = teacher.predict(images).probabilities
     assert np.ptp(expected, axis=0).min() > 0
-    assert_an_old_server_can_run(forward.get_concrete_function().graph.as_graph_def())
+    assert_an_old_server_can_run(teacher.traced.get_concrete_function().graph.as_graph_def())
     for form in portable.FORMATS.values():
         form.write(teacher, Classification([]), Path(form.file_name), quantize=False)
         found, _ = form.runner(Path(form.file_name))(images)

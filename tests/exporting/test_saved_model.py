@@ -20,13 +20,14 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
 from export import client
-from mean_teacher_tf.data.images import cached, decode
+from mean_teacher_tf.data import cached_files
+from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.exporting import graph_decode, saved_model, versions
 from mean_teacher_tf.tasks.classification import Classification
-from mean_teacher_tf.workflows import predict
-from tests.helpers import ROOT, photo
+from tests.helpers import ROOT, as_inference_model, photo
 from tests.serving import Server
 
 SHAPE = (16, 16, 3)
@@ -101,8 +102,7 @@ FORMS = {
 @pytest.fixture(scope="module")
 def mirror():
     """A classifier whose "probabilities" are the pixels that it was given."""
-    layers = keras.layers.Rescaling(1.0), keras.layers.Flatten()
-    return keras.Sequential([keras.Input(SHAPE, dtype="uint8"), *layers])
+    return as_inference_model(SHAPE, keras.layers.Rescaling(1.0), keras.layers.Flatten())
 
 
 def publish(mirror, folder):
@@ -126,8 +126,13 @@ def test_training_predict_and_serving_see_the_same_picture(name, mirror, server)
     image, options, shown = FORMS[name]
     image.save(name, **options)
     path = str(Path(name).absolute())
-    trained = cached.read([Record(path)], (), PREPROCESSING, []).images[:].ravel().astype(float)
-    predicted = predict.traced(mirror)(decode.read(path, PREPROCESSING)[None])[0].numpy()[0]
+    trained = (
+        cached_files.read([Record(path)], LabelStore(), PREPROCESSING, [])
+        .images[:]
+        .ravel()
+        .astype(float)
+    )
+    predicted = mirror.predict(decode.read(path, PREPROCESSING)[None]).probabilities[0]
     served = server.run(image_bytes=[client.servable(Path(name))])["probabilities"][0]
     truth = shown.convert("RGB").resize((16, 16), Image.Resampling.BILINEAR)
     assert np.abs(trained - np.ravel(truth)).mean() < 2.5  # lossy formats lose a little
@@ -152,7 +157,7 @@ def test_twelve_bits_in_sixteen_look_as_eight_would(mode):
     Image.fromarray(eight.squeeze()).save("eight.png")
     deep = eight * np.array([16, 16, 16, 257], np.uint16)[: len(mode)]
     tf.io.write_file("deep.png", tf.io.encode_png(deep))
-    preprocessing = Preprocessing(SHAPE, "stretch", cached.bits_in_use([Record("deep.png")]))
+    preprocessing = Preprocessing(SHAPE, "stretch", cached_files.bits_in_use(["deep.png"]))
     expected = decode.read("eight.png", preprocessing)
     assert preprocessing.bits == 12 and (decode.read("deep.png", preprocessing) == expected).all()
     served = graph_decode.decode(tf.io.read_file("deep.png"), preprocessing).numpy().astype(int)

@@ -14,8 +14,8 @@ from mean_teacher_tf import UserError, pipelines, resolve, train
 from mean_teacher_tf.data import folds
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.recipes.resolve import labels_only
-from mean_teacher_tf.runs.teacher import load_teacher
-from mean_teacher_tf.training import cross_validation
+from mean_teacher_tf.runs.teacher import load_task, load_teacher
+from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import build
 from tests.helpers import class_folders, last_checkpoint, mirrored, photo, read_csv
 from tests.serving import Server
@@ -75,7 +75,7 @@ def test_training_predict_and_serving_agree_on_the_whole_picture(features, recip
             wide.paste((128, 128, 128), (30, 0, 60, 20))
             wide.save(path)
     config = recipe(dataset="set", test="test", features=features, learning_rate=0.03)
-    run = train(config)
+    run = train(config, verdict=False)
     assert run.result()["test_error"] == 0
     paths, expected = load_data(config).test.names, run.predictions("test")
     served = Server(run.export / "1").run(image_bytes=[Path(path).read_bytes() for path in paths])
@@ -92,11 +92,11 @@ def test_a_run_doubts_wrong_labels_and_flags_unfamiliar_images_wherever_it_is_us
     Path("set/red/red0.png").rename("set/blue/planted.png")
     class_folders("new", 5, start=50)
     Image.new("RGB", (40, 30), "black").save("new/black.png")
-    run = train(recipe(dataset="set", steps=10))
+    run = train(recipe(dataset="set", steps=10), verdict=False)
     first, *others = read_csv(run.path / "suspects.csv")
     assert first["path"].endswith("planted.png") and len(others) == 35
     assert (first["label"], first["suggested"]) == ("blue", "red")
-    assert load_teacher(run).layers[-1].temperature == run.result()["temperature"] != 1
+    assert load_teacher(run).output.temperature == run.result()["temperature"] != 1
 
     flags = "--images=new", "--output=p.csv", "--probabilities"
     assert "uncalibrated" not in cli("predict", f"--run_dir={run.path}", *flags)
@@ -112,24 +112,24 @@ def test_a_run_doubts_wrong_labels_and_flags_unfamiliar_images_wherever_it_is_us
 def test_a_fold_in_memory_is_the_run_on_that_fold(hard):
     config = hard(steps=20, replicas=2)
     data = load_data(config)
-    last = folds.make(data, 0)[-1]
-    predicted = cross_validation.in_memory(config, data, build(config, data, mirrored(2)))
-    in_last = predicted.take(np.isin(predicted.examples.digests, last.validation.digests))
-    run = train(config, last, save=False)
-    calibrated = in_last.calibrated(run.task())
-    assert_allclose(calibrated.predictions, run.predictions("validation"), atol=1e-4)
+    parts = folds.make(data, 0)[-2:]
+    _, predictions = refit.cross_validate(build(config, data.train, mirrored(2)), parts)
+    run = train(config, parts[-1], save=False)
+    assert_allclose(
+        load_task(run).calibrated(predictions), run.predictions("validation"), atol=1e-4
+    )
 
 
 def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
     monkeypatch.setenv("MEAN_TEACHER_CACHE", "cache")
     class_folders("set", 2)
     config = recipe(dataset="set")
-    pipeline = pipelines.for_recipe(config)
-    pipeline.plain(load_data(config).train)
+    pipeline = pipelines.for_config(config)
+    pipeline.precompute(load_data(config).train)
     (index,) = Path("cache").glob("features-*/index.bin")
     Path("set/red/red0.png").rename("set/blue/relabelled.png")
     photo(Path("set/red/new.png"), "red", 701)
-    pipeline.plain(load_data(config).train)
+    pipeline.precompute(load_data(config).train)
     assert index.stat().st_size == 7 * 16
     assert not list(Path("cache").glob("pixels*"))
 
@@ -137,7 +137,7 @@ def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
     listed = load_data(config).train
     photo(Path("set/red/late.png"), "blue", 702)
     with pytest.raises(UserError, match=r"late\.png has changed"):
-        pipeline.plain(listed)
+        pipeline.precompute(listed)
 
 
 def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(hard, cli):
@@ -147,14 +147,14 @@ def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(
     assert_allclose(still.predictions("test"), frozen.predictions("test"), atol=1e-3)
 
     config = hard(**flags, steps=10, learning_rate=0.001)
-    tuned = train(config, serve=False)
+    tuned = train(config, serve=False, verdict=False)
     before, after = last_checkpoint(still.path), last_checkpoint(tuned.path)
     assert_array_equal(*(each["teacher/block1/expand_kernel"] for each in (before, after)))
     assert (
         np.abs(before["teacher/block2/expand_kernel"] - after["teacher/block2/expand_kernel"]).max()
         > 1e-3
     )
-    saved = load_teacher(tuned)(load_data(config).test.images[:])
+    saved = load_teacher(tuned).predict(load_data(config).test.images[:]).probabilities
     assert_allclose(saved, tuned.predictions("test"), atol=1e-4)
     cli("suggest", f"--run_dir={tuned.path}", "--count=3", "--output=next.csv")
     assert len(read_csv("next.csv")) == 3

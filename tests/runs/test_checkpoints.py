@@ -19,7 +19,7 @@ def state_of_a_new_model(steps=0):
     model.compile("adam")
     if steps:
         fit(model, steps=steps)
-    return dict(checkpoints.state_of(model))
+    return dict(checkpoints.variables_of(model))
 
 
 def test_a_checkpoint_outlives_one_more_variable_but_not_another_network(capsys):

@@ -12,6 +12,7 @@ from mean_teacher_tf import MeanTeacher, load
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.migrations.files import with_current_names
 from tests.helpers import ROOT, TINY, last_checkpoint, read_json
 
 BACKBONE = "--backbone=../backbone --image_size=8"
@@ -69,16 +70,19 @@ def test_its_first_command_and_its_flagfile_still_give_its_recipe(run):
 
 @pytest.mark.parametrize("run", FINISHED[1:])
 def test_from_its_earlier_checkpoint_it_ends_as_it_did(run, cli):
-    expected = last_checkpoint(run)
+    stored = last_checkpoint(run)
     for name in ("result.json", "teacher.keras", "checkpoints/step-0000000020.npz"):
         Path(run, name).unlink()
     output = cli(*first_command(run))
     assert "from step 10" in output and "keeps its recipe" in output
     state = last_checkpoint(run)
-    assert state.keys() == expected.keys()
+    expected, tolerance = with_current_names(stored, state), 2e-3
+    assert len(state) == len(stored)
+    if run == "masks":  # release 0.3.0 jittered colours in another way
+        tolerance = 1e-2
     for name in (name for name in state if name.startswith("teacher/")):
-        assert_allclose(state[name], expected[name], atol=2e-3, err_msg=name)
-    assert_predicts_as_it_did(run, tolerance=5e-3)
+        assert_allclose(state[name], expected[name], atol=tolerance, err_msg=name)
+    assert_predicts_as_it_did(run, 2.5 * tolerance)
     assert Path(run, "export/1/saved_model.pb").exists()
 
 
@@ -91,7 +95,7 @@ def test_an_interrupted_run_ends_as_it_would_have(cli):
 def test_a_finished_run_and_its_twin_are_never_trained_again(cli):
     verdict = read_json("frozen/verdict.json")
     assert cli(*first_command("frozen")).count("already finished") == 2
-    assert read_json("frozen/verdict.json") == verdict
+    assert read_json("frozen/verdict.json").items() >= (verdict | {"format_version": 3}).items()
     cli("export", "--run_dir=frozen", "--model=labels_only", "--export_dir=models")
     assert Path("models/1/saved_model.pb").exists()
 

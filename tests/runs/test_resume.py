@@ -140,9 +140,9 @@ def test_another_run_is_refused_and_nothing_is_touched(unfinished, refused):
     assert "--noise is 0.3 there and 0.1 here" in line and "training labels" in line
     assert "holds other files" in refused("train", *FLAGS, "--run_dir=run/checkpoints")
     assert contents() == before
-    Path("run/run.json").write_text('{"format_version": 3}')
-    assert "format_version 3" in refused("train", *FLAGS, "--run_dir=run")
-    assert "format_version 3" in refused("export", "--run_dir=run", "--export_dir=models")
+    Path("run/run.json").write_text('{"format_version": 99}')
+    assert "format_version 99" in refused("train", *FLAGS, "--run_dir=run")
+    assert "format_version 99" in refused("export", "--run_dir=run", "--export_dir=models")
 
 
 def test_the_default_directory_follows_the_recipe_and_the_content_only(cli):

@@ -1,5 +1,6 @@
 """Multi-label classification: its losses, its scores, and a run from a table to served tags."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from mean_teacher_tf.tasks.multilabel.metrics import TagScores
 from tests.helpers import events, read_csv, read_json, tagged_table
 from tests.serving import Server
 
+TEACHER = "--run_dir=run", "--model=teacher"
+
 
 def test_each_tag_has_a_sigmoid_of_its_own_and_an_unknown_one_costs_nothing():
     z, target = np.array([[2.0, -1, 0.5]], "f4"), np.array([[0.0, 3, -2]], "f4")
@@ -35,14 +38,14 @@ def test_the_figures_equal_scikit_learns_on_the_known_cells(seed):
     truth = np.vstack([[[0] * 3, [1] * 3], random.integers(-1, 2, (20, 3))])
     probabilities = random.random(truth.shape).round(1)  # so that some are equal
     pairs = [(t[t >= 0], p[t >= 0]) for t, p in zip(truth.T, probabilities.T, strict=True)]
-    record = TagScores(probabilities, truth, np.full(3, 0.45)).as_record()
+    record = TagScores(probabilities, truth, np.full(3, 0.45)).as_dict()
     assert record["map"] == pytest.approx(np.mean([average_precision_score(*e) for e in pairs]))
     assert record["f1"] == pytest.approx(np.mean([f1_score(t, p >= 0.45) for t, p in pairs]))
 
 
 def test_a_few_perfect_images_do_not_claim_certainty():
     truth = np.array([[0, 1], [1, 0]] * 3)
-    assert TagScores(truth * 0.8 + 0.1, truth).as_record()["map_low"] < 0.7
+    assert TagScores(truth * 0.8 + 0.1, truth).as_dict()["map_low"] < 0.7
 
 
 def test_thresholds_follow_the_evidence_but_never_an_images_own_label():
@@ -77,36 +80,53 @@ def test_the_closed_form_gains_from_unlabelled_images_and_leaves_unknown_cells_o
     assert np.isfinite(head(labels).kernel).all()
 
 
-def test_from_a_table_to_served_tags(backbone, cli):
-    tagged_table("train.csv", 40, 16)
-    tagged_table("test.csv", 12, 12, start=100)
-    flags = f"--backbone={backbone}", "--image_size=16", "--steps=5", "--run_dir=run"
-    assert "multilabel" in cli("train", "--dataset=train.csv", "--test=test.csv", *flags)
-    result, verdict = read_json("run/result.json"), read_json("run/verdict.json")
+@pytest.fixture(scope="module")
+def trained(backbone, tmp_path_factory):
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("tags")):
+        tagged_table("train.csv", 40, 16)
+        tagged_table("test.csv", 12, 12, start=100)
+        flags = {"backbone": str(backbone), "image_size": 16, "steps": 5, "run_dir": "run"}
+        train(resolve(dataset="train.csv", test="test.csv", **flags))
+    return folder
+
+
+@pytest.fixture
+def result(trained, monkeypatch):
+    """That of the run in run/, in a folder that becomes the current one."""
+    monkeypatch.chdir(trained)
+    return read_json("run/result.json")
+
+
+def test_a_run_on_a_table_of_tags_reports_its_metrics(result):
+    assert read_json("run/run.json")["task"] == "multilabel"
     assert result["test_map"] > 0.9 and len(result["thresholds"]) == 2
-    assert {"map_low", "f1", "labels_only_map", "verdict"} <= verdict.keys()
+    assert {"map_low", "f1", "labels_only_map", "verdict"} <= read_json("run/verdict.json").keys()
     assert "map/test" in events("run/tensorboard/teacher")
     assert "mean F1" in Path("run/report.html").read_text()
     assert len(read_csv("run/suspects.csv")) == 16
 
-    teacher = "--run_dir=run", "--model=teacher"
-    cli("predict", *teacher, "--images=test.csv", "--output=out.csv", "--probabilities")
+
+def test_predict_and_evaluate_give_the_runs_own_metrics(result, cli):
+    cli("predict", *TEACHER, "--images=test.csv", "--output=out.csv", "--probabilities")
     rows = read_csv("out.csv")
     found = np.array([[float(row[name]) for name in ("blue", "red")] for row in rows])
     truth = [[int(row[name]) for name in ("blue", "red")] for row in read_csv("test.csv")]
     assert average_precision_score(truth, found) == pytest.approx(result["test_map"])
     assert f1_score(truth, found >= result["thresholds"], average="macro") == result["test_f1"]
     assert {"none", "blue;red"} <= {row["label"] for row in rows}
-    assert f"{result['test_map']:.2%}" in cli("evaluate", *teacher, "--test=test.csv")
+    assert f"{result['test_map']:.2%}" in cli("evaluate", *TEACHER, "--test=test.csv")
 
-    paths = [row["path"] for row in rows]
+
+def test_the_export_gives_the_tags_that_python_gives(result):
+    paths = [row["path"] for row in read_csv("test.csv")]
     served = Server(Path("run/export/1")).run(image_bytes=[Path(p).read_bytes() for p in paths])
-    assert [name.decode() for name in served["class_name"]] == [row["label"] for row in rows]
-    assert_allclose(served["probabilities"], found, atol=0.02)
     loaded = load("run", "teacher").predict(paths)
-    assert [each.label for each in loaded] == [row["label"] for row in rows]
+    assert [name.decode() for name in served["class_name"]] == [each.label for each in loaded]
+    assert_allclose(served["probabilities"], [each.probabilities for each in loaded], atol=0.02)
 
-    cli("suggest", *teacher, "--count=6", "--output=next.csv")
+
+def test_suggest_leaves_a_column_for_tags(result, cli):
+    cli("suggest", *TEACHER, "--count=6", "--output=next.csv")
     assert [row["tags"] for row in read_csv("next.csv")] == [""] * 6
 
 

@@ -1,6 +1,7 @@
 """Segmentation: its part of the step, its scores, and a run from folders to served masks."""
 
 import base64
+import contextlib
 import io
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from tests.serving import Server
 
 RANDOM = np.random.default_rng(0)
 SEED = tf.constant([1, 2])
+TEACHER = "--run_dir=run", "--model=teacher"
 
 
 @settings(max_examples=12)
@@ -133,28 +135,41 @@ def test_the_interval_is_taken_over_images_and_holds_the_truth():
         return MaskScores(rows, np.arange(count), None)
 
     truth = scores(100_000, 0).value
-    intervals = [scores(8, seed).figures()[0].interval for seed in range(300)]
+    intervals = [scores(8, seed).metrics()[0].interval for seed in range(300)]
     assert 0.9 < np.mean([low <= truth <= high for low, high in intervals]) < 0.99
 
 
-def test_from_folders_to_served_masks(transformer, cli, refused):
-    mask_folders("set/train", 12, 3)
-    mask_folders("set/test", 4, 4, start=50)
-    Path("set/classes.txt").write_text("grass\n<red>\nblue\n")
-    flags = f"--backbone={transformer}", "--image_size=96", "--steps=60", "--feature_views=2"
-    said = cli("train", "--dataset=set", *flags, "--run_dir=run")
-    assert "segmentation: each pixel" in said and "128 (<red>), 255 (blue) are classes" in said
-    result, verdict = read_json("run/result.json"), read_json("run/verdict.json")
-    assert (
-        result["test_miou"] > 0.7 and verdict["miou_low"] < verdict["miou"] < verdict["miou_high"]
-    )
+@pytest.fixture(scope="module")
+def trained(transformer, tmp_path_factory):
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("masks")):
+        mask_folders("set/train", 12, 3)
+        mask_folders("set/test", 4, 4, start=50)
+        Path("set/classes.txt").write_text("grass\n<red>\nblue\n")
+        flags = {"backbone": str(transformer), "image_size": 96, "steps": 60, "feature_views": 2}
+        train(resolve(dataset="set", run_dir="run", **flags))
+    return folder
+
+
+@pytest.fixture
+def result(trained, monkeypatch):
+    """That of the run in run/, in a folder that becomes the current one."""
+    monkeypatch.chdir(trained)
+    return read_json("run/result.json")
+
+
+def test_a_run_on_masks_reports_its_metrics(result):
+    assert read_json("run/run.json")["classes"] == ["grass", "<red>", "blue"]
+    verdict = read_json("run/verdict.json")
+    assert result["test_miou"] > 0.7
+    assert verdict["miou_low"] < verdict["miou"] < verdict["miou_high"]
     assert verdict["difference"] == pytest.approx(verdict["miou"] - verdict["labels_only_miou"])
     assert "image_truth_prediction/test" in events("run/tensorboard/train")
     page = Path("run/report.html").read_text()
     assert "&lt;red&gt;" in page and "<red>" not in page and "predicted: mIoU" in page
 
-    teacher = "--run_dir=run", "--model=teacher"
-    cli("predict", *teacher, "--images=set/test", "--output=out")
+
+def test_predicted_masks_and_evaluate_give_the_runs_own_miou(result, cli, refused):
+    cli("predict", *TEACHER, "--images=set/test", "--output=out")
     found, truth = (
         np.stack([Image.open(f"{folder}/{i}.png") for i in range(50, 54)])
         for folder in ("out", "set/test/masks")
@@ -162,24 +177,28 @@ def test_from_folders_to_served_masks(transformer, cli, refused):
     miou = jaccard_score(truth.ravel(), found.ravel(), average="macro")
     assert miou == pytest.approx(result["test_miou"], abs=2e-3)
     assert len(read_csv("out/predictions.csv")) == 4
-    assert "new or empty" in refused("predict", *teacher, "--images=set/test", "--output=out")
+    assert "new or empty" in refused("predict", *TEACHER, "--images=set/test", "--output=out")
     assert f"mIoU on 4 images: {100 * miou:.0f}"[:-1] in cli(
-        "evaluate", *teacher, "--test=set/test"
+        "evaluate", *TEACHER, "--test=set/test"
     )
 
+
+def test_a_turned_image_gets_an_upright_mask_from_the_server_and_from_python(result):
     exif = Image.Exif()
     exif[0x0112] = 6
     scene(50)[0].transpose(Image.Transpose.ROTATE_90).save("turned.png", exif=exif)
     request = [{"b64": base64.b64encode(Path("turned.png").read_bytes()).decode()}]
     (answer,) = Server(Path("run/export/1")).rest({"instances": request})["predictions"]
     served = np.asarray(Image.open(io.BytesIO(base64.b64decode(answer["mask_bytes"]["b64"]))))
-    assert np.mean(served == found[0]) > 0.995
-    (loaded,) = load("run", "teacher").predict("turned.png")
-    assert np.mean(np.uint8([0, 128, 255])[loaded.mask] == found[0]) > 0.995
+    upright, turned = load("run", "teacher").predict(["set/test/images/50.png", "turned.png"])
+    assert np.mean(served == np.uint8([0, 128, 255])[upright.mask]) > 0.995
+    assert np.mean(turned.mask == upright.mask) > 0.995
 
-    for kind in ("onnx", "litert"):
-        cli("export", *teacher, f"--export_dir={kind}", f"--format={kind}")
-        assert read_json(f"{kind}/1/manifest.json")["outputs"]["mask"]["shape"] == [None, 96, 96]
+
+@pytest.mark.parametrize("kind", ["onnx", "litert"])
+def test_a_portable_export_has_a_mask(kind, result, cli):
+    cli("export", *TEACHER, f"--export_dir={kind}", f"--format={kind}")
+    assert read_json(f"{kind}/1/manifest.json")["outputs"]["mask"]["shape"] == [None, 96, 96]
 
 
 def test_from_scratch_it_resumes_exactly():
@@ -210,7 +229,7 @@ def test_fine_tuning_starts_from_the_frozen_decoder_and_moves_the_backbone(trans
 @pytest.mark.parametrize(
     ("flag", "words"),
     [
-        ("--network=convnet13", "cannot segment"),
+        ("--network=convnet13", "cannot do segmentation"),
         ("--framing=crop", "not for segmentation"),
         ("--method=temporal_ensembling", "only for classification"),
         ("--ignore=77", "no mask has that value"),

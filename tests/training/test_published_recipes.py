@@ -51,13 +51,13 @@ def configured(tmp_path_factory):
 )
 def test_both_losses_are_at_work(flags, configured, three_blocks):
     config = configured(flags)
-    saved = config.network == "shake_shake"  # the only one whose layers no other test saves
+    saved = config.model.network == "shake_shake"  # the only one whose layers no other test saves
     run = train(config, save=saved)
     logged = events(run.tensorboard / "train")
     assert all(value > 0 for _, value in logged["loss/classification"])
     assert logged["loss/consistency"][-1][1] > 0
     if saved:
-        answer = load_teacher(run)(load_data(config).test.images[:])
+        answer = load_teacher(run).predict(load_data(config).test.images[:]).probabilities
         assert_allclose(answer, run.predictions("test"), atol=1e-5)
 
 
@@ -65,7 +65,7 @@ def test_both_losses_are_at_work(flags, configured, three_blocks):
 def test_a_shared_flip_mirrors_both_views_or_neither(shared, configured):
     flags = "--preset=laine_aila --network=compact --standardize=image --shift=0 --noise=0"
     config = configured(f"{flags} --shared_flip={shared}")
-    model = build(config, data := load_data(config), mirrored(1)).model
+    model = build(config, (data := load_data(config)).train, mirrored(1)).model
     images = model.shared_view(data.train.images[:40], [0, 0], "student")
     one, two = model.view(images, [0, 1], "student"), model.view(images, [0, 2], "teacher")
     assert np.array_equal(one, two) == shared
@@ -78,7 +78,7 @@ def test_a_frozen_backbone_gets_a_small_set_enlarged_on_demand(configured):
     assert not isinstance(lazy.images.parts[0], np.ndarray)
     assert_array_equal(lazy.images[:], stored.images[:])
     assert_array_equal(lazy.digests, stored.digests)
-    assert np.abs(lazy.signatures[:].astype(int) - stored.signatures[:]).max() <= 1
+    assert np.abs(lazy.perceptual_hashes[:].astype(int) - stored.perceptual_hashes[:]).max() <= 1
 
 
 def test_extra_images_join_without_labels_and_leave_the_split_alone(configured):

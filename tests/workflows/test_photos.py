@@ -9,11 +9,14 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from mean_teacher_tf import resolve, train
-from mean_teacher_tf.backbones import loading
+from mean_teacher_tf.backbones.interface import BackboneSpec
+from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json, read_table
 from tests.serving import Server
+
+NAMES = {"red": "=1+1", "green": "<b>зелёный", "blue": "青"}
 
 
 @pytest.fixture
@@ -25,64 +28,82 @@ def colour_of(path):
     return Path(path).stem.rstrip("0123456789")
 
 
-def test_from_folders_to_a_served_model(cli, refused, quick):
-    names = {"red": "=1+1", "green": "<b>зелёный", "blue": "青"}
-    for root, each, start in (("labeled", 2, 0), ("test", 4, 50)):
-        class_folders(root, each, start)
-        for colour, name in names.items():
-            Path(root, colour).rename(Path(root, name))
-    class_folders("rest", 8, start=10)
-    Path("rest/broken.jpg").write_text("no")
-    output = cli(
-        "train", *quick, "--dataset=labeled", "--unlabeled=rest", "--test=test", "--run_dir=run"
-    )
-    assert "6 labelled, 24 unlabelled, 12 test" in output and "1 skipped" in output
-    assert "can't tell" in output and "Ship the teacher: run/export/1" in output
-    assert read_csv("run/problems.csv")[0]["path"].endswith("broken.jpg")
-    assert Run(Path("run/labels_only")).config().method == "supervised"
-    assert read_json("run/verdict.json")["error"] == read_json("run/result.json")["test_error"] == 0
-    assert "<b>" not in Path("run/report.html").read_text(encoding="utf-8")
+@pytest.fixture(scope="module")
+def trained(backbone, tmp_path_factory):
+    """A folder with a run on classes of awkward names. The run and its labels have since moved."""
+    root = tmp_path_factory.mktemp("photos")
+    for folder, each, start in (("labeled", 2, 0), ("test", 4, 50)):
+        class_folders(root / folder, each, start)
+        for colour, name in NAMES.items():
+            (root / folder / colour).rename(root / folder / name)
+    (class_folders(root / "rest", 8, start=10) / "broken.jpg").write_text("no")
+    folders = {"dataset": "labeled", "unlabeled": "rest", "test": "test", "run_dir": "first"}
+    flags = {"backbone": str(backbone), "image_size": 16, "steps": 10, "learning_rate": 0.03}
+    train(resolve(**flags, **{flag: root / name for flag, name in folders.items()}))
+    (root / "first").rename(root / "run")
+    (root / "labeled").rename(root / "gone")
+    return root
 
-    shutil.move("run", "moved")
-    shutil.move("labeled", "gone")
-    Path("out").mkdir()
-    assert "1 skipped" in cli("predict", "--run_dir=moved", "--images=rest", "--output=out/p.csv")
-    predicted = read_table(Path("out/p.csv"))
-    assert len(predicted) == 24 and all(
-        names[colour_of(path)] == label for path, label in predicted
-    )
+
+@pytest.fixture
+def run(trained):
+    """A copy of all that in the current folder."""
+    shutil.copytree(trained, ".", dirs_exist_ok=True)
+    return Run(Path("run"))
+
+
+def test_a_run_on_folders_has_a_verdict_and_a_report(run):
+    counts, verdict = run.result()["counts"], run.verdict()
+    assert (counts["labeled"], counts["unlabeled"], counts["test"]) == (6, 24, 12)
+    assert (verdict["verdict"], verdict["ship"]) == ("can't tell", "export/1")
+    assert verdict["error"] == run.result()["test_error"] == 0
+    (problem,) = read_csv("run/problems.csv")
+    assert (Path(problem["path"]).name, problem["kind"]) == ("broken.jpg", "skipped")
+    assert run.baseline.config().algorithm.method == "supervised"
+    assert "<b>" not in run.report_file.read_text(encoding="utf-8")
+
+
+def test_predict_and_a_new_export_agree(run, cli):
+    assert "1 skipped" in cli("predict", "--run_dir=run", "--images=rest", "--output=out/p.csv")
+    paths, labels = zip(*read_table("out/p.csv"), strict=True)
+    assert len(paths) == 24 and labels == tuple(NAMES[colour_of(path)] for path in paths)
     assert "'=1+1" in Path("out/p.csv").read_text(encoding="utf-8")
-    assert "holds something else" in refused(
-        "predict", "--run_dir=moved", "--images=rest", "--output=moved/split.csv"
-    )
-    predict = "predict", "--run_dir=moved", "--images=test", "--output=out/again.csv"
-    assert "the labels-only model" in cli(*predict, "--model=labels_only")
-    assert "the teacher, which the verdict named" in cli(*predict)
-    Path("out/again.csv").write_text(Path("out/again.csv").read_text().replace("青", "other"))
-    assert "was changed" in refused(*predict)
-    Path("out/again.csv").rename("out/mine.csv")
-    assert "holds something else" in refused(*predict[:-1], "--output=out/mine.csv")
 
-    for number in range(30):  # a picture that it gets wrong, and one that it was trained on
-        wrong = Image.open("rest/red/red10.png" if number == 0 else "test/青/blue50.png")
-        wrong.resize((41 + number, 31)).save(f"test/=1+1/copy{number}.jpg", quality=95)
-    output = cli("evaluate", "--run_dir=moved", "--test=test")
-    assert "copy0.jpg: not scored" in output
-    assert "on 41 images, or 12 with near-duplicates counted once" in output
-    (mistakes,) = Path("moved").glob("evaluations/*/mistakes.csv")
-    assert [row["predicted"] for row in read_csv(mistakes)] == ["青"] * 29
-    assert "=1+1 taken for 青 (29)" in mistakes.with_name("report.html").read_text()
-    for copy in Path("test").glob("*/copy*"):
-        copy.unlink()
-    assert "error on 12 images: 0.00%" in cli("evaluate", "--run_dir=moved", "--test=test")
-    assert "trained on every image" in refused("evaluate", "--run_dir=moved", "--test=gone")
-    assert "not a run directory" in refused("export", "--run_dir=rest", "--export_dir=models")
-
-    assert "models/1" in cli("export", "--run_dir=moved", "--export_dir=models")
-    served = Server("models/1").run(image_bytes=[Path(path).read_bytes() for path, _ in predicted])
-    assert [name.decode() for name in served["class_name"]] == [label for _, label in predicted]
+    assert "models/1" in cli("export", "--run_dir=run", "--export_dir=models")
+    served = Server("models/1").run(image_bytes=[Path(path).read_bytes() for path in paths])
+    assert tuple(name.decode() for name in served["class_name"]) == labels
     confidences = [float(row["confidence"]) for row in read_csv("out/p.csv")]
     assert_allclose(served["probabilities"].max(1), confidences, atol=0.01)
+
+
+def test_predict_overwrites_only_its_own_unchanged_output(run, cli, refused):
+    predict = "predict", "--run_dir=run", "--images=test"
+    assert "holds something else" in refused(*predict, "--output=run/split.csv")
+    assert "the labels-only model" in cli(*predict, "--output=p.csv", "--model=labels_only")
+    assert "the teacher, which the verdict named" in cli(*predict, "--output=p.csv")
+    Path("p.csv").write_text(Path("p.csv").read_text().replace("青", "other"))
+    assert "was changed" in refused(*predict, "--output=p.csv")
+    Path("p.csv").rename("mine.csv")
+    assert "holds something else" in refused(*predict, "--output=mine.csv")
+
+
+def test_evaluate_leaves_out_training_images_and_counts_near_duplicates_once(run, cli):
+    for number in range(30):  # the first was trained on, and the others have a wrong label
+        wrong = Image.open("rest/red/red10.png" if number == 0 else "test/青/blue50.png")
+        wrong.resize((41 + number, 31)).save(f"test/=1+1/copy{number}.jpg", quality=95)
+    output = cli("evaluate", "--run_dir=run", "--test=test", "--output_dir=out")
+    assert "on 41 images, or 12 with near-duplicates counted once" in output
+    (problem,) = read_csv("out/problems.csv")
+    assert (Path(problem["path"]).name, problem["kind"]) == ("copy0.jpg", "not scored")
+    assert [row["predicted"] for row in read_csv("out/mistakes.csv")] == ["青"] * 29
+    assert "=1+1 taken for 青 (29)" in Path("out/report.html").read_text()
+
+
+def test_evaluate_needs_a_run_and_images_that_it_has_not_seen(run, cli, refused):
+    assert "error on 12 images: 0.00%" in cli("evaluate", "--run_dir=run", "--test=test")
+    assert len(list(Path("run").glob("evaluations/*/mistakes.csv"))) == 1
+    assert "trained on every image" in refused("evaluate", "--run_dir=run", "--test=gone")
+    assert "not a run directory" in refused("evaluate", "--run_dir=rest", "--test=test")
 
 
 def assert_guesses_are_right(table):
@@ -143,11 +164,12 @@ def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(ba
     flags = {"backbone": str(backbone), "image_size": 16, "shift": 2, "precision": "float32"}
     flags["logit_distance"] = 0.01  # the second head must not show in what follows
     run = train(
-        resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags)
+        resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags),
+        verdict=False,
     )
     teacher = load_teacher(run)
-    original = loading.load_encoder(str(backbone), 16, mixed=True).get_weights()
-    tuned = teacher.layers[1].layers[0].get_weights()
+    original = load_backbone(BackboneSpec(str(backbone), 16, mixed=True)).get_weights()
+    tuned = teacher.backbone.get_weights()
     moved = [np.abs(new - old).max() > 0.001 for new, old in zip(tuned, original, strict=True)]
     assert any(moved) and not moved[0]
     assert run.result()["test_error"] == 0

@@ -4,13 +4,14 @@ import signal
 import subprocess
 import sys
 import time
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from mean_teacher_tf.commands import main
-from mean_teacher_tf.data.readers import Listing
+from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.workflows.sweep import runner
 from mean_teacher_tf.workflows.sweep.worker import Worker
 from tests import helpers
@@ -24,7 +25,7 @@ def trained(monkeypatch):
 
     def pretend(worker, trial, log):
         configs.append(config := trial.config)
-        errors = {"test_error": config.noise + config.seed / 100, "validation_error": 0.5}
+        errors = {"test_error": config.augment.noise + config.seed / 100, "validation_error": 0.5}
         trial.run.write("result.json", errors | {"step": 10, "seconds_per_step": 2.0})
 
     monkeypatch.setattr(runner, "_train", pretend)
@@ -52,7 +53,9 @@ def test_one_flag_at_a_time_shares_the_runs_that_are_equal(cli, trained):
     cli(
         "sweep", *vary, "--also=--dropout=0 --flip", "--seed=4", "--validation=100", "--sweep_dir=s"
     )
-    assert [(c.noise, c.ema_decay, c.ema_decay_rampup, c.flip) for c in trained] == [
+    assert [
+        itemgetter("noise", "ema_decay", "ema_decay_rampup", "flip")(c.flags()) for c in trained
+    ] == [
         (0, 0.99, 0.99, False),
         (0.3, 0.99, 0.99, False),
         (0.3, 0.9, 0.9, False),
@@ -68,7 +71,7 @@ def test_other_data_or_another_precision_is_never_taken_for_finished(cli, traine
     cli(*flags, "--preset=small", "--validation=2", "--sweep_dir=s")
     class_folders("a|<b>", 3)
     cli(*flags, "--preset=small", "--validation=2", "--sweep_dir=s")
-    assert len({config.run_dir for config in trained}) == 4
+    assert len({config.runtime.run_dir for config in trained}) == 4
     assert r"a\|\<b\>" in Path("s/results.md").read_text()
 
 
@@ -77,8 +80,8 @@ def test_a_sweep_among_the_photos_is_no_class_and_survives_other_execution_flags
     flags = "sweep", "--dataset=.", "--preset=small", "--validation=2", "--seeds=0"
     cli(*flags)
     cli(*flags, "--checkpoint_every=7", "--also=--precision=bfloat16")
-    assert [config.precision for config in trained] == ["auto", "bfloat16"]
-    assert len(Listing().unlabeled(Path.cwd(), "unlabeled")) == 6
+    assert [config.runtime.precision for config in trained] == ["auto", "bfloat16"]
+    assert len(RecordLoader().images(Path.cwd(), "unlabeled")) == 6
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,8 @@ class Console:
         elif event.kind == "finished":
             if meter := self.meters.pop(event.topic, None):
                 meter.bar.close()
+        elif event.kind == "done":
+            return
         elif event.topic in self.meters and event.done > self.meters[event.topic].done:
             self.meters[event.topic].show(event)
         else:

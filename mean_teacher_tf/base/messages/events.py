@@ -12,10 +12,11 @@ class Event:
     """One message, or the state of one piece of work.
 
     A piece of work sends "progress" when it starts and as it goes, and then "finished". Only
-    those two kinds fill in `done`, `total` and `unit`. An "error" is a command's last event.
+    those two kinds fill in `done`, `total` and `unit`. The `train` command's last event is either
+    an "error", or "done" with the run's path as its text.
     """
 
-    kind: Literal["message", "warning", "error", "progress", "finished"]
+    kind: Literal["message", "warning", "error", "progress", "finished", "done"]
     topic: str = ""
     text: str = ""
     done: int = 0

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mean_teacher_tf.base import messages
-from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 
 COPY_DISTANCE = 0.025  # pictures this close are near-duplicates in any company
 BURST_DISTANCE = 0.3  # and none that are further apart are
@@ -39,7 +39,7 @@ class _Links(NamedTuple):
 
 
 def groups(
-    signatures: np.ndarray,
+    hashes: np.ndarray,
     digests: np.ndarray,
     labels: np.ndarray,
     searched: np.ndarray | None = None,
@@ -49,7 +49,7 @@ def groups(
     Two images that are both outside the mask `searched` are not linked.
     """
     _, first, picture = np.unique(digests, return_index=True, return_inverse=True)
-    links = _search(signatures[first])
+    links = _search(hashes[first])
     if searched is not None:
         wanted = np.bincount(picture, searched) > 0
         links = links.take(wanted[links.first] | wanted[links.second])
@@ -68,6 +68,17 @@ def groups(
             "shots of one scene, errors on them will look too low."
         )
     return _components(links, len(first))[picture]
+
+
+def union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Groups in which images that are equal in either array are together.
+
+    They are numbered in the order of `second`, so its numbers stand if `first` joins nothing.
+    """
+    one, two = (np.unique(each, return_inverse=True)[1] for each in (second, first))
+    nodes = 2 * len(one)
+    graph = sparse.coo_array((np.ones(len(one), bool), (one, len(one) + two)), (nodes, nodes))
+    return sparse.csgraph.connected_components(graph, directed=False)[1][one]
 
 
 def _components(links: _Links, count: int) -> np.ndarray:
@@ -104,12 +115,12 @@ def _room(ordered: np.ndarray, last: int) -> np.ndarray:
     return later[np.arange(len(later)), np.where(jumps.any(1), jumps.argmax(1) + 1, 0)]
 
 
-def _search(signatures: np.ndarray) -> _Links:
-    room, third = np.full((2, len(signatures)), np.inf, np.float32)
+def _search(hashes: np.ndarray) -> _Links:
+    room, third = np.full((2, len(hashes)), np.inf, np.float32)
     found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
-    for ids in _parts(signatures):
+    for ids in _parts(hashes):
         # Products of such small whole numbers are exact, so every machine finds the same links.
-        vectors = signatures[ids].astype(np.float32)
+        vectors = hashes[ids].astype(np.float32)
         distances = vectors @ vectors.T
         lengths = np.sqrt(distances.diagonal()).clip(1)
         distances = 1 - distances / lengths / lengths[:, None]
@@ -127,16 +138,16 @@ def _search(signatures: np.ndarray) -> _Links:
     return links.take(distance <= _limit(np.minimum(room[first], room[second])))
 
 
-def _parts(signatures: np.ndarray) -> Iterator[np.ndarray]:
+def _parts(hashes: np.ndarray) -> Iterator[np.ndarray]:
     """Sets of positions, such that near-duplicates are all but sure to share one of them."""
-    count = len(signatures)
+    count = len(hashes)
     if count <= MAX_FOR_ALL_PAIRS:
         yield from [np.arange(count)] * (count > 1)
         return
     progress = (
         messages.Progress("Comparing", WAYS, "rounds") if count > MIN_IMAGES_FOR_PROGRESS else None
     )
-    lengths = np.sqrt(np.einsum("ij,ij->i", signatures, signatures, dtype=np.int32)).clip(1)
+    lengths = np.sqrt(np.einsum("ij,ij->i", hashes, hashes, dtype=np.int32)).clip(1)
     for way in range(WAYS):
         random, waiting = np.random.RandomState([way, 6]), [np.arange(count)]
         while waiting:
@@ -145,8 +156,8 @@ def _parts(signatures: np.ndarray) -> Iterator[np.ndarray]:
                 yield ids
                 continue
             # Halve the set across the line between two of its pictures.
-            one, other = signatures[ids[random.randint(len(ids), size=2)]].astype(np.float32)
-            heights = signatures[ids].astype(np.float32) @ (one - other) / lengths[ids]
+            one, other = hashes[ids[random.randint(len(ids), size=2)]].astype(np.float32)
+            heights = hashes[ids].astype(np.float32) @ (one - other) / lengths[ids]
             waiting += np.array_split(ids[np.argsort(heights, kind="stable")], 2)
         if progress:
             progress.advance()

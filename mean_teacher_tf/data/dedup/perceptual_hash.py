@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 
+from mean_teacher_tf.base.hashing import digest
+
 # How many half waves across the picture are kept, of its brightness and of its colour.
 BRIGHTNESS_WAVES, COLOUR_WAVES = 12, 4
 FAINTEST = 0.05  # in levels of 255. A picture with no stronger wave is flat, and like no other.
@@ -18,6 +20,7 @@ def _kept(waves: int) -> tuple[np.ndarray, np.ndarray]:
 
 _CHANNELS = [_kept(BRIGHTNESS_WAVES), _kept(COLOUR_WAVES), _kept(COLOUR_WAVES)]
 SIZE = sum(len(frequencies) for _, frequencies in _CHANNELS)
+SIZE_WITH_DIGEST = 8 + SIZE
 
 
 @functools.cache
@@ -43,3 +46,16 @@ def of(images: np.ndarray) -> np.ndarray:
     scale = 127 / evened.max(1, keepdims=True).clip(1e-6)
     has_detail = np.abs(strengths).max(1, keepdims=True) >= FAINTEST
     return np.round(np.sign(strengths) * evened * scale * has_detail).astype(np.int8)
+
+
+def with_digest(image: np.ndarray) -> np.ndarray:
+    """What the cache keeps in place of an image's pixels: their digest, and then this hash."""
+    return np.concatenate(
+        [np.array([digest(image.tobytes())], np.uint64).view(np.int8), of(image[None])[0]]
+    )
+
+
+def split_digests(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The digests and the perceptual hashes in rows from `with_digest`."""
+    digests = np.ascontiguousarray(rows[:, :-SIZE]).view(np.uint64)[:, 0]
+    return digests, rows[:, -SIZE:]

@@ -6,7 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,12 @@ from mean_teacher_tf.base import parallel
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import bit_depth, formats
 from mean_teacher_tf.data.images.preprocessing import Box, Preprocessing
+from mean_teacher_tf.data.problems import Problem, Problems
 
 MAX_PIXELS = 120_000_000
 JPEG_ENDINGS = [filler * 4096 + b"\xff\xd9" for filler in (b"\x00", b"\xb7")]
 PIXELS_PER_BAND = 2**21  # a large picture is converted in bands, to keep few whole copies of it
-_being_decoded = parallel.Budget(64_000_000)  # pixels, over all threads
+_pixel_budget = parallel.Budget(64_000_000)  # pixels, over all threads
 # The C library returns blocks this large to the system. Smaller ones would pile up per thread.
 Image.core.set_block_size(64 * 2**20)
 
@@ -46,10 +47,10 @@ class Unreadable(Exception):
 
 def read(path: str, preprocessing: Preprocessing) -> np.ndarray:
     """The upright picture, on white, as uint8."""
-    return read_parts(path, preprocessing)[0]
+    return read_regions(path, preprocessing)[0]
 
 
-def read_parts(
+def read_regions(
     file: str | bytes, preprocessing: Preprocessing, boxes: Boxes | None = None
 ) -> np.ndarray:
     """`read` for a path or a file's contents, and for several parts of the picture at once.
@@ -74,13 +75,16 @@ def read_parts(
 
 
 def read_open(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """`read` for a PIL image. One that has only been opened is read from its file, to the bit."""
+    """`read` for a PIL image. One that is not yet loaded gives exactly what its file gives."""
     path = os.fsdecode(getattr(image, "filename", ""))
-    if getattr(image, "tile", None) and image.tell() == 0 and os.path.isfile(path):
-        return read(path, preprocessing)
-    with _failures_explained():
-        image.load()
-        return _framed("", image, preprocessing)[0]
+    try:
+        if getattr(image, "tile", None) and image.tell() == 0 and os.path.isfile(path):
+            return read(path, preprocessing)
+        with _failures_explained():
+            image.load()
+            return _preprocessed("", image, preprocessing)[0]
+    except Unreadable as reason:
+        raise UserError(f"The image cannot be read: {reason}.") from None
 
 
 def read_all(
@@ -103,7 +107,7 @@ def bits_used(path: str) -> int:
         with opened(path) as image:
             if not bit_depth.DeepImage.fits(image):
                 return 0
-            with _being_decoded.borrowed(image.width * image.height), closing(image):
+            with _pixel_budget.borrowed(image.width * image.height), closing(image):
                 deep = bit_depth.DeepImage(path, image)
                 image.load()
                 return deep.bits_used(_bands(image))
@@ -121,26 +125,20 @@ def has_more_pages(path: str) -> bool:
         return False
 
 
-def remarks(bits: int, more_pages: bool, preprocessing: Preprocessing) -> Iterator[str]:
-    """What is lost of a file that uses so many bits, and may have further pages."""
+def losses(path: str, bits: int, more_pages: bool, preprocessing: Preprocessing) -> Problems:
+    """What decoding loses of a file, given its `bits_used` and `has_more_pages`."""
+    found = []
     if more_pages:
-        yield "first page only: this TIFF has several"
-    if preprocessing.bits and bits > preprocessing.bits:
-        yield f"too bright: it uses {bits} bits, and the training images use {preprocessing.bits}"
+        found.append(Problem(path, "first page only", "this TIFF has several"))
+    if bits > preprocessing.bits:
+        reason = f"it uses {bits} bits, and the training images use {preprocessing.bits}"
+        found.append(Problem(path, "too bright", reason))
+    return found
 
 
-def fit(image: Image.Image, preprocessing: Preprocessing, box: Box | None = None) -> Image.Image:
-    """Scale the part in `box` into the frame, or else the part that the frame keeps."""
-    rows, columns, channels = preprocessing.shape
-    square = image.resize(
-        (columns, rows), Image.Resampling.BILINEAR, box or preprocessing.box(*image.size)
-    )
-    return square.convert("RGB" if channels == 3 else "L")
-
-
-def upright_size(path: str) -> tuple[int, int]:
-    """The picture's width and height as it is seen."""
-    with opened(path) as image:
+def upright_size(source: str | Image.Image) -> tuple[int, int]:
+    """The width and height of a file or a PIL image, after its EXIF orientation is applied."""
+    with opened(source) if isinstance(source, str) else nullcontext(source) as image:
         return turned_size(image.size, orientation(image))
 
 
@@ -200,31 +198,34 @@ def _decode(
 ) -> np.ndarray:
     with _open(path, source) as image:
         whole, draft = image.width * image.height, None
-        shares = np.array(boxes(*image.size)) if boxes else None
-        # JPEG decodes several times faster at a fraction of its size.
-        if image.format in ("JPEG", "MPO") or preprocessing.bits is None:
-            thinnest = 1 if shares is None else (shares[:, 2:] - shares[:, :2]).min()
+        fractions = np.array(boxes(*image.size)) if boxes else None
+        if preprocessing.decodes_reduced(image):
+            thinnest = 1 if fractions is None else (fractions[:, 2:] - fractions[:, :2]).min()
             draft = image.draft(None, (math.ceil(2 * max(preprocessing.shape[:2]) / thinnest),) * 2)
         needed = whole if image.info.get("progressive") else image.width * image.height
-        with _being_decoded.borrowed(needed), closing(image):
-            return _framed(path, image, preprocessing, draft[1][2:] if draft else None, shares)
+        with _pixel_budget.borrowed(needed), closing(image):
+            return _preprocessed(
+                path, image, preprocessing, draft[1][2:] if draft else None, fractions
+            )
 
 
-def _framed(
+def _preprocessed(
     path: str,
     image: Image.Image,
     preprocessing: Preprocessing,
     extent: tuple[float, ...] | None = None,
-    shares: np.ndarray | None = None,
+    fractions: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A reduced JPEG's `extent` is fractional. `shares` are the boxes of the parts to take."""
-    flat = _flatten(path, image, preprocessing.bits)
+    """A reduced JPEG's `extent` is fractional. `fractions` are the boxes of the parts to take."""
+    flat = _flatten(path, image, preprocessing)
     extent = extent or flat.size  # loading may have turned the picture
     parts = (
-        [preprocessing.box(*extent)] if shares is None else map(tuple, shares * (*extent, *extent))
+        [preprocessing.box(*extent)]
+        if fractions is None
+        else map(tuple, fractions * (*extent, *extent))
     )
     turn = orientation(image)
-    squares = [upright(fit(flat, preprocessing, box), turn) for box in parts]
+    squares = [upright(preprocessing.resize(flat, box), turn) for box in parts]
     return np.stack([np.atleast_3d(np.asarray(square)) for square in squares])
 
 
@@ -234,11 +235,9 @@ def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
     return [(0, top, image.width, min(top + rows, image.height)) for top in tops]
 
 
-def _flatten(path: str, image: Image.Image, bits: int | None) -> Image.Image:
+def _flatten(path: str, image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     """Eight-bit RGB, with anything transparent laid on white."""
-    deep = bit_depth.DeepImage(path, image) if bit_depth.DeepImage.fits(image) else None
-    if deep and bits is None:
-        deep.stated_bits, deep.white_is_zero = None, False
+    deep = preprocessing.deep_image(path, image) if bit_depth.DeepImage.fits(image) else None
     if image.mode in ("I", "F") and not deep:
         raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")
     formats.load(image)
@@ -246,7 +245,7 @@ def _flatten(path: str, image: Image.Image, bits: int | None) -> Image.Image:
         return image
     flat = Image.new("RGB", image.size)
     for box in _bands(image):
-        band = deep.eight_bits(box, bits or bit_depth.FULL) if deep else image.crop(box)
+        band = deep.eight_bits(box, preprocessing.bits) if deep else image.crop(box)
         if band.has_transparency_data:
             white = Image.new("RGBA", band.size, "white")
             band = Image.alpha_composite(white, band.convert("RGBA"))

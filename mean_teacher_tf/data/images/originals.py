@@ -2,14 +2,13 @@
 
 import functools
 import io
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from mean_teacher_tf.augment.crop import RandomCrop
 from mean_teacher_tf.base import messages, parallel
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest, file_key
@@ -18,17 +17,8 @@ from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Box, Preprocessing
 
 CROPS = 2  # the student's and the teacher's
-WIDEST = 4 / 3  # of a crop's width over its height, and the reverse
-ATTEMPTS = 10  # to draw a crop that fits into the picture
 GREY = 128
 PUT_IT_BACK = "Put it back, and the same command carries on."
-
-
-class Seen(NamedTuple):
-    """A file as it was when the run began."""
-
-    key: int  # see `file_key`
-    digest: int  # of its framed picture
 
 
 @dataclass(frozen=True)
@@ -38,7 +28,8 @@ class Original:
     name: str  # its path, unless `contents` gives its bytes
     preprocessing: Preprocessing
     contents: Callable[[], bytes] | None = None
-    seen: Seen | None = None  # if it has been decoded before, and so was whole
+    key: int | None = None  # its `file_key` when the run began, if it was decoded then
+    digest: int | None = None  # and that of its preprocessed pixels
 
     def read(self, boxes: decode.Boxes | None = None) -> np.ndarray:
         """[parts, height, width, channels]: the framed picture, or the parts in `boxes`.
@@ -47,35 +38,35 @@ class Original:
         """
         try:
             source = self.contents() if self.contents else self.name
-            parts = decode.read_parts(source, self.preprocessing, boxes)
+            parts = decode.read_regions(source, self.preprocessing, boxes)
             if self._has_changed():
                 raise UserError(f"{self.name} has changed since the run began. {PUT_IT_BACK}")
             return parts
         except decode.Unreadable as problem:
             is_the_disks_fault = getattr(problem.__cause__, "errno", None)
-            if self.seen or is_the_disks_fault:
+            if self.key is not None or is_the_disks_fault:
                 raise UserError(f"{self.name} cannot be read: {problem}. {PUT_IT_BACK}") from None
             messages.warn_once(f"{self.name} is taken as a grey picture: {problem}.")
             return np.full((CROPS if boxes else 1, *self.preprocessing.shape), GREY, np.uint8)
 
     def _has_changed(self) -> bool:
         """A file that was only touched, or saved again with the same pixels, has not."""
-        if self.seen is None or file_key(self.name) == self.seen.key:
+        if self.key is None or file_key(self.name) == self.key:
             return False
-        return digest(decode.read(self.name, self.preprocessing).tobytes()) != self.seen.digest
+        return digest(decode.read(self.name, self.preprocessing).tobytes()) != self.digest
 
 
-def as_rows(count: int, original: Callable[[int], Original]) -> LazyArray:
+def lazily(count: int, original: Callable[[int], Original]) -> LazyArray:
     return LazyArray.of(
         OnDemand((count,), np.dtype(object), lambda ids: map(original, ids.tolist()))
     )
 
 
 def of_files(paths: np.ndarray, preprocessing: Preprocessing) -> LazyArray:
-    return as_rows(len(paths), lambda i: Original(paths[i], preprocessing))
+    return lazily(len(paths), lambda i: Original(paths[i], preprocessing))
 
 
-def framed(originals: LazyArray, preprocessing: Preprocessing) -> LazyArray:
+def preprocessed(originals: LazyArray, preprocessing: Preprocessing) -> LazyArray:
     """Their framed pictures, which are decoded whenever they are needed and never before."""
 
     def decode(ids: np.ndarray) -> Iterator[np.ndarray]:
@@ -95,7 +86,7 @@ def of_pixels(images: LazyArray) -> LazyArray:
         return file.getvalue()
 
     preprocessing = Preprocessing(images.shape[1:])
-    return as_rows(
+    return lazily(
         len(images), lambda i: Original(str(i), preprocessing, functools.partial(encoded, i))
     )
 
@@ -105,7 +96,7 @@ class RandomCrops:
     """For each row of a batch, a random resized crop for the student and one for the teacher."""
 
     originals: LazyArray
-    smallest: float  # share of the picture's area
+    crop: RandomCrop
 
     def read(self, ids: np.ndarray, seeds: list[list[int]]) -> np.ndarray:
         """uint8 [rows, 2, height, width, channels]. Each row's seed alone decides its crops."""
@@ -118,23 +109,6 @@ class RandomCrops:
         def boxes(width: int, height: int) -> list[Box]:
             # A model that sees pictures stretched to a square learns on crops stretched alike.
             aspect = 1.0 if original.preprocessing.framing == "stretch" else width / height
-            return [random_box(aspect, self.smallest, random) for _ in range(CROPS)]
+            return [self.crop.box(random, aspect) for _ in range(CROPS)]
 
         return original.read(boxes)
-
-
-def random_box(aspect: float, smallest: float, random: np.random.Generator) -> Box:
-    """A part of a picture that is `aspect` times as wide as high, in shares of its sides.
-
-    Its area is uniform from `smallest` to 1, and the logarithm of its proportions is uniform too.
-    """
-    for _ in range(ATTEMPTS):
-        area, proportions = random.uniform(smallest, 1), WIDEST ** random.uniform(-1, 1)
-        width = math.sqrt(area * proportions / aspect)
-        height = area / width
-        if width <= 1 and height <= 1:
-            break
-    else:  # as much of a long picture as the proportions allow
-        width, height = min(1.0, WIDEST / aspect), min(1.0, WIDEST * aspect)
-    left, top = random.uniform(0, 1 - width), random.uniform(0, 1 - height)
-    return left, top, min(left + width, 1.0), min(top + height, 1.0)

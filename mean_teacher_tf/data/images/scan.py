@@ -1,11 +1,12 @@
 """Which files in a tree may be images. Whatever is passed over and might matter is reported."""
 
+import json
 import os
 import re
 from pathlib import Path
 
-from mean_teacher_tf.data.dataset import Problems
 from mean_teacher_tf.data.images import formats
+from mean_teacher_tf.data.problems import Problem, Problems
 
 # What systems and tools leave behind, and what we are in the middle of writing.
 _CLUTTER = re.compile(
@@ -21,11 +22,10 @@ def _is_hidden(name: str) -> bool:
 
 
 def _is_run(folder: Path) -> bool:
-    description = folder / "run.json"
-    if not os.path.isfile(description):
+    try:
+        return {"format_version", "classes"} <= set(json.loads((folder / "run.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
         return False
-    with open(description, "rb") as file:
-        return bool(re.match(rb'{\s*"format_version": \d+,\s*"classes": ', file.read(100)))
 
 
 def _is_ours(folder: Path) -> bool:
@@ -34,7 +34,7 @@ def _is_ours(folder: Path) -> bool:
     return any(_is_run(each) or os.path.isfile(each / "sweep.flags") for each in (folder, *inside))
 
 
-def may_be_picture(path: str) -> bool:
+def may_be_image(path: str) -> bool:
     """Going by the file's suffix or, without a usual one, by its first bytes."""
     stem, suffix = os.path.splitext(os.path.basename(path))
     if suffix.lower() in formats.SUFFIXES | formats.UNREAD_SUFFIXES:
@@ -47,20 +47,20 @@ def may_be_picture(path: str) -> bool:
 
 def children(folder: Path, problems: Problems) -> tuple[list[Path], list[str]]:
     """The subfolders to look in, and the files that may be images."""
-    subfolders, files = [], []
+    inside, files = [], []
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)
     for entry in (each for each in entries if not _CLUTTER.fullmatch(each.name)):
         is_folder = os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
         if _is_hidden(entry.name):
             if is_folder or formats.has_suffix(entry.name):
-                problems.append((entry.path, "passed over: its name starts with a dot"))
+                problems.append(Problem(entry.path, "passed over", "its name starts with a dot"))
         elif is_folder:
             if not _is_ours(Path(entry.path)):
-                subfolders.append(Path(entry.path))
-        elif may_be_picture(entry.path):
+                inside.append(Path(entry.path))
+        elif may_be_image(entry.path):
             files.append(entry.path)
-    return subfolders, files
+    return inside, files
 
 
 def walk(root: Path, problems: Problems, strict: bool = True) -> list[str]:
@@ -74,11 +74,15 @@ def walk(root: Path, problems: Problems, strict: bool = True) -> list[str]:
         if (real := os.path.realpath(folder)) not in seen:
             seen.add(real)
             try:
-                subfolders, files = children(folder, problems)
+                inside, files = children(folder, problems)
             except PermissionError:
                 if strict:
                     raise
                 continue
             paths += files
-            waiting += reversed(subfolders)
+            waiting += reversed(inside)
     return paths
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return children(folder, [])[0]

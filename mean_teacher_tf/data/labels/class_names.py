@@ -41,7 +41,7 @@ def names(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(spellings[each] for each in sorted(sorted(spellings), key=_place))
 
 
-class Numbering:
+class ClassIndex:
     """Each label's position among `classes`."""
 
     def __init__(self, classes: Sequence[str]) -> None:

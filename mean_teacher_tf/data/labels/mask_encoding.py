@@ -21,13 +21,13 @@ class MaskEncoding:
     ignored: Sequence[int] = ()
     palette: Sequence[int] = ()  # 256 colours, for that kind
 
-    def class_table(self, path: str, survey: MaskSummary) -> np.ndarray:
+    def class_table(self, path: str, summary: MaskSummary) -> np.ndarray:
         """For each index of this file, its class number."""
         class_of = {value: i for i, value in enumerate(self.values)}
         class_of |= dict.fromkeys(self.ignored, IGNORED)
         table = np.full(256, IGNORED, np.uint8)
-        for index in survey.indices:
-            value = self.value_of(index, int(survey.colours[index]), survey.has_palette)
+        for index in summary.indices:
+            value = self.value_of(index, int(summary.colours[index]), summary.has_palette)
             if value not in class_of:
                 shown = self.in_words(value)
                 raise UserError(f"The mask {path} has the value {shown}, which is no known class.")
@@ -64,7 +64,7 @@ class MaskEncoding:
             return str(value)
         return "transparent" if value == TRANSPARENT else f"#{value:06x}"
 
-    def read_value(self, text: str) -> int:
+    def parse_value(self, text: str) -> int:
         """From 128, "128,0,0", #800000 or transparent."""
         if text.isdecimal():
             return int(text) * (GREY if self.kind == "colour" else 1)

@@ -23,7 +23,7 @@ TOO_MANY = (
     "It was probably blurred by resizing, or saved as a JPEG. Save it as a PNG, and resize it "
     "only by nearest neighbour."
 )
-_being_decoded = parallel.Budget(MAX_PIXELS)
+_pixel_budget = parallel.Budget(MAX_PIXELS)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class MaskSummary:
     has_palette: bool
     size: tuple[int, int]  # width and height, as stored
     orientation: int  # its own, from EXIF; 0 if it states none
-    content: int  # a hash of its indices
+    digest: int  # a hash of its indices
 
     ROW_SHAPE = (2 * 256 + 5,)
 
@@ -44,7 +44,7 @@ class MaskSummary:
         return np.flatnonzero(self.colours != UNUSED).tolist()
 
     def as_row(self) -> np.ndarray:
-        facts = [self.has_palette, *self.size, self.orientation, self.content]
+        facts = [self.has_palette, *self.size, self.orientation, self.digest]
         return np.concatenate([self.colours, self.is_solid, facts])
 
     @classmethod
@@ -59,7 +59,7 @@ def read(path: str) -> np.ndarray:
         return _indexed(path, image)[0]
 
 
-def survey(path: str) -> MaskSummary:
+def summarize(path: str) -> MaskSummary:
     with _opened(path) as image:
         indices, colours = _indexed(path, image)
         return MaskSummary(
@@ -77,7 +77,7 @@ def _opened(path: str) -> Iterator[Image.Image]:
     try:
         with decode.opened(path) as image:
             _check(path, image)
-            with _being_decoded.borrowed(image.width * image.height), closing(image):
+            with _pixel_budget.borrowed(image.width * image.height), closing(image):
                 yield image
     except decode.Unreadable as reason:
         raise UserError(f"The mask {path} cannot be read: {reason}.") from None

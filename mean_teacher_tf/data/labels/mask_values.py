@@ -19,29 +19,31 @@ _VALUE = r"#[0-9a-fA-F]{6}|\d+[ ,\t]+\d+[ ,\t]+\d+|\d+|transparent"
 Files = dict[int, list[str]]  # for each value, the masks that have it
 
 
-def decide(
-    surveys: Mapping[str, MaskSummary], names_file: Path | None, ignore: str
+def infer(
+    summaries: Mapping[str, MaskSummary], names_file: Path | None, ignore: str
 ) -> tuple[MaskEncoding, tuple[str, ...]]:
     """The encoding of these masks, and the class names. `ignore` is that flag's text."""
-    blank = _kind_of(list(surveys.values()))
+    blank = _kind_of(list(summaries.values()))
     having: Files = collections.defaultdict(list)
     solid: Files = collections.defaultdict(list)
-    for path, survey in surveys.items():
-        for index in survey.indices:
-            value = blank.value_of(index, int(survey.colours[index]), survey.has_palette)
+    for path, summary in summaries.items():
+        for index in summary.indices:
+            value = blank.value_of(index, int(summary.colours[index]), summary.has_palette)
             having[value].append(path)
-            solid[value] += [path] if survey.is_solid[index] else []
+            solid[value] += [path] if summary.is_solid[index] else []
     lines = _lines_of(names_file) if names_file else []
     are_indices = blank.kind != "colour" and _are_indices(sorted(having), len(lines))
 
     ignored = {255} & having.keys() if are_indices and ignore != "none" else set()
     if ignore not in ("auto", "none"):
-        ignored.add(blank.read_value(ignore))
+        ignored.add(blank.parse_value(ignore))
         if not ignored <= having.keys():
             raise UserError(f"--ignore={ignore}: no mask has that value.")
     found = sorted(having.keys() - ignored)
     if len(found) > len(lines):
-        _check_for_blur(surveys, [value for value in found if not solid[value]], found, are_indices)
+        _check_for_blur(
+            summaries, [value for value in found if not solid[value]], found, are_indices
+        )
 
     named = {value: blank.in_words(value) for value in found}
     if names_file:
@@ -57,7 +59,7 @@ def decide(
         _check_255_is_no_class(having, solid)
     if not 2 <= len(named) < IGNORED:
         fault = "are blank" if len(named) < 2 else f"have more than {IGNORED - 1} classes"
-        raise UserError(f"The masks, such as {next(iter(surveys))}, {fault}.")
+        raise UserError(f"The masks, such as {next(iter(summaries))}, {fault}.")
     encoding = dataclasses.replace(blank, values=list(named), ignored=sorted(ignored))
     _say(encoding, named, ignore)
     return encoding, tuple(named.values())
@@ -76,9 +78,9 @@ def _say(encoding: MaskEncoding, named: Mapping[int, str], ignore: str) -> None:
     )
 
 
-def _kind_of(surveys: Sequence[MaskSummary]) -> MaskEncoding:
+def _kind_of(summaries: Sequence[MaskSummary]) -> MaskEncoding:
     """An encoding that has no classes yet. Palettes that disagree are read by their colours."""
-    used = {(each.has_palette, i, int(each.colours[i])) for each in surveys for i in each.indices}
+    used = {(each.has_palette, i, int(each.colours[i])) for each in summaries for i in each.indices}
     entries = {(index, colour) for has_palette, index, colour in used if has_palette}
     palette = dict(entries)
     others = {colour for has_palette, _, colour in used if not has_palette}
@@ -113,13 +115,16 @@ def _check_255_is_no_class(having: Files, solid: Files) -> None:
 
 
 def _check_for_blur(
-    surveys: Mapping[str, MaskSummary], thin: Sequence[int], found: Sequence[int], are_indices: bool
+    summaries: Mapping[str, MaskSummary],
+    thin: Sequence[int],
+    found: Sequence[int],
+    are_indices: bool,
 ) -> None:
     """The steps of a blurred edge are `thin`: they never fill an area. So may a class be."""
-    path = max(surveys, key=lambda each: len(surveys[each].indices))
+    path = max(summaries, key=lambda each: len(summaries[each].indices))
     if len(found) > MAX_UNNAMED_CLASSES or len(thin) > (2 if are_indices else 1):
         raise UserError(
-            f"The masks have {len(found)} values, and {path} has {len(surveys[path].indices)}. "
+            f"The masks have {len(found)} values, and {path} has {len(summaries[path].indices)}. "
             f"{TOO_MANY} If they are all classes, name them in classes.txt."
         )
     if thin and len(found) > 2:
@@ -143,7 +148,7 @@ def _named(
     """Class names by value, from lines such as "road" or "128,64,128 road"."""
     stated = [re.fullmatch(rf"({_VALUE})[\s:,;=]+(.+)", line) for line in lines]
     if lines and all(stated):
-        pairs = [(blank.read_value(each[1]), each[2]) for each in stated if each]
+        pairs = [(blank.parse_value(each[1]), each[2]) for each in stated if each]
     elif blank.kind == "colour":
         raise UserError(f"{file} must give each class's colour, as in: 128,64,128 road")
     elif are_indices and not any(stated):

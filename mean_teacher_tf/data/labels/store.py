@@ -1,66 +1,82 @@
-"""What label numbers stand for.
+"""Label stores, which map a label id to the label itself: a class, some tags or a mask.
 
-Every example has one label number, or UNLABELED. That is all that splitting, merging copies and
-drawing batches need to know. A legend turns the number into the label itself: a class, a set of
-tags, or a mask.
+Every example has one label id, or UNLABELED. Splitting, deduplicating and batching see only that,
+so they work alike for every task.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.labels.class_names import UNLABELED, Numbering
+from mean_teacher_tf.data.labels import class_names
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.recipes.schema import DataConfig
 
-UNKNOWN = -1  # within a label: a tag that nobody has decided, or a pixel that is ignored
+UNKNOWN = -1  # within a label: a tag that is not annotated, or a pixel that is ignored
 
 
+@dataclass(frozen=True, eq=False)
 class LabelStore:
-    """In classification, a label's number is its class. The other tasks override all of this."""
+    """Classification's store, in which a label id is a class index. Other tasks override it."""
 
-    task = "classification"
-    is_one_class = True  # whether each label names exactly one class
+    classes: tuple[str, ...] = ()
 
-    def numbers(self, records: Sequence[Record], classes: Sequence[str]) -> np.ndarray:
-        """Each entry's label number."""
-        numbering = Numbering(classes)
-        ids = {label: numbering.get(label) for label in {record.label for record in records}}
-        for record in records:
-            if ids[record.label] is None:
-                raise unknown_class(record.path, record.label)
+    task: ClassVar[str] = "classification"
+
+    @classmethod
+    def from_records(
+        cls, train: Sequence[Record], held_out: Sequence[Record], config: DataConfig
+    ) -> Self:
+        return cls(class_names.names(record.label for record in train))
+
+    @classmethod
+    def restore(cls, description: Mapping[str, Any], records: Sequence[Record], side: int) -> Self:
+        """A store for new records, with the classes of a run's `describe`."""
+        return cls(tuple(description["classes"]))
+
+    def describe(self) -> dict[str, Any]:
+        """What run.json must keep to read and write such labels again."""
+        return {"classes": self.classes, "task": self.task}
+
+    @staticmethod
+    def merge(records: Sequence[Record]) -> list[Record]:
+        """The same records, with any partial labels of one image combined."""
+        return list(records)
+
+    def ids(self, records: Sequence[Record]) -> np.ndarray:
+        indices = class_names.ClassIndex(self.classes)
+        ids = {label: indices.get(label) for label in {record.label for record in records}}
+        if unknown := next((record for record in records if ids[record.label] is None), None):
+            raise unknown_class(unknown.path, unknown.label)
         return np.array([ids[record.label] for record in records], np.int32)
 
-    def values(self, numbers: np.ndarray) -> np.ndarray:
+    def values(self, ids: np.ndarray) -> np.ndarray:
         """The labels themselves, as int32. An unlabelled example's is UNKNOWN throughout."""
-        return numbers.astype(np.int32)
+        return ids.astype(np.int32)
 
-    def strata(self, numbers: np.ndarray) -> np.ndarray:
-        """The one class that stands for each label, wherever classes are spread evenly."""
-        return numbers
+    def strata(self, ids: np.ndarray) -> np.ndarray:
+        """One class for each label, for stratified sampling."""
+        return ids
 
-    def presence(self, numbers: np.ndarray, classes: int) -> np.ndarray:
-        """For each of these labels and each class, whether the class is in it."""
-        return numbers[:, None] == np.arange(classes)
+    def presence(self, ids: np.ndarray) -> np.ndarray:
+        """bool [labels, classes]: which classes occur in each label."""
+        return ids[:, None] == np.arange(len(self.classes))
 
-    def counts(self, numbers: np.ndarray, classes: int) -> np.ndarray:
-        """For each class, how many of these labels have it."""
-        return np.bincount(numbers[numbers != UNLABELED], minlength=classes)
+    def counts(self, ids: np.ndarray) -> np.ndarray:
+        """For each class, how many of these labels it occurs in."""
+        distinct, repeats = np.unique(ids[ids != UNLABELED], return_counts=True)
+        return repeats @ self.presence(distinct)
 
-    def name(self, number: int, classes: Sequence[str]) -> str:
-        return classes[number]
+    def name(self, label_id: int) -> str:
+        return self.classes[label_id]
 
-    def content(self, numbers: np.ndarray) -> bytes:
-        """What a run's identity takes from these labels."""
-        return numbers.tobytes()
-
-    def as_record(self) -> dict[str, Any]:
-        """What a run must keep to read and write such labels again."""
-        return {"task": self.task}
-
-
-CLASSES = LabelStore()
+    def content(self, ids: np.ndarray) -> bytes:
+        """These labels as bytes, for a run's identity."""
+        return ids.tobytes()
 
 
 def unknown_class(path: str, name: str) -> UserError:

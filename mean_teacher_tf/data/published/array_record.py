@@ -43,7 +43,7 @@ def read_split(builder: Any, split: str, preprocessing: Preprocessing) -> Exampl
         content = digest(*record[image_key].bytes_list.value, *record["file_name"].bytes_list.value)
         return np.array([record[label_key].int64_list.value[0], content // 2], np.int64)
 
-    def survey(todo: np.ndarray) -> Iterator[np.ndarray]:
+    def scan_labels(todo: np.ndarray) -> Iterator[np.ndarray]:
         return parallel.in_order(label_and_digest, todo.tolist())
 
     def original(position: int) -> Original:
@@ -52,13 +52,16 @@ def read_split(builder: Any, split: str, preprocessing: Preprocessing) -> Exampl
 
     positions = np.arange(len(records))
     store = cache.Store(tfds_catalog.cache_name(builder, split), (2,), np.int64)
-    filled = store.fill(positions.astype(np.uint64), survey, "Labels", chunk=16_384)
+    filled = store.fill(positions.astype(np.uint64), scan_labels, "Labels", chunk=16_384)
     labels, digests = store.read(filled)[0][:].T
-    stored = originals.as_rows(len(records), original)
-    images = originals.framed(stored, preprocessing)
-    return Examples.of(
-        images, labels.astype(np.int32), digests.astype(np.uint64), positions, originals=stored
+    stored = originals.lazily(len(records), original)
+    images = originals.preprocessed(stored, preprocessing)
+    labels, digests, label_store = (
+        labels.astype(np.int32),
+        digests.astype(np.uint64),
+        tfds_catalog.label_store(builder),
     )
+    return Examples.of(images, labels, digests, positions, label_store, originals=stored)
 
 
 def _records(builder: Any, split: str) -> Any:

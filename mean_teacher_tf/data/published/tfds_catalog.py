@@ -9,6 +9,7 @@ import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.published import tfds_prepare
 
 
@@ -60,3 +61,7 @@ def keys(builder: Any) -> tuple[str, str]:
         ):
             return image, label
     raise UserError(f"--dataset={builder.name} is not an image classification set.")
+
+
+def label_store(builder: Any) -> LabelStore:
+    return LabelStore(tuple(builder.info.features[keys(builder)[1]].names))

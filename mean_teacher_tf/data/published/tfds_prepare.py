@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 from mean_teacher_tf.base import formatting, messages
-from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.errors import DISK_FULL, UserError
 from mean_teacher_tf.data.published import download
 
 
@@ -54,6 +54,8 @@ def prepare(builder: Any, name: str, file_format: str | None) -> None:
     except UserError:
         raise
     except Exception as error:  # each builder fails in its own way
+        if getattr(error, "errno", None) in DISK_FULL:
+            raise
         reason = " ".join(str(error).split())[:300]
         advice = "Point --data_dir at a prepared copy, or run once with a network."
         raise UserError(f"{not_prepared} TFDS could not prepare it ({reason}). {advice}") from error

@@ -1,72 +1,109 @@
-"""Pairing the files of images/ with those of masks/, by name."""
+"""A folder with images/ and masks/, whose files are paired by name."""
 
 import collections
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.dataset import Problems
 from mean_teacher_tf.data.images import formats, scan
 from mean_teacher_tf.data.labels import class_names
-from mean_teacher_tf.data.records import Record
-from mean_teacher_tf.recipes.paths import images_and_masks
+from mean_teacher_tf.data.problems import Problems
+from mean_teacher_tf.data.readers.interface import Reader, Source
+from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.data.readers.split_folders import SplitFolders, read_splits
+from mean_teacher_tf.data.records import Record, split_named
+from mean_teacher_tf.recipes.registry import DEFAULT_TASK
 
-_MASK_ENDING = re.compile(r"[_\-. ]masks?$")
-_MASK_FOLDER = re.compile(r"^(labels?|annot|segment|ground.?truth|gt$)|_masks?$", re.IGNORECASE)
-
-
-def records(images: Path, masks: Path, problems: Problems) -> list[Record]:
-    """Every image, with the path of its mask as its label if it has one."""
-    paths = without_masks(images, scan.walk(images, problems))
-    by_name = collections.defaultdict(list)
-    for path in paths:
-        by_name[_name(path, images)].append(path)
-
-    mask_of: dict[str, str] = {}
-    for mask in scan.walk(masks, problems):
-        name = _name(mask, masks)
-        fits = by_name.get(name) or by_name.get(_MASK_ENDING.sub("", name))
-        if not fits:
-            raise UserError(f"The mask {mask} has no image of the same name in {images}.")
-        if len(fits) > 1:
-            raise UserError(f"The mask {mask} fits both {fits[0]} and {fits[1]}. Rename one.")
-        if mask_of.setdefault(fits[0], mask) != mask:
-            raise UserError(f"{fits[0]} has two masks, {mask_of[fits[0]]} and {mask}. Keep one.")
-    return [Record(path, mask_of.get(path, "")) for path in paths]
+MASK_ENDING = re.compile(r"[_\-. ]masks?$")
 
 
-def without_masks(root: Path, paths: list[str]) -> list[str]:
-    """Those that are neither in a masks/ beside an images/, nor called X_mask beside an X."""
-    above = {
-        folder for parent in {Path(path).parent for path in paths} for folder in parent.parents
-    }
-    holds = [folder for folder in above if folder.is_relative_to(root)]
-    mask_folders = tuple(f"{found[1]}{os.sep}" for found in map(images_and_masks, holds) if found)
-    stems = {os.path.splitext(path)[0] for path in paths}
+class MaskFolders(Reader):
+    """Splits may lie inside the two folders, as images/train and masks/train, or beside them."""
 
-    def is_mask(path: str) -> bool:
-        stem = os.path.splitext(path)[0]
-        has_its_image = _MASK_ENDING.search(stem) and _MASK_ENDING.sub("", stem) in stems
-        return path.startswith(mask_folders) or bool(has_its_image)
+    tasks = ("segmentation",)
+    layout = "a folder with images/ and masks/ in it"
 
-    return [path for path in paths if not is_mask(path)]
+    def accepts(self, path: Path) -> bool:
+        return bool(images_and_masks(path) or _one_split_of_pair(path))
+
+    def detect_task(self, paths: Sequence[Path]) -> str:
+        """On its own, images/train may just as well hold class folders."""
+        return self.tasks[0] if any(map(images_and_masks, paths)) else DEFAULT_TASK
+
+    def read(self, source: Source, loader: RecordLoader) -> list[Record]:
+        pair = images_and_masks(source.path) or _one_split_of_pair(source.path)
+        assert pair is not None
+        records = self._paired(*pair, loader.problems)
+        if SplitFolders().accepts(pair[0]):
+            return [_with_split(record, pair[0]) for record in records]
+        if pair[0] == source.path:
+            return records
+        beside = [folder for folder in scan.subfolders(source.path) if split_named(folder.name)]
+        return records + read_splits(source, beside, loader)
+
+    def without_annotations(self, root: Path, paths: list[str]) -> list[str]:
+        """Masks lie in a masks/ beside an images/, or are called X_mask beside an X."""
+        above = {folder for own in {Path(path).parent for path in paths} for folder in own.parents}
+        pairs = (images_and_masks(folder) for folder in above if folder.is_relative_to(root))
+        mask_folders = tuple(f"{pair[1]}{os.sep}" for pair in pairs if pair)
+        stems = {os.path.splitext(path)[0] for path in paths}
+
+        def is_mask(path: str) -> bool:
+            stem = os.path.splitext(path)[0]
+            has_its_image = MASK_ENDING.search(stem) and MASK_ENDING.sub("", stem) in stems
+            return path.startswith(mask_folders) or bool(has_its_image)
+
+        return [path for path in paths if not is_mask(path)]
+
+    def _paired(self, images: Path, masks: Path, problems: Problems) -> list[Record]:
+        paths = self.without_annotations(images, scan.walk(images, problems))
+        by_name = collections.defaultdict(list)
+        for path in paths:
+            by_name[class_names.folded(relative_stem(path, images))].append(path)
+        mask_of: dict[str, str] = {}
+        for mask in scan.walk(masks, problems):
+            name = class_names.folded(relative_stem(mask, masks))
+            fits = by_name.get(name) or by_name.get(MASK_ENDING.sub("", name))
+            if not fits:
+                raise UserError(f"The mask {mask} has no image of the same name in {images}.")
+            if len(fits) > 1:
+                raise UserError(f"The mask {mask} fits both {fits[0]} and {fits[1]}. Rename one.")
+            if mask_of.setdefault(fits[0], mask) != mask:
+                raise UserError(
+                    f"{fits[0]} has two masks, {mask_of[fits[0]]} and {mask}. Keep one."
+                )
+        return [Record(path, mask_of.get(path, "")) for path in paths]
 
 
-def refuse_masks_as_class(records: list[Record]) -> None:
-    """Folders such as images/ and labels/, with the same names in both, are no classes."""
-    stems = collections.defaultdict(set)
-    for record in records:
-        stems[record.label].add(_MASK_ENDING.sub("", Path(record.path).stem))
-    for name in filter(_MASK_FOLDER.search, stems):
-        if any(stems[name] <= stems[other] for other in stems if other != name):
-            raise UserError(
-                f"The folder {name} seems to hold masks. For segmentation, name the two folders "
-                "images/ and masks/. If it is a class, give --task=classification."
-            )
+def images_and_masks(folder: Path) -> tuple[Path, Path] | None:
+    """Its folders images/ and masks/, if it has both."""
+    children = folder.iterdir() if folder.is_dir() else ()
+    named = (each for each in children if re.fullmatch("(?i)images?|masks?", each.name))
+    inside = {each.name.casefold(): each for each in named if each.is_dir()}
+    images = inside.get("images") or inside.get("image")
+    masks = inside.get("masks") or inside.get("mask")
+    return (images, masks) if images and masks else None
 
 
-def _name(path: str, root: Path) -> str:
-    """The path below `root`, without its extension and its case."""
+def relative_stem(path: str, root: Path | str) -> str:
+    """The path below `root`, without an image's extension."""
     below = os.path.relpath(path, root)
-    return class_names.folded(os.path.splitext(below)[0] if formats.has_suffix(below) else below)
+    return os.path.splitext(below)[0] if formats.has_suffix(below) else below
+
+
+def _one_split_of_pair(folder: Path) -> tuple[Path, Path] | None:
+    """For images/test: itself and masks/test."""
+    is_in_images = folder.parent.name.casefold() in ("image", "images")
+    pair = images_and_masks(folder.parent.parent) if is_in_images else None
+    if pair and pair[0] == folder.parent and (pair[1] / folder.name).is_dir():
+        return folder, pair[1] / folder.name
+    return None
+
+
+def _with_split(record: Record, images: Path) -> Record:
+    split = split_named(Path(record.path).relative_to(images).parts[0])
+    if split is None:
+        raise UserError(f"{record.path} is in no split's folder. Move it into one.")
+    return record._replace(split="train" if split == "unlabeled" else split)

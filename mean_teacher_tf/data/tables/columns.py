@@ -1,6 +1,5 @@
 """Label tables as people have them: which row is the header, and what each column means."""
 
-import collections
 import functools
 import itertools
 import re
@@ -12,10 +11,8 @@ from typing import NamedTuple
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import formats
-from mean_teacher_tf.data.labels import multilabel
-from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record, Tags
-from mean_teacher_tf.data.tables import label_cells, table_io
-from mean_teacher_tf.data.tables.label_cells import MARKS, NOT_UTF8, SAVE_AS_UTF8
+from mean_teacher_tf.data.tables import table_io
+from mean_teacher_tf.data.tables.label_cells import BOOLEANS, NOT_UTF8, SAVE_AS_UTF8
 from mean_teacher_tf.data.tables.table_io import Row, Sheet, plain
 
 MAX_ROWS_ABOVE_HEADER = 200
@@ -78,27 +75,27 @@ class Table:
         is_exact = _bare(self.header[named]) in _PATH[:3]
         return with_files[0] if len(with_files) == 1 and not is_exact else named
 
-    def label_columns(self, task: str | None = None) -> list[int]:
+    def label_columns(self, prefer_tags: bool = False) -> list[int]:
         """The column of labels, or else the columns of a table that has one for each class."""
-        if (named := self.column(["tags"] * (task == "multilabel") + _LABEL)) is not None:
+        if (named := self.column(["tags", *_LABEL] if prefer_tags else _LABEL)) is not None:
             return [named]
         rows = [cells for _, cells in self.body()]
-        marks, others, nearly_marks = [], [], []
+        booleans, others, nearly_booleans = [], [], []
         for i, name in enumerate(map(_bare, self.header)):
             values = {cells[i].strip().casefold() for cells in rows}
             if i == self.path_column or name in ("", "picked", "skipped", "revision"):
                 continue
-            if values <= {*MARKS, "-1"} and values != {""}:
-                marks.append(i)
-            elif name not in _NEVER_LABELS and 2 * len(values & MARKS.keys()) > len(values):
-                nearly_marks.append(i)  # it is empty, or has a slip that reading it will name
+            if values <= {*BOOLEANS, "-1"} and values != {""}:
+                booleans.append(i)
+            elif name not in _NEVER_LABELS and 2 * len(values & BOOLEANS.keys()) > len(values):
+                nearly_booleans.append(i)  # it is empty, or has a slip that reading it will name
             is_numbering = len(values) == len(rows) >= 4 and "" not in values
             if name not in _NEVER_LABELS and not is_numbering:
                 others.append(i)
         if len(others) > 1:
-            others = [i for i in others if i in marks or _bare(self.header[i]) not in _PATH]
-        if len(marks) > 1 and set(others) <= {*marks, *nearly_marks}:
-            return sorted(marks + nearly_marks)
+            others = [i for i in others if i in booleans or _bare(self.header[i]) not in _PATH]
+        if len(booleans) > 1 and set(others) <= {*booleans, *nearly_booleans}:
+            return sorted(booleans + nearly_booleans)
         if len(others) <= 1:
             return others
         listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
@@ -118,83 +115,21 @@ class Table:
         same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
         return len(self.header) > 1 and all(same)
 
-    def records(
-        self, task: str | None = "classification", known_tags: Sequence[str] = ()
-    ) -> list[tuple[int, Record]]:
-        """Each row's line number and entry, with its path as written.
-
-        Without a `task`, a column of paths is all that is needed, and every label is empty.
-        """
-        path_column, picked_column = self.path_column, self.column(["picked"])
-        columns = self.label_columns(task) if task else []
-        if task and not columns:
-            raise UserError(f"{self.file} has no column of labels. Name one label.")
-        names, has_tags = [self.header[i] for i in columns], task == "multilabel"
-        first_cells = {row[columns[0]] for _, row in self.body()} if has_tags else set()
-        at_spaces = multilabel.are_spaced(first_cells, known_tags)
-        records = []
+    def paths(self) -> list[tuple[int, str]]:
+        """The line number and the path, as written, of each row that has a path."""
         for line, cells in self.body():
-            path, own, found = plain(cells[path_column]), [cells[i] for i in columns], None
-            try:
-                if any(map(str.strip, cells[len(self.header) :])):
-                    raise ValueError("more cells than columns. Quote the text")
-                if has_tags:
-                    found = label_cells.several(names, own, at_spaces)
-                    label = multilabel.text(found.present) if found else ""
-                else:
-                    label = label_cells.one_class(names, own) if columns else ""
-                if label and not path:
-                    raise ValueError(f"the label {label!r} has no path")
-            except ValueError as fault:
-                raise UserError(f"{self.file}, line {line}: {fault}.") from None
-            picked = "" if picked_column is None else cells[picked_column].strip().casefold()
-            if path:
-                known = picked if picked in (RANDOM, SUGGESTED) else ""
-                records.append((line, Record(path, label, known, found)))
-        if not has_tags:
-            return records
-        self._check_tags(columns, [record.tags for _, record in records if record.tags])
-        return _with_all_their_tags(records)
-
-    def _check_tags(self, columns: list[int], stated: list[Tags]) -> None:
-        """Refuse tables in which something says "absent" in a way that would not be read so."""
-        if len(columns) == 1:
-            for column in filter(None, [self.column(["confidence"]), columns[0]]):
-                marks = {MARKS.get(row[column].strip().casefold(), "") for _, row in self.body()}
-                if False in marks and "" not in marks:
-                    raise UserError(
-                        f"{self.file}: the 0s under {self.header[column].strip()} cannot be read "
-                        "as tags. List only the tags that an image has, or give each a column."
-                    )
-            return
-        ones = collections.Counter(name for each in stated for name in each.present)
-        with_zeros = {name for each in stated for name in each.absent or ()}
-        for name in (name for name in ones if name not in with_zeros and ones[name] < len(stated)):
-            raise UserError(
-                f"{self.file} has no 0 under {name}, and an empty cell means unknown. Write 0 "
-                "where an image does not have a tag."
-            )
+            if any(map(str.strip, cells[len(self.header) :])):
+                raise UserError(
+                    f"{self.file}, line {line}: more cells than columns. Quote the text."
+                )
+        cells_by_line = ((line, plain(cells[self.path_column])) for line, cells in self.body())
+        return [(line, path) for line, path in cells_by_line if path]
 
     def say_what_was_guessed(self) -> None:
         if self.column(_LABEL) is None:
             first, *more = (self.header[i].strip() for i in self.label_columns())
             meaning = "each column of 0 and 1 is a class" if more else f"{first} holds the labels"
             messages.say("Table", f"{self.file.name}: {meaning}")
-
-
-def _with_all_their_tags(records: list[tuple[int, Record]]) -> list[tuple[int, Record]]:
-    """An image that has a row for each of its tags gets all of them in every row."""
-    listed: dict[str, tuple[str, ...]] = {}
-    for _, record in records:
-        if record.tags and record.tags.absent is None:
-            listed[record.path] = listed.get(record.path, ()) + record.tags.present
-
-    def whole(record: Record) -> Record:
-        return record._replace(
-            label=multilabel.text(listed[record.path]), tags=Tags(listed[record.path])
-        )
-
-    return [(line, whole(each) if each.path in listed else each) for line, each in records]
 
 
 def not_utf8(file: Path) -> UserError:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.labels import class_names, multilabel
+from mean_teacher_tf.data.labels import class_names, tag_syntax
 from mean_teacher_tf.data.tables.columns import Table
-from mean_teacher_tf.data.tables.label_cells import MARKS
+from mean_teacher_tf.data.tables.label_cells import BOOLEANS
 from mean_teacher_tf.data.tables.table_io import plain
 
 MAX_TYPO_FRACTION = 0.1  # this share of the images may have two classes by mistake
@@ -17,28 +17,28 @@ ENOUGH_ROWS = 20  # with several labels, to be no mistakes in a table of any len
 def of(files: Iterable[Path]) -> str:
     """The task. Where the tables can be read both ways, the error asks for --task."""
     cells: list[tuple[str, str]] = []  # each filled label cell, and where it stands
-    doubts: list[str] = []
+    ambiguities: list[str] = []
     for table in map(Table.read, files):
         columns = table.label_columns()
         if len(columns) > 1:
-            if _columns_are_tags(table, columns, doubts):
+            if _columns_are_tags(table, columns, ambiguities):
                 return "multilabel"
         elif columns:
             if table.column(["tags"]) == columns[0]:
                 return "multilabel"
             filled = ((plain(row[columns[0]]), line) for line, row in table.body())
             cells += [(cell, f"{table.file}, line {line}") for cell, line in filled if cell]
-            doubts += _listed_twice(table, columns[0])
+            ambiguities += _listed_twice(table, columns[0])
 
     distinct = {cell for cell, _ in cells}
-    at_spaces = multilabel.are_spaced(distinct)
-    sizes = {cell: len(multilabel.split(cell, at_spaces)) for cell in distinct}
+    at_spaces = tag_syntax.are_spaced(distinct)
+    sizes = {cell: len(tag_syntax.split(cell, at_spaces)) for cell in distinct}
     several = [(cell, place) for cell, place in cells if sizes[cell] > 1 or cell == "[]"]
-    if _are_no_slips(len(several), len(cells)) and multilabel.are_lists(distinct):
+    if _are_no_slips(len(several), len(cells)) and tag_syntax.are_lists(distinct):
         return "multilabel"
-    doubts += [f"{place}: {cell!r} may be one class, or tags" for cell, place in several[:1]]
-    if doubts:
-        raise UserError(f"{doubts[0]}. Give --task=multilabel or --task=classification.")
+    ambiguities += [f"{place}: {cell!r} may be one class, or tags" for cell, place in several[:1]]
+    if ambiguities:
+        raise UserError(f"{ambiguities[0]}. Give --task=multilabel or --task=classification.")
     return "classification"
 
 
@@ -46,28 +46,33 @@ def _are_no_slips(several: int, rows: int) -> bool:
     return several >= ENOUGH_ROWS or several > MAX_TYPO_FRACTION * rows
 
 
-def _columns_are_tags(table: Table, columns: list[int], doubts: list[str]) -> bool:
-    """If they are not, any row that says otherwise is added to `doubts`."""
+def _columns_are_tags(table: Table, columns: list[int], ambiguities: list[str]) -> bool:
+    """If they are not, any row that says otherwise is added to `ambiguities`."""
     rows = {
-        line: [MARKS.get(row[i].strip().casefold()) for i in columns] for line, row in table.body()
+        line: [BOOLEANS.get(row[i].strip().casefold()) for i in columns]
+        for line, row in table.body()
     }
-    rows = {line: marks for line, marks in rows.items() if True in marks or False in marks}
-    several = [line for line, marks in rows.items() if marks.count(True) > 1]
+    rows = {
+        line: booleans for line, booleans in rows.items() if True in booleans or False in booleans
+    }
+    several = [line for line, booleans in rows.items() if booleans.count(True) > 1]
     for i, column in enumerate(columns if several and len(columns) > 2 else ()):
-        if all((marks[:i] + marks[i + 1 :]).count(True) == 1 for marks in rows.values()):
-            doubts.append(
+        if all((booleans[:i] + booleans[i + 1 :]).count(True) == 1 for booleans in rows.values()):
+            ambiguities.append(
                 f"{table.file}: without its column {table.header[column].strip()}, each image has "
                 "one class. If that column is no tag, remove it"
             )
             return False
     if _are_no_slips(len(several), len(rows)):
         return True
-    doubts += [f"{table.file}, line {line}: a second 1 may be a tag, or a slip" for line in several]
-    doubts += [
+    ambiguities += [
+        f"{table.file}, line {line}: a second 1 may be a tag, or a slip" for line in several
+    ]
+    ambiguities += [
         f"{table.file}, line {line}: a row without a 1 may be an image with none of the tags, or "
         "one without a label"
-        for line, marks in rows.items()
-        if True not in marks
+        for line, booleans in rows.items()
+        if True not in booleans
     ]
     return False
 

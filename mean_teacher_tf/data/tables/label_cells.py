@@ -3,27 +3,27 @@
 import re
 from collections.abc import Sequence
 
-from mean_teacher_tf.data.labels import multilabel
+from mean_teacher_tf.data.labels import tag_syntax
 from mean_teacher_tf.data.records import Tags
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.data.tables.table_io import plain
 
 NO_LABEL = ("unlabeled", "unlabelled")
 # What a cell may hold in a table that has a column for each class.
-MARKS: dict[str, bool | None] = {"": None}
-MARKS |= dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "x"], True)
-MARKS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no"], False)
+BOOLEANS: dict[str, bool | None] = {"": None}
+BOOLEANS |= dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "x"], True)
+BOOLEANS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no"], False)
 NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 SAVE_AS_UTF8 = "is not UTF-8 text. Save it as CSV UTF-8"
 
 
-def one_class(header: Sequence[str], cells: Sequence[str]) -> str:
+def parse_class(header: Sequence[str], cells: Sequence[str]) -> str:
     """The class that these cells name, or an empty text."""
     if len(cells) > 1:
-        found = list(marked(header, cells).present)
+        found = list(_from_columns(header, cells).present)
     else:
         cell = _filled(cells[0])
-        found = (multilabel.as_list(cell) if cell.startswith("{") else None) or [cell]
+        found = (tag_syntax.as_list(cell) if cell.startswith("{") else None) or [cell]
     if len(found) > 1:
         raise ValueError(
             f"it has the labels {' and '.join(found)}. In classification an image has only one; "
@@ -32,35 +32,35 @@ def one_class(header: Sequence[str], cells: Sequence[str]) -> str:
     return _checked(found[0]) if found else ""
 
 
-def several(header: Sequence[str], cells: Sequence[str], at_spaces: bool) -> Tags | None:
+def parse_tags(header: Sequence[str], cells: Sequence[str], at_spaces: bool) -> Tags | None:
     """The tags that these cells give, or None if they say nothing."""
     if len(cells) > 1:
-        found = marked(header, cells)
+        found = _from_columns(header, cells)
         if not (found.present or found.absent):
             return None
         return Tags(_tag_names(found.present), _tag_names(found.absent or ()))
     cell = _filled(cells[0])
-    return Tags(_tag_names(multilabel.split(cell, at_spaces))) if cell else None
+    return Tags(_tag_names(tag_syntax.split(cell, at_spaces))) if cell else None
 
 
 def _tag_names(names: Sequence[str]) -> tuple[str, ...]:
-    for name in filter(multilabel.SEPARATOR.search, names):
+    if name := next(filter(tag_syntax.SEPARATOR.search, names), None):
         raise ValueError(f"the tag {name!r} cannot hold a comma, a semicolon or a bar")
-    return tuple(_checked(name) for name in names if name.casefold() != multilabel.NONE)
+    return tuple(_checked(name) for name in names if name.casefold() != tag_syntax.NONE)
 
 
-def marked(header: Sequence[str], cells: Sequence[str]) -> Tags:
+def _from_columns(header: Sequence[str], cells: Sequence[str]) -> Tags:
     present, absent = [], []
     for name, cell in zip(header, cells, strict=True):
-        if cell.strip().casefold() not in MARKS:
+        if cell.strip().casefold() not in BOOLEANS:
             raise ValueError(f"{cell.strip()!r} under {name.strip()} must be 1, 0 or empty")
-        mark = MARKS[cell.strip().casefold()]
+        value = BOOLEANS[cell.strip().casefold()]
         if plain(name).casefold() in NO_LABEL:  # as Roboflow marks a row without a label
-            if mark:
+            if value:
                 return Tags((), ())
-        elif mark:
+        elif value:
             present.append(_checked(plain(name)))
-        elif mark is not None:
+        elif value is not None:
             absent.append(_checked(plain(name)))
     return Tags(tuple(present), tuple(absent))
 

@@ -12,23 +12,22 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import formats, scan
 from mean_teacher_tf.data.labels import class_names
-from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.data.tables import columns
 
 MAX_FOLDERS_COMPARED = 3
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before a file's name
 
 
-def located(
-    table: Path, rows: Sequence[tuple[int, Record]], also_under: Sequence[Path] = ()
-) -> list[Record]:
-    """The rows with absolute paths.
+def locate(
+    table: Path, rows: Sequence[tuple[int, str]], also_under: Sequence[Path] = ()
+) -> list[str]:
+    """Absolute paths for `Table.paths`.
 
     A path that leads nowhere is matched by name among the images under the table's folder and
     `also_under`. If none fits, it stays as it is, and reading it says that it is missing.
     """
     folder = os.path.realpath(table.parent)
-    paths = [_as_written(folder, record.path) for _, record in rows]
+    paths = [_as_written(folder, written) for _, written in rows]
     lost = [i for i, path in enumerate(paths) if not os.path.exists(path) or os.path.isdir(path)]
     if lost:
         # A file that another row names exactly is not the one that a lost path means.
@@ -38,7 +37,7 @@ def located(
         index = _Index(path for real, path in by_real_path.items() if real not in taken)
         meant_by: dict[str, str] = {}
         for i in lost:
-            line, written = rows[i][0], rows[i][1].path
+            line, written = rows[i]
             fits, own_folder = index.fitting(written), os.path.dirname(paths[i])
             if own_folder != folder and os.path.isdir(own_folder):  # then no other folder is meant
                 fits = [path for path in fits if path.startswith(own_folder + os.sep)]
@@ -52,7 +51,7 @@ def located(
                 paths[i] = fits[0]
         if meant_by:
             messages.say("Table", f"{table.name}: {len(meant_by):,} paths are matched by file name")
-    return [record._replace(path=path) for (_, record), path in zip(rows, paths, strict=True)]
+    return paths
 
 
 def _ambiguous(table: Path, line: int, uncertainty: str) -> UserError:

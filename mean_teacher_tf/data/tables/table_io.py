@@ -12,6 +12,7 @@ from typing import Any
 
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.problems import Problems
 
 MAX_CELLS = 2_000_000  # of a worksheet, which is held in memory twice
 SEPARATORS = ",;\t|"
@@ -128,3 +129,7 @@ def _cells_of(path: Path, values: Any, formulas: Any) -> list[list[str]]:
         for row in rows[merged.min_row : merged.max_row]:
             row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     return rows
+
+
+def write_problems(path: Path, problems: Problems) -> None:
+    write(path, ("path", "problem", "kind"), ((p.path, p.text, p.kind) for p in problems))

@@ -8,12 +8,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
-from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.tasks.classification import calibration
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
 from mean_teacher_tf.tasks.classification.report import ClassReporter
-from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
+from mean_teacher_tf.tasks.interface import GroundTruth, Task, Tensors
 from mean_teacher_tf.tasks.objective import Objective
 
 
@@ -22,23 +20,22 @@ class Classification(Task):
     temperature: float | None = None
 
     metric = title = "error"
-    recorded = ("error", "error_low", "error_high", "balanced_error")
+    verdict_keys = ("error", "error_low", "error_high", "balanced_error")
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(record["classes"], record.get("temperature"))
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        return cls(description["classes"], description.get("temperature"))
 
     @property
     def reporter(self) -> ClassReporter:
         return ClassReporter(self.classes)
 
-    def label_store_for(self, records: Sequence[Record], side: int) -> LabelStore:
-        return CLASSES
-
-    def objective(self, cutmix: float) -> Objective:
+    def objective(self, cutmix: float = 0.0) -> Objective:
         return Objective()
 
-    def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> ClassScores:
+    def scores(
+        self, predictions: np.ndarray, truth: GroundTruth, is_test: bool = False
+    ) -> ClassScores:
         return ClassScores(predictions, truth.labels, names=truth.names, groups=truth.groups)
 
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
@@ -62,7 +59,7 @@ class Classification(Task):
             "held-out predictions on your own files: more labels, or --validation."
         ]
 
-    def answer(self, probabilities: np.ndarray) -> tuple[list[str], float]:
+    def labels(self, probabilities: np.ndarray) -> tuple[list[str], float]:
         return [self.classes[int(probabilities.argmax())]], float(probabilities.max())
 
     def with_names(self, outputs: Tensors) -> Tensors:

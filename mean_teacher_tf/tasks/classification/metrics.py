@@ -13,7 +13,7 @@ from sklearn import metrics
 
 from mean_teacher_tf.base.formatting import MAX_LISTED, listed
 from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
-from mean_teacher_tf.evaluation.metrics import Figure, Interval, Scores
+from mean_teacher_tf.evaluation.metrics import Interval, Metric, Scores
 
 THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
 EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
@@ -97,15 +97,15 @@ class ClassScores(Scores):
         has_many_classes = len(self.classes) >= MIN_CLASSES_FOR_TOP_5
         return {"top5_error": self.top5_error} if has_many_classes else {}
 
-    def figures(self) -> list[Figure]:
-        figures = [
-            Figure("error", "error", self.error, self.error_interval),
-            Figure("balanced_error", "balanced error", self.balanced_error, self.balanced_interval),
+    def metrics(self) -> list[Metric]:
+        metrics = [
+            Metric("error", "error", self.error, self.error_interval),
+            Metric("balanced_error", "balanced error", self.balanced_error, self.balanced_interval),
         ]
         for key, error in self.extra_curves().items():
             interval = Interval.around(error, self.effective_fraction * self.group_count)
-            figures.append(Figure(key, "top-5 error", error, interval))
-        return figures
+            metrics.append(Metric(key, "top-5 error", error, interval))
+        return metrics
 
     def compared_with(self, baseline: Self) -> Comparison:
         """Agresti and Min's interval for paired proportions, which holds for few images too.

@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.labels import multilabel
-from mean_teacher_tf.data.records import Record
-from mean_teacher_tf.tasks.interface import Task, Tensors, Truth
+from mean_teacher_tf.data.labels import tag_syntax
+from mean_teacher_tf.tasks.interface import GroundTruth, Task, Tensors
 from mean_teacher_tf.tasks.multilabel import thresholds
 from mean_teacher_tf.tasks.multilabel.metrics import TagScores
 from mean_teacher_tf.tasks.multilabel.report import TagReporter
@@ -30,11 +29,11 @@ class MultiLabel(Task):
     fitted_thresholds: Sequence[float] | None = None
 
     metric, title = "map", "mAP"
-    recorded = ("map", "map_low", "map_high", "f1")
+    verdict_keys = ("map", "map_low", "map_high", "f1")
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(record["classes"], record.get("thresholds"))
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        return cls(description["classes"], description.get("thresholds"))
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -45,13 +44,12 @@ class MultiLabel(Task):
     def reporter(self) -> TagReporter:
         return TagReporter(self.classes, self.thresholds)
 
-    def label_store_for(self, records: Sequence[Record], side: int) -> multilabel.TagStore:
-        return multilabel.TagStore.of(records, self.classes)
-
-    def objective(self, cutmix: float) -> Objective:
+    def objective(self, cutmix: float = 0.0) -> Objective:
         return TagObjective()
 
-    def scores(self, predictions: np.ndarray, truth: Truth, is_test: bool = False) -> TagScores:
+    def scores(
+        self, predictions: np.ndarray, truth: GroundTruth, is_test: bool = False
+    ) -> TagScores:
         fitted = self.thresholds if is_test else None
         values = truth.label_store.values(truth.labels)
         return TagScores(predictions, values, fitted, names=truth.names, groups=truth.groups)
@@ -74,14 +72,14 @@ class MultiLabel(Task):
     def decisions(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities >= self.thresholds
 
-    def answer(self, probabilities: np.ndarray) -> tuple[list[str], float]:
+    def labels(self, probabilities: np.ndarray) -> tuple[list[str], float]:
         """It is as sure as its least sure tag."""
         present = self.decisions(probabilities)
         names = [self.classes[i] for i in np.flatnonzero(present).tolist()]
         return names, float(np.where(present, probabilities, 1 - probabilities).min())
 
     def text(self, names: Sequence[str]) -> str:
-        return multilabel.text(names)
+        return tag_syntax.text(names)
 
     def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         """That of each image's most doubtful tag."""
@@ -93,5 +91,5 @@ class MultiLabel(Task):
     def with_names(self, outputs: Tensors) -> Tensors:
         names = tf.where(outputs["present"], [f";{name}" for name in self.classes], "")
         listed = tf.strings.reduce_join(names, axis=1)
-        listed = tf.where(listed == "", f";{multilabel.NONE}", listed)
+        listed = tf.where(listed == "", f";{tag_syntax.NONE}", listed)
         return outputs | {"class_name": tf.strings.substr(listed, 1, 2**31 - 1)}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mean_teacher_tf.base.formatting import listed
-from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, share
-from mean_teacher_tf.evaluation.metrics import Figure
+from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, ratio
+from mean_teacher_tf.evaluation.metrics import Metric
 from mean_teacher_tf.tasks.multilabel import thresholds
 
 LOST_RECALL, MIN_IMAGES_FOR_RECALL = 0.15, 3
@@ -52,25 +52,25 @@ class TagScores(BootstrapScores):
                 for which in (truth == 1, truth >= 0)
             )
             total = (np.diff(found, prepend=0) * found / np.maximum(taken, 1)).sum(1)
-            columns.append(share(total, found[:, -1] * (taken[:, -1] > found[:, -1])))
+            columns.append(ratio(total, found[:, -1] * (taken[:, -1] > found[:, -1])))
         return np.stack(columns, axis=1)
 
     def f1(self, counts: np.ndarray) -> np.ndarray:
         right, given, true = self._totals(counts)
         can_be_scored = (true > 0) & (counts @ (self.truth == 0) > 0)
-        return share(2 * right, (given + true) * can_be_scored)
+        return ratio(2 * right, (given + true) * can_be_scored)
 
     def _totals(self, counts: np.ndarray) -> list[np.ndarray]:
         given, true = self.present & (self.truth >= 0), self.truth == 1
         return [counts @ each for each in (given & true, given, true)]
 
-    def figures(self) -> list[Figure]:
+    def metrics(self) -> list[Metric]:
         f1, trials = float(mean_over_classes(self.by_class(self.f1))), (self.truth == 1).sum()
         return [
-            Figure(
+            Metric(
                 "map", "mAP", self.value, self.interval(self.value, self.metric_samples, trials)
             ),
-            Figure("f1", "mean F1", f1, self.interval(f1, self.drawn(self.f1), trials)),
+            Metric("f1", "mean F1", f1, self.interval(f1, self.drawn(self.f1), trials)),
         ]
 
     def class_warnings(self, classes: Sequence[str]) -> list[str]:

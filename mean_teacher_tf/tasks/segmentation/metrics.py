@@ -7,48 +7,50 @@ import numpy as np
 from PIL import Image
 
 from mean_teacher_tf.base.formatting import listed
-from mean_teacher_tf.data.dataset import UNLABELED
+from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.labels.mask_encoding import IGNORED
 from mean_teacher_tf.data.labels.masks import MaskStore
 from mean_teacher_tf.data.labels.store import LabelStore
-from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, share
-from mean_teacher_tf.evaluation.metrics import Figure
-from mean_teacher_tf.tasks.segmentation.upsample import enlarged
+from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, ratio
+from mean_teacher_tf.evaluation.metrics import Metric
+from mean_teacher_tf.tasks.segmentation.upsample import upsampled_argmax
 
 PREVIEW_SIDE = 128
 MAX_SCORED_SIDE = 1024  # a larger mask is sampled at this side, and its counts are scaled back up
 LOST_IOU = 0.05
 
 
-def condensed(probabilities: np.ndarray, number: int, label_store: LabelStore) -> np.ndarray:
+def counts_and_preview(
+    probabilities: np.ndarray, number: int, label_store: LabelStore
+) -> np.ndarray:
     """One image's record: a small mask to look at, and pixel counts if it has a label.
 
     The counts are, for each class, the pixels that are "right", "predicted" and "true".
     """
     classes, preview_size = probabilities.shape[-1], (PREVIEW_SIDE, PREVIEW_SIDE)
     counts = [(name, np.float64, (classes,)) for name in ("right", "predicted", "true")]
-    record = np.zeros((), [*counts, ("preview", np.uint8, preview_size)])
-    record["preview"] = enlarged(probabilities, preview_size).numpy()
+    description = np.zeros((), [*counts, ("preview", np.uint8, preview_size)])
+    description["preview"] = upsampled_argmax(probabilities, preview_size).numpy()
     if number == UNLABELED:
-        return record
+        return description
     assert isinstance(label_store, MaskStore)
     mask = label_store.files[number].read()
     pixels = mask.width * mask.height
     mask.thumbnail((MAX_SCORED_SIDE, MAX_SCORED_SIDE), Image.Resampling.NEAREST, None)
     truth = np.asarray(mask)
-    pairs = truth.astype(np.intp) * classes + enlarged(probabilities, truth.shape).numpy()
+    pairs = truth.astype(np.intp) * classes + upsampled_argmax(probabilities, truth.shape).numpy()
     found = np.bincount(pairs.ravel(), minlength=(IGNORED + 1) * classes)
     confusion = found.reshape(-1, classes)[:classes] * (pixels / truth.size)
-    record["right"] = confusion.diagonal()
-    record["predicted"], record["true"] = confusion.sum(0), confusion.sum(1)
-    return record
+    description["right"] = confusion.diagonal()
+    description["predicted"], description["true"] = confusion.sum(0), confusion.sum(1)
+    return description
 
 
 @dataclass(frozen=True)
 class MaskScores(BootstrapScores):
     """Pixels are summed over all images, as is usual. Intervals are taken over the images."""
 
-    predictions: np.ndarray  # from `condensed`
+    predictions: np.ndarray  # from `counts_and_preview`
     labels: np.ndarray
     label_store: LabelStore
 
@@ -61,7 +63,7 @@ class MaskScores(BootstrapScores):
     def metric_by_class(self, counts: np.ndarray) -> np.ndarray:
         """IoU, for the classes that are in some mask or some prediction."""
         right, predicted, true = self._totals(counts)
-        return share(right, predicted + true - right)
+        return ratio(right, predicted + true - right)
 
     def area(self, counts: np.ndarray) -> np.ndarray:
         true = self._totals(counts)[2]
@@ -70,11 +72,11 @@ class MaskScores(BootstrapScores):
     def by_image(self) -> np.ndarray:
         """Each image's own mIoU."""
         right, predicted, true = (self.predictions[name] for name in ("right", "predicted", "true"))
-        return mean_over_classes(share(right, predicted + true - right))
+        return mean_over_classes(ratio(right, predicted + true - right))
 
-    def figures(self) -> list[Figure]:
+    def metrics(self) -> list[Metric]:
         interval = self.interval(self.value, self.metric_samples, np.inf)
-        return [Figure("miou", "mIoU", self.value, interval)]
+        return [Metric("miou", "mIoU", self.value, interval)]
 
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         names, iou = np.array(classes, object), self.by_class(self.metric_by_class)

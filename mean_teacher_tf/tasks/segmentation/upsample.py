@@ -7,7 +7,7 @@ import tensorflow as tf
     input_signature=[tf.TensorSpec([None, None, None]), tf.TensorSpec([2], tf.int32)],
     autograph=False,
 )
-def enlarged(probabilities: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def upsampled_argmax(probabilities: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """The likeliest class of each pixel, as uint8 [height, width].
 
     One class is enlarged at a time, so that memory does not grow with their number.

@@ -10,7 +10,7 @@ from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.evaluation.metrics import Scores
-from mean_teacher_tf.tasks.interface import Truth
+from mean_teacher_tf.tasks.interface import GroundTruth
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.health import Health
 from mean_teacher_tf.training.callbacks.progress import Clock, ProgressBar
@@ -19,21 +19,21 @@ from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
 PLOTS = 4  # per run: drawing one costs as much as many small steps
 ROWS_TRAINED_PER_ROW_SCORED = 40  # so evaluating costs a few percent of the steps in between
 MIN_SCORED = 500
-PICTURES_SHOWN = 8
+VIEWS_SHOWN = 8
 
 
 class Logging(keras.callbacks.Callback):
     """Logs the means of the losses, and the schedules, once in `every` steps."""
 
     def __init__(
-        self, setup: TrainingState, clock: Clock, board: TensorBoardWriter, every: int
+        self, state: TrainingState, clock: Clock, writer: TensorBoardWriter, every: int
     ) -> None:
         super().__init__()
-        self.setup, self.clock, self.board, self.every = setup, clock, board, every
+        self.state, self.clock, self.writer, self.every = state, clock, writer, every
         self.health = Health(clock.total)
         self.last_step, self.last_time = clock.step, time.perf_counter()
         self.schedules = tf.function(self._schedules, autograph=False)
-        self.reset_metrics = tf.function(setup.model.reset_metrics, autograph=False)
+        self.reset_metrics = tf.function(state.model.reset_metrics, autograph=False)
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.clock.step == 0:
@@ -45,7 +45,7 @@ class Logging(keras.callbacks.Callback):
         means = logs  # since the metrics were last reset
         self.reset_metrics()
         step, now = self.clock.step, time.perf_counter()
-        images = (step - self.last_step) * self.setup.batches.size
+        images = (step - self.last_step) * self.state.batches.size
         values = {
             "loss/total": means["loss"],
             "loss/classification": means["classification_loss"],
@@ -54,7 +54,7 @@ class Logging(keras.callbacks.Callback):
             "train/images_per_second": images / (now - self.last_time),
         }
         values |= self.schedules(tf.constant(step))
-        self.board.scalars(step, values)
+        self.writer.scalars(step, values)
         had_targets = self.last_step > self.model.method.first_target_step
         if had_targets and values["schedule/consistency_weight"]:
             self.health.check_consistency(step, means["consistency_loss"])
@@ -65,7 +65,7 @@ class Logging(keras.callbacks.Callback):
         return {
             "schedule/learning_rate": self.model.optimizer.schedule(step - 1),
             "schedule/consistency_weight": self.model.consistency_weight(step - 1),
-            "schedule/ema_decay": self.setup.ema.decay_after(step),
+            "schedule/ema_decay": self.state.ema.decay_after(step),
         }
 
 
@@ -74,44 +74,45 @@ class Evaluation(keras.callbacks.Callback):
 
     def __init__(
         self,
-        setup: TrainingState,
-        data: Splits,
+        state: TrainingState,
+        splits: Splits,
         clock: Clock,
-        board: TensorBoardWriter,
+        writer: TensorBoardWriter,
         bar: ProgressBar,
         every: int,
     ) -> None:
         super().__init__()
-        self.setup, self.clock, self.board, self.bar, self.every = setup, clock, board, bar, every
+        self.state, self.clock, self.writer, self.bar, self.every = state, clock, writer, bar, every
         self.health = Health(clock.total)
 
-        sets = data.held_out or {"train": data.train.take(data.train.labeled)}
+        sets = splits.held_out or {"train": splits.train.take(splits.train.labeled)}
         self.set_name = next(iter(sets))
-        size = scored_per_evaluation(setup, every)
+        size = scored_per_evaluation(state, every)
         scored = _sample(sets[self.set_name], size)
-        unlabeled = _sample(data.train.take(~data.train.labeled), size // 4)
-        self.scored, self.scored_rows = scored, setup.pipeline.plain(scored)
-        self.unlabeled, self.unlabeled_rows = unlabeled, setup.pipeline.plain(unlabeled)
+        unlabeled = _sample(splits.train.take(~splits.train.labeled), size // 4)
+        self.scored, self.unlabeled = scored, unlabeled
+        for examples in (scored, unlabeled):  # now, so that it does not count as training time
+            state.pipeline.precompute(examples)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not self.clock.due(self.every):
             return
-        step, task, predict = self.clock.step, self.setup.task, self.setup.predictor
+        step, task, predict = self.clock.step, self.state.task, self.state.predict
         teacher, student = (
-            task.scores(predict(network, self.scored_rows, self.scored), Truth.of(self.scored))
+            task.scores(predict(self.scored, network), GroundTruth.of(self.scored))
             for network in (self.model.teacher, self.model.student)
         )
         for who, scores in (("teacher", teacher), ("student", student)):
             curves = {task.metric: scores.value} | scores.extra_curves()
             tagged = {f"{name}/{self.set_name}": value for name, value in curves.items()}
-            self.board.scalars(step, tagged, who)
+            self.writer.scalars(step, tagged, who)
         self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
         self.health.check_errors(step, teacher.shortfall, student.shortfall)
 
         if len(self.unlabeled):
-            predictions = predict(self.model.teacher, self.unlabeled_rows, self.unlabeled)
+            predictions = predict(self.unlabeled)
             predicted = task.predicted_classes(predictions)
-            self.board.predicted_classes(step, predicted, len(task.classes))
+            self.writer.predicted_classes(step, predicted, len(task.classes))
             self.health.check_predictions(step, predicted)
         self._draw(step, teacher)
 
@@ -119,18 +120,18 @@ class Evaluation(keras.callbacks.Callback):
         is_first, is_last = step <= self.every, step == self.clock.total
         period = max(1, self.clock.total // PLOTS)
         if step % period < self.every and not is_last:  # the last one covers the whole set
-            self.board.pictures(step, self.set_name, self.setup.task.reporter.pictures(teacher))
+            self.writer.charts(step, self.set_name, self.state.task.reporter.charts(teacher))
         if is_first or is_last:
-            batches = self.setup.batches
-            share = batches.at(step, replicas=max(1, batches.size // PICTURES_SHOWN))
-            batch = Batch(*(part[:PICTURES_SHOWN] for part in share))
-            if pictures := self.setup.pipeline.pictures(self.setup.inputs, batch, step):
-                self.board.views(step, *pictures)
+            batches = self.state.batches
+            few = batches.at(step, replicas=max(1, batches.size // VIEWS_SHOWN))
+            batch = Batch(*(part[:VIEWS_SHOWN] for part in few))
+            if views := self.state.pipeline.sample_views(self.state.inputs, batch, step):
+                self.writer.views(step, *views)
 
 
-def scored_per_evaluation(setup: TrainingState, every: int) -> int:
-    affordable = every * setup.batches.size // ROWS_TRAINED_PER_ROW_SCORED
-    return int(min(max(MIN_SCORED, affordable), setup.task.max_monitored))
+def scored_per_evaluation(state: TrainingState, every: int) -> int:
+    affordable = every * state.batches.size // ROWS_TRAINED_PER_ROW_SCORED
+    return int(min(max(MIN_SCORED, affordable), state.task.max_monitored))
 
 
 def _sample(examples: Examples, size: int) -> Examples:

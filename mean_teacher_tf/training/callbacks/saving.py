@@ -71,7 +71,7 @@ class Checkpoint(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         """The first replica's copies are saved. Reading them directly is twice as quick."""
         copies = self.devices.strategy.experimental_local_results
-        state = checkpoints.state_of(self.model)
+        state = checkpoints.variables_of(self.model)
         self.state = {name: copies(variable.value)[0] for name, variable in state.items()}
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:

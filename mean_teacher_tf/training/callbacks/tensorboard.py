@@ -18,18 +18,15 @@ class TensorBoardWriter:
     A board that is not `active` writes nothing. Every worker but the chief has such a one.
     """
 
-    def __init__(self, folder: Path, step: int, active: bool = True) -> None:
-        self.folder = folder
-        self.writers = dict.fromkeys(
-            ("train", "teacher", "student"), tf.summary.create_noop_writer()
-        )
-        if active:
-            for file in folder.rglob("events.out.tfevents.*"):
-                _forget_after(step, file)
-            for who in self.writers:
-                self.writers[who] = tf.summary.create_file_writer(
-                    str(folder / who), max_queue=100, flush_millis=10_000
-                )
+    def __init__(self, folder: Path, active: bool = True) -> None:
+        def open_writer(who: str) -> Any:
+            if not active:
+                return tf.summary.create_noop_writer()
+            return tf.summary.create_file_writer(
+                str(folder / who), max_queue=100, flush_millis=10_000
+            )
+
+        self.writers = {who: open_writer(who) for who in ("train", "teacher", "student")}
 
     def scalars(self, step: int, values: Mapping[str, Any], who: str = "train") -> None:
         """They go out in one operation, since a GPU idles meanwhile."""
@@ -59,9 +56,9 @@ class TensorBoardWriter:
         zoom = max(1, 96 // tiles.shape[2])
         self._image(step, "views/image_student_teacher", grid.repeat(zoom, 0).repeat(zoom, 1))
 
-    def pictures(self, step: int, set_name: str, pictures: Mapping[str, np.ndarray]) -> None:
-        for kind, picture in pictures.items():
-            self._image(step, f"{kind}/{set_name}", picture)
+    def charts(self, step: int, set_name: str, charts: Mapping[str, np.ndarray]) -> None:
+        for kind, chart in charts.items():
+            self._image(step, f"{kind}/{set_name}", chart)
 
     def _image(self, step: int, tag: str, image: np.ndarray) -> None:
         with self.writers["train"].as_default(step):
@@ -76,10 +73,11 @@ class TensorBoardWriter:
             writer.close()
 
 
-def _forget_after(step: int, file: Path) -> None:
+def forget_after(step: int, folder: Path) -> None:
     """Drop what an earlier start logged after its last checkpoint, so that no curve overlaps."""
-    records = tf.data.TFRecordDataset(str(file)).ignore_errors()  # a kill can cut the last one
-    with atomic.writing(file) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
-        for record in records.as_numpy_iterator():
-            if tf.compat.v1.Event.FromString(record).step <= step:
-                writer.write(record)
+    for file in list(folder.rglob("events.out.tfevents.*")):
+        records = tf.data.TFRecordDataset(str(file)).ignore_errors()  # a kill can cut the last one
+        with atomic.writing(file) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
+            for record in records.as_numpy_iterator():
+                if tf.compat.v1.Event.FromString(record).step <= step:
+                    writer.write(record)

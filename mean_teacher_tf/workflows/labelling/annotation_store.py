@@ -9,7 +9,7 @@ from pathlib import Path
 
 import filelock
 
-from mean_teacher_tf.workflows.labelling.annotations import Annotations
+from mean_teacher_tf.workflows.labelling.annotations import Annotations, LabelFormat
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.journal import Journal
 from mean_teacher_tf.workflows.labelling.label_table import EditableTable
@@ -19,21 +19,20 @@ _Stamp = tuple[int, ...] | None  # it changes whenever the file does; None if th
 
 
 class AnnotationStore:
-    def __init__(self, file: Path, images: Images, task: str = "classification") -> None:
-        self.task = task
+    def __init__(self, file: Path, images: Images, label_format: LabelFormat) -> None:
+        self.label_format = label_format
         self.file, self._images = Path(os.path.realpath(file)), images
         self.restored = 0  # how many labels have been put back after a spreadsheet's save
-        self._table, self._journal, self._revision = (
-            EditableTable.empty(self.file, task),
-            Journal(self.file),
-            0,
-        )
+        self._table = EditableTable.empty(self.file, label_format)
+        self._journal, self._revision = Journal(self.file), 0
         self.file.parent.mkdir(parents=True, exist_ok=True)
         self._threads = threading.RLock()
         self._processes = filelock.FileLock(self.file.with_name(f".{self.file.name}.lock"))
         with self._processes:
             self._seen = self._stamp()
-            table = EditableTable.read(self.file, images, task) if self._seen else self._table
+            table = (
+                EditableTable.read(self.file, images, label_format) if self._seen else self._table
+            )
             if not any(table.revisions().values()):  # a new table has taken the old one's name
                 self._journal.forget()
             self._take(table)
@@ -44,7 +43,7 @@ class AnnotationStore:
         return self._table.annotations
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Inside, `annotations` is up to date, and no other page changes it."""
         with self._threads, self._processes:
             if self._stamp() != self._seen:
@@ -52,12 +51,12 @@ class AnnotationStore:
             yield
 
     def refresh(self) -> None:
-        with self.held():
+        with self.locked():
             pass
 
     def put(self, changes: Annotations) -> None:
         """When this returns, the changes are on disk."""
-        with self.held():
+        with self.locked():
             self._write(self._table, changes)
 
     def _stamp(self) -> _Stamp:
@@ -65,11 +64,8 @@ class AnnotationStore:
             stat = self.file.stat()
         except FileNotFoundError:
             return None
-        return (
-            (stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns)
-            if stat.st_size
-            else None
-        )
+        stamp = stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns
+        return stamp if stat.st_size else None
 
     def _read_again(self) -> None:
         earlier, stamp = self._seen, self._stamp()
@@ -78,7 +74,7 @@ class AnnotationStore:
             earlier, stamp = stamp, self._stamp()
         if stamp is None:  # we still have its content
             self._write(self._table, {})
-        elif not self._take(EditableTable.read(self.file, self._images, self.task)):
+        elif not self._take(EditableTable.read(self.file, self._images, self.label_format)):
             self._seen = stamp
 
     def _take(self, table: EditableTable) -> bool:

@@ -3,11 +3,11 @@
 import collections
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.labels import class_names, multilabel
+from mean_teacher_tf.data.labels import class_names, tag_syntax
+from mean_teacher_tf.data.records import Record, Tags
 from mean_teacher_tf.data.tables import label_cells
 
 MAX_NAME_LENGTH = 100
@@ -32,41 +32,30 @@ NO_ANNOTATION = Annotation()
 Annotations = Mapping[str, Annotation]  # by path
 
 
-def checked_name(name: str) -> str:
-    name = name.strip()
-    if not name or len(name) > MAX_NAME_LENGTH or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
-        raise UserError(f"A class needs a name of 1 to {MAX_NAME_LENGTH} ordinary characters.")
-    if name.casefold() in label_cells.NO_LABEL:
-        raise UserError(f"{name} means that there is no label, so no class can have that name.")
-    return name
-
-
-@dataclass(frozen=True)
 class LabelFormat:
-    """How a label names classes: it is the name of one, or it lists tags."""
+    """How a label's text names classes. In classification it is the name of one."""
 
-    has_tags: bool
-
-    @property
-    def task(self) -> str:
-        return "multilabel" if self.has_tags else "classification"
+    task, has_tags = "classification", False
 
     def names(self, label: str) -> Sequence[str]:
-        return multilabel.split(label) if self.has_tags else [label] * bool(label)
+        return [label] if label else []
 
     def label(self, names: Iterable[str]) -> str:
-        return multilabel.text(names) if self.has_tags else next(iter(names))
+        return next(iter(names))
+
+    def record(self, path: str, label: str) -> Record:
+        return Record(path, label)
 
     def key(self, label: str) -> frozenset[str] | None:
         """What all spellings of a label have in common."""
         return frozenset(map(class_names.key, self.names(label))) if label else None
 
     def checked(self, name: str) -> str:
-        name = checked_name(name)
-        if self.has_tags and multilabel.split(name) != (name,):
-            raise UserError(
-                f"A tag cannot be called {multilabel.NONE}, or hold a comma, semicolon or bar."
-            )
+        name = name.strip()
+        if not name or len(name) > MAX_NAME_LENGTH or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+            raise UserError(f"A class needs a name of 1 to {MAX_NAME_LENGTH} ordinary characters.")
+        if name.casefold() in label_cells.NO_LABEL:
+            raise UserError(f"{name} means that there is no label, so no class can have that name.")
         return name
 
     def counts(self, annotations: Annotations) -> dict[str, int]:
@@ -80,3 +69,27 @@ class LabelFormat:
         for spelling, count in by_spelling.items():
             counts[name_of[class_names.key(spelling)]] += count
         return counts
+
+
+class TagFormat(LabelFormat):
+    task, has_tags = "multilabel", True
+
+    def names(self, label: str) -> Sequence[str]:
+        return tag_syntax.split(label)
+
+    def label(self, names: Iterable[str]) -> str:
+        return tag_syntax.text(names)
+
+    def record(self, path: str, label: str) -> Record:
+        return Record(path, label, tags=Tags(tag_syntax.split(label)) if label else None)
+
+    def checked(self, name: str) -> str:
+        name = super().checked(name)
+        if tag_syntax.split(name) != (name,):
+            raise UserError(
+                f"A tag cannot be called {tag_syntax.NONE}, or hold a comma, semicolon or bar."
+            )
+        return name
+
+
+FORMATS = {each.task: each for each in (LabelFormat(), TagFormat())}

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.recipes.registry import DEFAULT_TASK
+from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.workflows import child_process
 
 
 class FinalRun:
-    def __init__(self, flags: Sequence[str], task: str = "classification") -> None:
+    def __init__(self, flags: Sequence[str], task: str = DEFAULT_TASK) -> None:
         self._flags, self._task = list(flags), task
         self._process: subprocess.Popen | None = None
         self._starting = threading.Lock()
@@ -23,7 +25,7 @@ class FinalRun:
     def flags(self, class_names: Sequence[str]) -> list[str]:
         """The task is stated wherever the table alone might leave it in doubt."""
         is_plain = not any(re.search(r"[\s,;|\[]", name) for name in class_names)
-        if self._task == "classification" and is_plain:
+        if self._task == DEFAULT_TASK and is_plain:
             return self._flags
         return [*self._flags, f"--task={self._task}"]
 
@@ -46,20 +48,18 @@ class FinalRun:
             self._process.terminate()
 
     def _follow(self, process: subprocess.Popen) -> None:
-        failure, topic, lines = "It stopped unexpectedly. The terminal may say why.", "", []
+        ended = {"kind": "failed", "lines": ["It stopped unexpectedly. The terminal may say why."]}
         with process:
             for event in child_process.events(process):
-                topic = event.topic or topic  # a message of several lines names it once
-                if event.kind == "error":
-                    failure = event.text
-                elif event.kind == "progress":
-                    progress = {"topic": topic, "done": event.done, "total": event.total}
+                if event.kind == "progress":
+                    progress = {"topic": event.topic, "done": event.done, "total": event.total}
                     self._state = {"kind": "running", "lines": []} | progress
                 elif event.kind == "finished":
                     self._state = {"kind": "running", "lines": [], "topic": "Working"}
-                elif topic == "Verdict":
-                    lines.append(event.text)
-                elif topic == "Report":
-                    self.report = Path(event.text).absolute()
-        failed = {"kind": "failed", "lines": [failure]}
-        self._state = failed if process.returncode else {"kind": "done", "lines": lines}
+                elif event.kind == "error":
+                    ended = {"kind": "failed", "lines": [event.text]}
+                elif event.kind == "done":
+                    run = Run(Path(event.text).absolute())
+                    self.report = run.report_file
+                    ended = {"kind": "done", "lines": run.verdict()["summary"]}
+        self._state = ended

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.tables import match_paths, table_io
+from mean_teacher_tf.data.readers.label_table import read_rows
+from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.data.tables.columns import Table
-from mean_teacher_tf.workflows.labelling.annotations import Annotation, Annotations
+from mean_teacher_tf.workflows.labelling.annotations import Annotation, Annotations, LabelFormat
 from mean_teacher_tf.workflows.labelling.images import Images
 
 COLUMNS = ("path", "label", "picked", "skipped", "revision")
@@ -20,22 +22,23 @@ class EditableTable:
     separator: str = ","
     above: list[list[str]] = field(default_factory=list)
     header: list[str] = field(default_factory=lambda: list(COLUMNS))
-    places: dict[str, int] = field(default_factory=lambda: {n: i for i, n in enumerate(COLUMNS)})
+    columns: dict[str, int] = field(default_factory=lambda: {n: i for i, n in enumerate(COLUMNS)})
     rows: list[list[str]] = field(default_factory=list)
     rows_of: dict[str, list[int]] = field(default_factory=dict)  # by path
     annotations: Annotations = field(default_factory=dict)
 
     @classmethod
-    def empty(cls, file: Path, task: str) -> "EditableTable":
+    def empty(cls, file: Path, label_format: LabelFormat) -> "EditableTable":
         """A column that is called tags tells every command the task."""
-        label = "tags" if task == "multilabel" else "label"
-        return cls(file, header=[COLUMNS[0], label, *COLUMNS[2:]])
+        return cls(
+            file, header=["path", "tags" if label_format.has_tags else "label", *COLUMNS[2:]]
+        )
 
     @classmethod
-    def read(cls, file: Path, images: Images, task: str) -> "EditableTable":
+    def read(cls, file: Path, images: Images, label_format: LabelFormat) -> "EditableTable":
         """The page's columns are added to a table that lacks them."""
         source = Table.read(file)
-        label_columns = source.label_columns(task)
+        label_columns = source.label_columns(prefer_tags=label_format.has_tags)
         if len(label_columns) > 1:
             raise UserError(
                 f"{file} has a column for each class, which the page cannot edit. "
@@ -43,14 +46,13 @@ class EditableTable:
             )
         if label_columns:
             source.say_what_was_guessed()
-        header, places = list(source.header), {"path": source.path_column}
+        header, columns = list(source.header), {"path": source.path_column}
         for name in COLUMNS[1:]:
-            place = next(iter(label_columns), None) if name == "label" else source.column([name])
-            places[name] = len(header) if place is None else place
-            header += [name] * (place is None)
-
-        if task == "multilabel":
-            header[places["label"]] = "tags"
+            column = next(iter(label_columns), None) if name == "label" else source.column([name])
+            columns[name] = len(header) if column is None else column
+            header += [name] if column is None else []
+        if label_format.has_tags:
+            header[columns["label"]] = "tags"
 
         def widened(cells: list[str]) -> list[str]:
             own = cells[: len(source.header)]
@@ -58,25 +60,24 @@ class EditableTable:
 
         rows = [widened(cells) for _, cells in source.rows]
         row_at = {line: i for i, (line, _) in enumerate(source.rows)}
-        numbered = source.records(task if label_columns else None)
-        records = match_paths.located(file, numbered, images.folders)
+        loader = RecordLoader(label_format.task, search_folders=images.folders)
         annotations: dict[str, Annotation] = {}
         rows_of: dict[str, list[int]] = {}
-        for (line, _), record in zip(numbered, records, strict=True):
+        for line, record in read_rows(source, loader).items():
             path, row = images.as_listed(record.path), row_at[line]
             rows_of.setdefault(path, []).append(row)
-            if task == "multilabel":  # a table in two forms could be read in neither
-                rows[row][places["label"]] = str(table_io.as_text(record.label))
+            if label_format.has_tags:  # all rows must separate their tags alike
+                rows[row][columns["label"]] = str(table_io.as_text(record.label))
             if record.label or path not in annotations:
-                skipped = rows[row][places["skipped"]].strip().casefold() not in _NOT_SKIPPED
+                skipped = rows[row][columns["skipped"]].strip().casefold() not in _NOT_SKIPPED
                 annotations[path] = Annotation(record.label, record.picked, skipped)
         above = [cells for _, cells in source.above]
-        return cls(file, source.separator, above, header, places, rows, rows_of, annotations)
+        return cls(file, source.separator, above, header, columns, rows, rows_of, annotations)
 
     def revisions(self) -> dict[str, int]:
         """For each image, the number of the page's last change to it that this copy has seen."""
         cells = {
-            path: self.rows[i][self.places["revision"]] for path, (i, *_) in self.rows_of.items()
+            path: self.rows[i][self.columns["revision"]] for path, (i, *_) in self.rows_of.items()
         }
         numbers = {path: cell.strip().removesuffix(".0") for path, cell in cells.items()}
         return {path: int(number) if number.isdecimal() else 0 for path, number in numbers.items()}
@@ -97,7 +98,7 @@ class EditableTable:
             for i in rows_of[path]:
                 rows[i] = list(rows[i])
                 for name, cell in cells.items():
-                    rows[i][self.places[name]] = str(cell)
+                    rows[i][self.columns[name]] = str(cell)
         annotations = {**self.annotations, **changes}
         return dataclasses.replace(self, rows=rows, rows_of=rows_of, annotations=annotations)
 

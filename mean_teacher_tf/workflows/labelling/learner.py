@@ -1,4 +1,4 @@
-"""The ordinary recipe, trained in memory on the labels so far, and the advice that it gives."""
+"""The photos recipe, trained in memory on the labels so far, and what it suggests."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,25 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from mean_teacher_tf.data import cached_files, folds, leakage
 from mean_teacher_tf.data.dataset import Examples, Splits
-from mean_teacher_tf.data.dedup import leakage
-from mean_teacher_tf.data.images import cached
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.data.labels import class_names, multilabel
-from mean_teacher_tf.data.labels.store import CLASSES, LabelStore
+from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record
 from mean_teacher_tf.evaluation.metrics import Scores
-from mean_teacher_tf.inference import output
+from mean_teacher_tf.inference import out_of_distribution
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
-from mean_teacher_tf.recipes.validate import DEFAULT_IMAGE_SIZE
-from mean_teacher_tf.training import cross_validation, fit, label_errors, refit
+from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import TrainingState, build
-from mean_teacher_tf.training.cross_validation import Predicted
+from mean_teacher_tf.training.predictions import Predicted
 from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
-from mean_teacher_tf.workflows.labelling.annotations import NO_ANNOTATION, Annotations
+from mean_teacher_tf.workflows.labelling.annotations import FORMATS, NO_ANNOTATION, Annotations
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
+from mean_teacher_tf.workflows.train import with_devices
 
 QUEUE_LENGTH = 60  # several batches, so that labelling goes on while the model is retrained
 MAX_TO_REVIEW = 48
@@ -32,137 +30,118 @@ MAX_TO_REVIEW = 48
 
 class Learner:
     def __init__(self, config: Config, sample: Sequence[str]) -> None:
-        """`sample` stands for the images in deciding how 16-bit files are read."""
-        self.config, devices = fit.find_devices(config)
-        self.strategy = devices.strategy
-        self.pipeline = FrozenFeatures.from_config(self.config)
-        size = config.image_size or DEFAULT_IMAGE_SIZE
-        bits = cached.bits_in_use(list(map(Record, sample)))
-        self.preprocessing = Preprocessing((size, size, 3), config.framing, bits)
-        self.setup: TrainingState | None = None
-        self.built_for = 0, 0  # images and classes
+        """`sample` has some of the images' paths, from which their bit depth is found."""
+        self.config, self.devices = with_devices(config)
+        self.pipeline = FrozenFeatures(self.config)
+        shape, bits = (config.data.side, config.data.side, 3), cached_files.bits_in_use(sample)
+        self.preprocessing = Preprocessing(shape, config.data.framing, bits)
+        self.state: TrainingState | None = None
 
     def encode(self, paths: Sequence[str]) -> list[str]:
         """Put these files' features in the cache, and return the paths that are readable."""
-        readable = cached.readable(list(map(Record, paths)), self.preprocessing)
-        if readable:
-            self.pipeline.plain(
-                cached.read(readable, (), self.preprocessing, [], keep_pixels=False)
-            )
-        return [record.path for record in readable]
+        if readable := cached_files.readable(paths, self.preprocessing):
+            self.pipeline.precompute(self.read(list(map(Record, readable)), LabelStore()))
+        return readable
+
+    def read(self, records: Sequence[Record], store: LabelStore) -> Examples:
+        return cached_files.read(records, store, self.preprocessing, [], cache_pixels=False)
 
     def suggest(
         self, paths: Sequence[str], annotations: Annotations, estimates: bool = True
     ) -> Suggestions:
         """Train on these images. Without `estimates`, cross-validation is left out."""
-        data, copies = self._data(paths, annotations)
-        train = data.train
-        suggestions, uncertainty = (
-            Suggestions(unfamiliar=self._unfamiliar(train)),
-            np.ones(len(train)),
-        )
-        if len(data.classes) > 1 and len(np.unique(train.labels[train.labeled])) > 1:
-            uncertainty, suggestions = self._train(data, suggestions, estimates)
-
-        is_skipped = np.array(
-            [annotations.get(name, NO_ANNOTATION).skipped for name in train.names]
-        )
+        splits, copies = self._splits(paths, annotations)
+        train, uncertainty = splits.train, np.ones(len(splits.train))
+        suggestions = Suggestions(unfamiliar=self._unfamiliar(train))
+        if len(splits.classes) > 1 and len(np.unique(train.labels[train.labeled])) > 1:
+            uncertainty, suggestions = self._train(splits, suggestions, estimates)
+        is_skipped = [annotations.get(name, NO_ANNOTATION).skipped for name in train.names]
         taken, groups = train.labeled | is_skipped, train.group_ids
         is_first = np.isin(np.arange(len(train)), np.unique(groups, return_index=True)[1])
         is_open = is_first & ~np.isin(groups, groups[taken])
-        vectors, pool = self.pipeline.vectors(train), np.flatnonzero(is_open)
+        vectors, pool = self.pipeline.similarity_vectors(train), np.flatnonzero(is_open)
         count = min(QUEUE_LENGTH, len(pool))
-        queue = active_learning.choose(vectors[pool], uncertainty[pool], vectors[taken], count)
-        repeats = copies | set(train.names[~is_open & ~taken])
-        return dataclasses.replace(
-            suggestions, queue=list(train.names[pool[queue]]), repeats=repeats
-        )
+        queue = pool[
+            active_learning.choose(vectors[pool], uncertainty[pool], vectors[taken], count)
+        ]
+        copies |= set(train.names[~is_open & ~taken])
+        return dataclasses.replace(suggestions, queue=list(train.names[queue]), duplicates=copies)
 
-    def _data(self, paths: Sequence[str], annotations: Annotations) -> tuple[Splits, set[str]]:
-        """The data as `train` would have it, and the paths that are exact copies of others."""
-        records = [Record(path, *annotations.get(path, NO_ANNOTATION)[:2]) for path in paths]
-        names = class_names.names(record.label for record in records)
-        label_store: LabelStore = CLASSES
-        if self.config.task == "multilabel":
-            records = [
-                e._replace(tags=multilabel.Tags(multilabel.split(e.label))) if e.label else e
-                for e in records
-            ]
-            names = multilabel.names_in(records)
-            label_store = multilabel.TagStore.of(records, names)
-        found = cached.read(records, names, self.preprocessing, [], False, label_store)
-        picked = np.array([annotations.get(name, NO_ANNOTATION).picked for name in found.names])
-        # Of several copies, the first is kept, which should be the one that has a label.
-        train = leakage.merge_copies(found.take(np.argsort(~found.labeled, stable=True)), names, [])
-        train = leakage.grouped({"train": train})["train"]
-        data = Splits(
-            names,
-            train,
-            train.take([]),
-            train.take([]),
-            chosen=found.digests[found.labeled & (picked == SUGGESTED)],
-            random=found.digests[found.labeled & (picked == RANDOM)],
-            bits=self.preprocessing.bits,
+    def _splits(self, paths: Sequence[str], annotations: Annotations) -> tuple[Splits, set[str]]:
+        """The data as `train` would have it, and the paths that are exact duplicates of others."""
+        data = self.config.data
+        records = [
+            FORMATS[data.task].record(p, annotations.get(p, NO_ANNOTATION).label) for p in paths
+        ]
+        found = self.read(
+            records, data.task_entry.label_store.load().from_records(records, [], data)
         )
-        return data, set(found.names) - set(train.names)
+        picked = np.array([annotations.get(name, NO_ANNOTATION).picked for name in found.names])
+        # Of several duplicates the first is kept, which should be the one that has a label.
+        train = leakage.merge_duplicates(found.take(np.argsort(~found.labeled, stable=True)), [])
+        train, empty = leakage.group_near_duplicates({"train": train})["train"], train.take([])
+        picks = [found.digests[found.labeled & (picked == how)] for how in (SUGGESTED, RANDOM)]
+        splits = Splits(
+            train, empty, empty, self.preprocessing, suggested=picks[0], random=picks[1]
+        )
+        return splits, set(found.names) - set(train.names)
 
     def _train(
-        self, data: Splits, suggestions: Suggestions, estimates: bool
+        self, splits: Splits, suggestions: Suggestions, estimates: bool
     ) -> tuple[np.ndarray, Suggestions]:
-        """How doubtful each image is, and the advice with all that the model adds to it."""
-        images, class_count = self.built_for
-        if self.setup is None or len(data.train) > images or len(data.classes) != class_count:
-            self.setup = build(self.config, data, self.strategy)
-            self.built_for = len(data.train), len(data.classes)
-        held_out = Predicted.none(data)
-        if estimates:
-            held_out = cross_validation.in_memory(self.config, data, self.setup)
-        refit.fit_again(self.config, self.setup, data)
-        probabilities = refit.predict(self.setup, data.train)
-
-        task = self.setup.task.calibrated_on([held_out.scores])
-        estimate = Estimate.from_folds("cross-validation", data, held_out)
-        scores, ranked = estimate.scores, label_errors.ranked(held_out)
-        answers = map(task.answer, task.calibrated(probabilities))
+        """Each image's uncertainty, and `suggestions` with all that the model adds to them."""
+        state, train = self.state, splits.train
+        if (
+            not state
+            or len(train) > len(state.inputs.train)
+            or len(splits.classes) != len(state.task.classes)
+        ):
+            state = self.state = build(self.config, train, self.devices.strategy)
+        parts = folds.make(splits, self.config.seed) if estimates else []
+        out_of_fold = Predicted.of_folds(train, parts, refit.cross_validate(state, parts))
+        refit.fit_again(state, train)
+        probabilities, task = (
+            state.predict(train),
+            out_of_fold.task.calibrated_on([out_of_fold.scores]),
+        )
+        estimate = Estimate.from_folds("cross-validation", splits, out_of_fold)
+        if scores := estimate.scores:
+            notes = [scores.meaning(estimate.is_random), *scores.class_warnings(splits.classes)]
+            suggestions = dataclasses.replace(suggestions, metrics=_metrics(scores), notes=notes)
+        guesses = zip(train.names, map(task.labels, task.calibrated(probabilities)), strict=True)
+        disputed = [each[:3] for each in out_of_fold.suspects() if each.suggested != each.label]
         return task.uncertainty(probabilities), dataclasses.replace(
             suggestions,
-            labels=int(data.train.labeled.sum()),
-            guesses={
-                path: (task.text(names), confidence)
-                for path, (names, confidence) in zip(data.train.names, answers, strict=True)
-            },
-            figures=_figures(scores) if scores else None,
-            notes=[scores.meaning(estimate.is_random), *scores.class_warnings(data.classes)]
-            if scores
-            else [],
+            labels=int(train.labeled.sum()),
+            guesses={path: (task.text(names), confidence) for path, (names, confidence) in guesses},
             labels_needed=estimate.labels_needed,
-            neediest=_neediest(data, held_out),
-            doubtful=[each[:3] for each in ranked if each.suggested != each.label][:MAX_TO_REVIEW],
+            weakest_class=_weakest_class(train, out_of_fold),
+            doubtful=disputed[:MAX_TO_REVIEW],
         )
 
     def _unfamiliar(self, train: Examples) -> list[str]:
-        size = self.pipeline.features.encoder(self.preprocessing.shape[0]).part_sizes[0]
-        summaries = self.pipeline.plain(train)[:][:, :size]
-        familiarity = output.familiarity_among(summaries, train.group_ids)
-        return list(train.names[output.least_familiar(familiarity)[:MAX_TO_REVIEW]])
+        size = self.pipeline.frozen_backbone(self.preprocessing.shape[0]).part_sizes[0]
+        embeddings = self.pipeline.features(train)[:][:, :size]
+        familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, train.group_ids)
+        return list(train.names[out_of_distribution.least_familiar(familiarity)[:MAX_TO_REVIEW]])
 
 
-def _figures(scores: Scores) -> dict[str, Any]:
-    """The headline figure, and under "others" the rest."""
+def _metrics(scores: Scores) -> dict[str, Any]:
+    """The main metric, and under "others" the rest."""
     first, *others = (
         {"title": title, "value": value, "low": interval.low, "high": interval.high}
-        for _, title, value, interval in scores.figures()
+        for _, title, value, interval in scores.metrics()
     )
     return first | {"others": others, "images": len(scores)}
 
 
-def _neediest(data: Splits, held_out: Predicted) -> str:
-    """The class whose held-out images are found least, with a handicap for one that has few."""
-    count, label_store, task = len(data.classes), data.label_store, held_out.task
-    found = np.zeros(count)
+def _weakest_class(train: Examples, out_of_fold: Predicted) -> str:
+    """The class with the lowest out-of-fold recall, which is smoothed towards 0 for few labels."""
+    store, task = train.label_store, out_of_fold.task
+    found = np.zeros(len(store.classes))
     for row, has in zip(
-        held_out.predictions, label_store.presence(held_out.examples.labels, count), strict=True
+        out_of_fold.predictions, store.presence(out_of_fold.examples.labels), strict=True
     ):
-        found += has & np.isin(range(count), task.predicted_classes(row[None]))
-    sizes = label_store.counts(data.train.labels, count)
-    return data.classes[np.lexsort((sizes, found / (sizes + 1)))[0]]
+        found += has & np.isin(range(len(found)), task.predicted_classes(row[None]))
+    sizes = store.counts(train.labels)
+    return store.classes[np.lexsort((sizes, found / (sizes + 1)))[0]]

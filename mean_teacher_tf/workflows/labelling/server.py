@@ -109,7 +109,7 @@ def _files(session: Session, final: FinalRun) -> flask.Blueprint:
     @routes.get("/image/<size>/<image_id>")
     def image(size: str, image_id: str) -> flask.Response:
         try:
-            shown = thumbnails.picture(session.images.path_of[image_id], SIDES[size], session.bits)
+            shown = thumbnails.read(session.images.path_of[image_id], SIDES[size], session.bits)
         except (KeyError, decode.Unreadable):
             flask.abort(404)
         headers = {"Cache-Control": "private, max-age=600"}

@@ -15,7 +15,6 @@ from mean_teacher_tf.workflows.labelling.annotations import (
     NO_ANNOTATION,
     Annotation,
     Annotations,
-    LabelFormat,
 )
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
@@ -46,7 +45,7 @@ class Change(NamedTuple):
 class Session:
     def __init__(self, store: AnnotationStore, images: Images) -> None:
         self.store, self.images = store, images
-        self.label_format = LabelFormat(has_tags=store.task == "multilabel")
+        self.label_format = store.label_format
         self.suggestions, self.status = Suggestions(), Status("starting")
         self.bits: int | None = None
         self.history: dict[int, Json] = {}  # the estimates so far, by how many labels they had
@@ -70,8 +69,8 @@ class Session:
         history = {
             count: point for count, point in self.history.items() if count < suggestions.labels
         }
-        if suggestions.figures:
-            history[suggestions.labels] = {"labels": suggestions.labels, **suggestions.figures}
+        if suggestions.metrics:
+            history[suggestions.labels] = {"labels": suggestions.labels, **suggestions.metrics}
         self.history = history
 
     def state(self, ids: Iterable[str] = ()) -> Json:
@@ -93,11 +92,11 @@ class Session:
             "restored": self.store.restored,
             "status": self.status._asdict(),
             "trained_on": suggestions.labels,
-            "figures": suggestions.figures,
+            "metrics": suggestions.metrics,
             "notes": suggestions.notes,
             "labels_needed": suggestions.labels_needed,
             "history": list(self.history.values()),
-            "neediest": suggestions.neediest,
+            "weakest_class": suggestions.weakest_class,
             "to_review": len(self._doubtful()) + len(suggestions.unfamiliar),
             "marks": {each: self._annotation(path_of[each]) for each in ids if each in path_of},
         }
@@ -111,7 +110,7 @@ class Session:
                 if counts or self.label_format.has_tags
                 else class_names.names(self.images.by_folder.values())
             )
-            figures = {
+            metrics = {
                 "classes": list(counts.items()),
                 "labeled": sum(bool(annotation.label) for annotation in annotations.values()),
                 "skipped": sum(
@@ -121,7 +120,7 @@ class Session:
                 "total": len(self.images.path_of),
                 "folders": folders,
             }
-            self._counted = annotations, figures
+            self._counted = annotations, metrics
         return self._counted[1]
 
     def _spellings(self) -> dict[str, str]:
@@ -146,7 +145,7 @@ class Session:
 
     def batch(self) -> list[Json]:
         """The images that wait in the table. If there are none, new ones are first put there."""
-        with self.store.held():
+        with self.store.locked():
             is_done = not any(
                 annotation.is_waiting for annotation in self.store.annotations.values()
             )
@@ -185,7 +184,7 @@ class Session:
                 sum(annotation != NO_ANNOTATION for annotation in annotations.values())
             ).shuffle(sample)
             everything = itertools.chain(sample, self.images.shuffled)
-            return (path for path in everything if path not in suggestions.repeats)
+            return (path for path in everything if path not in suggestions.duplicates)
 
         add(at_random(), RANDOM, round(RANDOM_FRACTION * BATCH_SIZE))
         add(suggestions.queue, SUGGESTED, BATCH_SIZE)
@@ -212,7 +211,7 @@ class Session:
 
     def change(self, changes: Sequence[Change]) -> Json:
         """It answers with the changes that would undo these, and the ids that were left alone."""
-        with self.store.held():
+        with self.store.locked():
             annotations, wanted, conflicts = self.store.annotations, {}, []
             known, key = self._spellings(), self.label_format.key
             for image_id, label, skipped, was in changes:
@@ -245,7 +244,7 @@ class Session:
                 new if class_names.key(name) in keys else name for name in names
             )
 
-        with self.store.held():
+        with self.store.locked():
             annotations = self.store.annotations
             labels = {
                 label: renamed(label) for label in {m.label for m in annotations.values()} if label
@@ -260,7 +259,7 @@ class Session:
 
     def adopt(self, found: Annotations) -> Json:
         """Take over labels from elsewhere, for the images that the page has had no answer for."""
-        with self.store.held():
+        with self.store.locked():
             annotations = self.store.annotations
             unlabeled = (
                 path for path in found if not annotations.get(path, NO_ANNOTATION).is_answered

@@ -9,11 +9,11 @@ from typing import Any
 class Suggestions:
     labels: int = 0  # how many it was trained on; 0 before there are two classes
     queue: Sequence[str] = ()  # the images most worth labelling, the best first
-    repeats: Set[str] = frozenset()  # near-duplicates of a labelled image, or of another one
+    duplicates: Set[str] = frozenset()  # near-duplicates of a labelled image, or of another one
     guesses: Mapping[str, tuple[str, float]] = field(default_factory=dict)  # label and confidence
-    figures: Mapping[str, Any] | None = None  # see `learner._figures`
+    metrics: Mapping[str, Any] | None = None  # see `learner._metrics`
     notes: Sequence[str] = ()  # what the figures mean, or why there are none
     labels_needed: int = 0
-    neediest: str = ""  # the class that most needs labels
+    weakest_class: str = ""  # the class that most needs labels
     doubtful: Sequence[tuple[str, str, str]] = ()  # path, label, and the model's own class
     unfamiliar: Sequence[str] = ()

@@ -1,6 +1,5 @@
 """Which runs a sweep consists of, and where each is kept."""
 
-import dataclasses
 import itertools
 import math
 import re
@@ -13,14 +12,12 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.formatting import did_you_mean
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data.dataset import Splits
-from mean_teacher_tf.data.load import DECIDED_BY, load_data
-from mean_teacher_tf.recipes.config import FIELDS, Config
-from mean_teacher_tf.recipes.flagfiles import read_value
-from mean_teacher_tf.recipes.registry import TASKS
-from mean_teacher_tf.recipes.resolve import resolve
-from mean_teacher_tf.recipes.validate import check_for_task
+from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.recipes.config import FLAGS, Config
+from mean_teacher_tf.recipes.flagfiles import parse_value
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.identity import identity
+from mean_teacher_tf.workflows.configure import resolve
 
 MAX_RUNS = 1000
 
@@ -48,7 +45,7 @@ class Trial:
 
     @property
     def run(self) -> Run:
-        return Run(Path(self.config.run_dir))
+        return Run(Path(self.config.runtime.run_dir))
 
 
 @dataclass(frozen=True)
@@ -84,8 +81,8 @@ def read_axis(text: str) -> list[Level]:
     axis, _, listed = (part.strip() for part in text.removeprefix("--").partition("="))
     names = axis.split(":")
     for name in names:
-        if name not in FIELDS:
-            hint = did_you_mean(name, FIELDS)
+        if name not in FLAGS:
+            hint = did_you_mean(name, FLAGS)
             raise UserError(f"--vary={text}: {name!r} is not a training flag.{hint}")
     levels = []
     for value in dict.fromkeys(each.strip() for each in listed.split(",")):
@@ -93,7 +90,7 @@ def read_axis(text: str) -> list[Level]:
         if not value or len(parts) not in (1, len(names)):
             shape = ":".join("VALUE" for _ in names)
             raise UserError(f"--vary={text} must look like --vary={axis}={shape},{shape}.")
-        flags = {name: read_value(name, part) for name, part in zip(names, itertools.cycle(parts))}
+        flags = {name: parse_value(name, part) for name, part in zip(names, itertools.cycle(parts))}
         levels.append(Level(axis, value, flags))
     return levels
 
@@ -131,11 +128,9 @@ def make(
 
     def data_of(config: Config) -> Splits:
         """Runs that differ only in how they train share their data."""
-        key = tuple(getattr(config, name) for name in DECIDED_BY)
+        key = config.data, config.seed, config.caches_pixels
         if key not in loaded:
             loaded[key] = load_data(config)
-        elif (task := loaded[key].label_store.task) != "classification":
-            check_for_task(config, task)
         return loaded[key]
 
     def trial(levels: tuple[Level, ...], seed: int) -> Trial:
@@ -146,8 +141,8 @@ def make(
             raise UserError("A sweep scores every run: give --validation or --test.")
         name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)
         path = paths.setdefault(tag, folder / f"{name.strip('-.')}-seed{seed}-{tag}")
-        task = TASKS[data.label_store.task].load()
-        config = dataclasses.replace(config, run_dir=str(path))
+        task = config.data.task_entry.load()
+        config = config.replace(run_dir=str(path))
         return Trial(config, tuple(data.held_out), task.metric, task.title)
 
     settings = []
@@ -170,6 +165,6 @@ def _tag(config: Config, data: Splits, varied: Mapping[str, Any]) -> str:
     The precision is no part of a run's identity, but a table must not mix two. Nor is a flag
     such as --replicas, which needs runs of its own when it is varied.
     """
-    others = {name: value for name, value in varied.items() if not FIELDS[name].metadata["recipe"]}
-    others["precision"] = config.precision
+    others = {name: value for name, value in varied.items() if not FLAGS[name].in_recipe}
+    others["precision"] = config.runtime.precision
     return hex_digest(repr((identity(config, data), sorted(others.items()))).encode())[:10]

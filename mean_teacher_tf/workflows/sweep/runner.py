@@ -10,7 +10,7 @@ from mean_teacher_tf.base.messages.console import Console
 from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.flagfiles import as_arguments
 from mean_teacher_tf.workflows.sweep.plan import Plan, Trial
-from mean_teacher_tf.workflows.sweep.worker import DONE, Worker
+from mean_teacher_tf.workflows.sweep.worker import Worker
 
 
 def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
@@ -28,6 +28,8 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
             if _own_code(plan) != planned_code:
                 raise UserError("Your module has changed, and one table must not mix two versions.")
             messages.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
+            if trial.run.started:
+                messages.say("Resuming", "from its last checkpoint")
             log = logs / f"{trial.run.path.name}.txt"
             if reason := _train(worker, trial, log):
                 failures[trial.run.path] = reason
@@ -38,15 +40,14 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
 
 def _own_code(plan: Plan) -> set[str]:
     configs = [setting.trials[0].config for setting in plan.settings]
-    names = {getattr(config, flag) for config in configs for flag in plugins.FLAGS}
-    return set(map(plugins.identity, filter(plugins.is_own, names)))
+    names = {config.flags()[flag] for config in configs for flag in plugins.PLUGIN_FLAGS}
+    return set(map(plugins.identity, filter(plugins.is_plugin, names)))
 
 
 def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
     """Why the run failed, if it did. Ctrl-C and SIGTERM wait for it to save, and then stop all."""
-    flags = [*as_arguments(trial.config), f"--run_dir={trial.run.path}"]
-    if trial.config.minutes:
-        flags.remove(f"--steps={trial.config.steps}")
+    values = trial.config.flags()
+    flags = as_arguments({name: values[name] for name in (*trial.config.explicit, "run_dir")})
     received: list[int] = []
     failure, is_done = "It failed unexpectedly, and stderr.txt beside its log may say why.", False
 
@@ -58,13 +59,13 @@ def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
 
     with open(log, "a", encoding="utf-8", buffering=1) as file, signals.sent_to(stop):
         write_to_log = Console(file)
-        worker.start(trial.config.replicas)
+        worker.start(trial.config.runtime.replicas)
         for event in () if received else worker.train(flags):
             write_to_log(event)
-            is_done = event == DONE
+            is_done = event.kind == "done"
             if event.kind == "error":
                 failure = event.text
-            elif event.kind != "message" or event.topic == "Resuming":  # the rest is in the log
+            elif event.kind in ("warning", "progress", "finished"):  # the rest is in the log
                 messages.send(event)
         status = 0 if is_done else worker.close()
     if received:

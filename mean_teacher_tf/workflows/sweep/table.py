@@ -54,7 +54,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
         (
             [
                 str(row.setting),
-                *(getattr(row.setting.trials[0].config, name) for name in varied),
+                *(row.setting.trials[0].config.flags()[name] for name in varied),
                 *(len(row.errors), row.mean, row.sd, row.seconds and round(row.seconds, 1)),
             ]
             for row in rows

@@ -9,7 +9,6 @@ from typing import IO
 from mean_teacher_tf.base.messages.events import Event
 from mean_teacher_tf.workflows import child_process
 
-DONE = Event("message", "Done")  # the worker sends this after each run that it has finished
 MAX_RUNS = 10  # TensorFlow keeps some memory from every run, so the process is then replaced
 
 
@@ -28,13 +27,13 @@ class Worker:
         self.runs, self.replicas = self.runs + 1, replicas
 
     def train(self, flags: Sequence[str]) -> Iterator[Event]:
-        """The run's events. Unless the last is DONE, the process has ended; see `close`."""
+        """The run's events. Unless the last is "done", the process has ended; see `close`."""
         assert self.process is not None
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(list(flags)), file=self.process.stdin, flush=True)
         for event in child_process.events(self.process):
             yield event
-            if event == DONE:
+            if event.kind == "done":
                 return
 
     def close(self) -> int:

@@ -9,6 +9,7 @@ from PIL import Image
 
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.workflows.labelling import annotation_store, server
+from mean_teacher_tf.workflows.labelling.annotations import FORMATS
 from mean_teacher_tf.workflows.labelling.final_run import FinalRun
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.session import Session
@@ -24,7 +25,9 @@ class Page:
     def __init__(self, task="classification"):
         root = Path("photos").absolute()
         images = Images(root, [str(path) for path in root.glob("*/*")])
-        self.session = Session(annotation_store.AnnotationStore(TABLE, images, task), images)
+        self.session = Session(
+            annotation_store.AnnotationStore(TABLE, images, FORMATS[task]), images
+        )
         self.client = server.make_app(self.session, FinalRun([]), "secret").test_client()
 
     def post(self, action, **body):

@@ -27,7 +27,7 @@ export function drawClasses(give) {
   const row = (name) => {
     const bar = element("span.bar");
     bar.style.width = percent((counts.get(name) ?? 0) / most);
-    const need = name === state.neediest && element("span.need", {}, "needs labels most");
+    const need = name === state.weakest_class && element("span.need", {}, "needs labels most");
     return element("li", {}, element(
       "button",
       { onclick: () => give(name), ariaPressed: switchedOn?.includes(name) ?? null },
@@ -37,7 +37,7 @@ export function drawClasses(give) {
       bar,
     ));
   };
-  fill(byId("classes"), [classes, state.classes, state.neediest, switchedOn], () =>
+  fill(byId("classes"), [classes, state.classes, state.weakest_class, switchedOn], () =>
     classes.length ? classes.map(row) : [element("li.muted", {}, "None yet. Each gets a key here.")]);
   byId("rename").disabled = !classes.length;
 }
@@ -74,18 +74,18 @@ function chart(history) {
   );
 }
 
-function estimate({ figures, history, notes, labels_needed: needed, trained_on: trainedOn }) {
-  if (!figures) {
+function estimate({ metrics, history, notes, labels_needed: needed, trained_on: trainedOn }) {
+  if (!metrics) {
     const advice = needed ? `${counted(needed, "more random pick")}` : "more labels of each class";
     return [trainedOn > 0 && element("p.muted", {}, `A score appears after ${advice}.`)];
   }
   const range = ({ low, high }) => `${Math.round(100 * low)} to ${percent(high)}`;
   const other = (figure) => `The ${figure.title} is ${percent(figure.value)} (${range(figure)}).`;
   return [
-    element("p.error", {}, element("b", {}, percent(figures.value)), ` ${figures.title}`),
-    element("p.muted", {}, `95% interval ${range(figures)}, on ${counted(figures.images, "image")}`),
+    element("p.error", {}, element("b", {}, percent(metrics.value)), ` ${metrics.title}`),
+    element("p.muted", {}, `95% interval ${range(metrics)}, on ${counted(metrics.images, "image")}`),
     history.length > 1 && chart(history),
-    ...figures.others.map((figure) => element("p.muted.small", {}, other(figure))),
+    ...metrics.others.map((figure) => element("p.muted.small", {}, other(figure))),
     ...notes.map((note) => element("p.muted.small", {}, note)),
   ];
 }

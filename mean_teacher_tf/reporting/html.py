@@ -1,0 +1,47 @@
+"""Rendering a page as one self-contained HTML file. Jinja escapes every text."""
+
+import base64
+import os
+from pathlib import Path
+
+import jinja2
+
+from mean_teacher_tf.base import atomic, parallel
+from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.reporting import overlays, thumbnails
+from mean_teacher_tf.reporting.content import Gallery, Page, Thumbnail
+
+MAX_TEXT_LENGTH = 200  # of a class name or a path, which bounds a page's size
+
+
+def write(path: Path, page: Page, bits: int | None = None) -> None:
+    """`bits` is the data set's bit depth, as `thumbnails.read` takes it."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("mean_teacher_tf.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"short": _short, "basename": os.path.basename, "colour": overlays.colour}
+    templates.filters["embedded"] = lambda gallery: _embedded(gallery, bits)
+    atomic.write_text(path, templates.get_template("report.html").render(page=page))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_TEXT_LENGTH else f"…{text[-MAX_TEXT_LENGTH:]}"
+
+
+def _embedded(gallery: Gallery, bits: int | None) -> list[tuple[Thumbnail, str]]:
+    """Each thumbnail with its JPEG in base64, which is empty if the file cannot be read."""
+
+    def encode(thumbnail: Thumbnail) -> tuple[Thumbnail, str]:
+        try:
+            image = thumbnails.read(thumbnail.path, gallery.side, bits)
+        except decode.Unreadable:
+            return thumbnail, ""
+        image = image if thumbnail.mask is None else overlays.over(image, thumbnail.mask)
+        return thumbnail, base64.b64encode(thumbnails.jpeg(image, quality=75)).decode()
+
+    files = (each for each in gallery.thumbnails if isinstance(each.path, str))  # not from TFDS
+    return list(parallel.in_order(encode, files))

@@ -1,0 +1,79 @@
+"""Labelled examples with a model's predictions: held out, or out of fold."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mean_teacher_tf import tasks
+from mean_teacher_tf.base import archives
+from mean_teacher_tf.data.dataset import Examples, Splits
+from mean_teacher_tf.evaluation.metrics import Scores
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.teacher import load_task
+from mean_teacher_tf.tasks.interface import GroundTruth, SuspectLabel, Task
+
+
+@dataclass(frozen=True)
+class Predicted:
+    task: Task
+    examples: Examples
+    predictions: np.ndarray
+    is_test: bool = False
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @functools.cached_property
+    def scores(self) -> Scores:
+        return self.task.scores(self.predictions, GroundTruth.of(self.examples), self.is_test)
+
+    def suspects(self) -> list[SuspectLabel]:
+        return self.task.reporter.suspects(self.scores) if len(self) else []
+
+    def take(self, which: np.ndarray) -> "Predicted":
+        return Predicted(
+            self.task, self.examples.take(which), self.predictions[which], self.is_test
+        )
+
+    def calibrated(self, task: Task) -> "Predicted":
+        return Predicted(task, self.examples, task.calibrated(self.predictions), self.is_test)
+
+    @classmethod
+    def held_out(cls, run: Run, splits: Splits, name: str) -> "Predicted":
+        """A finished run's predictions on its validation or its test set."""
+        return cls(load_task(run), splits.held_out[name], run.predictions(name), name == "test")
+
+    @classmethod
+    def of_folds(
+        cls, train: Examples, folds: Sequence[Splits] = (), predictions: Sequence[np.ndarray] = ()
+    ) -> "Predicted":
+        """The out-of-fold predictions, from those on each fold's validation set."""
+        if not folds:
+            return cls._among(
+                train, np.zeros(0), np.zeros((0, len(train.label_store.classes)), "f4")
+            )
+        digests = np.concatenate([fold.validation.digests for fold in folds])
+        return cls._among(train, digests, np.concatenate(predictions))
+
+    @classmethod
+    def stored_folds(cls, run: Run, train: Examples) -> "Predicted | None":
+        try:
+            return cls._among(train, **archives.load(run.folds_file))
+        except archives.Unreadable:
+            return None
+
+    def store_folds(self, run: Run) -> None:
+        archives.save(
+            run.folds_file, {"digests": self.examples.digests, "predictions": self.predictions}
+        )
+
+    @classmethod
+    def _among(cls, train: Examples, digests: np.ndarray, predictions: np.ndarray) -> "Predicted":
+        row_of = {digest: row for row, digest in enumerate(digests.tolist())}
+        examples = train.take(train.labeled & np.isin(train.digests, digests))
+        rows = [row_of[each] for each in examples.digests.tolist()]
+        return cls(
+            tasks.from_description(train.label_store.describe()), examples, predictions[rows]
+        )

@@ -1,0 +1,93 @@
+"""What a training job prints before and after it trains."""
+
+import re
+import shlex
+
+from mean_teacher_tf.base import formatting, messages
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.problems import count_by_kind
+from mean_teacher_tf.engine.devices import Devices, usual_steps_per_execution
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.registry import NETWORKS
+from mean_teacher_tf.recipes.schema import DataConfig
+from mean_teacher_tf.reporting import terminal
+from mean_teacher_tf.reporting.content import Table
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.training.predictions import Predicted
+
+SLOW_RUN_SECONDS = 2 * 3600  # on a CPU
+
+
+def recipe(config: Config, devices: Devices) -> None:
+    model, optimization = config.model, config.optimization
+    batch = f"batch {optimization.batch_size}"
+    if 0 < optimization.labeled_per_batch < optimization.batch_size:
+        batch += f" ({optimization.labeled_per_batch} labelled)"
+    network = model.backbone if model.pretrained else model.network
+    minutes = optimization.minutes
+    length = f"{minutes:g} min" if minutes else f"{optimization.steps:,} steps"
+    parts = config.algorithm.method, network, length, batch, f"seed {config.seed}"
+    messages.say("Recipe", f"{config.preset}: {', '.join(parts)}")
+
+    count = devices.strategy.num_replicas_in_sync
+    workers = f" on {devices.workers} workers" if devices.workers > 1 else ""
+    replicas = f"{count} replicas{workers}" if count > 1 else "1 replica"
+    steps = config.runtime.steps_per_execution or usual_steps_per_execution()
+    shared = f"; up to {steps} steps a call" if steps > 1 else ""
+    messages.say("Devices", f"{devices.name}; {replicas}; {config.runtime.precision}{shared}")
+
+    images = optimization.steps * optimization.batch_size
+    seconds = images * NETWORKS[model.network].cpu_seconds_per_image * model.width_scale**2
+    if devices.kind == "CPU" and not minutes and seconds > SLOW_RUN_SECONDS:
+        quick = "cifar10_fast" if config.data.dataset == "cifar10" else "small"
+        messages.warn(
+            f"There is no GPU, and this recipe takes about {formatting.duration(seconds)} on two "
+            f"CPU cores. --preset={quick} takes minutes. For the lowest error, use "
+            "--network=pretrained."
+        )
+
+
+def data(config: DataConfig, splits: Splits, run: Run) -> None:
+    counts = splits.counts()
+    sizes = [f"{counts['labeled']:,} labelled", f"{counts['unlabeled']:,} unlabelled"]
+    sizes += [f"{len(examples):,} {role}" for role, examples in splits.held_out.items()]
+    shape = "x".join(map(str, splits.train.images.shape[1:]))
+    messages.say(
+        "Data", f"{config.dataset}: {', '.join(sizes)}; {counts['classes']} classes; {shape}"
+    )
+    if config.from_files:
+        messages.say("Task", f"{config.task}: {config.task_entry.description}")
+        sets = {"labelled": splits.train} | splits.held_out
+        columns = [splits.label_store.counts(examples.labels) for examples in sets.values()]
+        rows = [
+            [name, *(f"{each[i]:,}" for each in columns)] for i, name in enumerate(splits.classes)
+        ]
+        terminal.say_table("", Table(["class", *sets], rows), columns[0])
+    if splits.problems:
+        messages.say("Files", f"{count_by_kind(splits.problems)}; see {run.path / 'problems.csv'}")
+    messages.say("Run", str(run.path))
+    if run.is_from_other_release:
+        messages.say("", "an earlier release began this run; it keeps its recipe")
+
+
+def results(run: Run, splits: Splits) -> None:
+    for name in splits.held_out:
+        predicted = Predicted.held_out(run, splits, name)
+        task, scores = predicted.task, predicted.scores
+        messages.say(
+            "Result", f"{name} {task.title} on {scores.counted()}: teacher {scores.describe(2)}"
+        )
+        if (student := run.result()[f"student_{name}_{task.metric}"]) is not None:
+            messages.say("", f"the student's is {student:.2%}")
+
+
+def next_steps(run: Run) -> None:
+    # Docker reads --mount as a line of CSV. Unlike -v, it takes a path with a colon in it.
+    source = f"source={run.export.resolve()}"
+    if re.search('[,"]', source):
+        source = '"{}"'.format(source.replace('"', '""'))
+    mount = shlex.quote(f"type=bind,{source},target=/models/classifier,readonly")
+    docker = f"docker run --rm -p 127.0.0.1:8501:8501 --mount {mount} -e MODEL_NAME=classifier"
+    messages.say("Export", str(run.export / "1"))
+    messages.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
+    messages.say("TF Serving", f"{docker} tensorflow/serving")

@@ -1,0 +1,52 @@
+"""`resolve`: from flags to a config, by way of the stored run and the data that they name."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.data.readers.loader import detect_task
+from mean_teacher_tf.recipes import plugins, presets
+from mean_teacher_tf.recipes.config import Config, Values
+from mean_teacher_tf.recipes.registry import DEFAULT_TASK
+from mean_teacher_tf.recipes.resolve import complete, normalize
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.migrations import recipes
+
+
+def resolve(**flags: Any) -> Config:
+    """The config that the command line makes of these flags."""
+    explicit = normalize(flags)
+    if explicit.get("task") == "auto":
+        del explicit["task"]
+    explicit = (recipes.of_flagfile(explicit) or _stored_recipe(explicit)) | explicit
+    if plugins.is_plugin(explicit.get("method")):
+        plugins.load(explicit["method"])  # its base class says what it needs of the recipe
+    return complete(explicit | {"task": explicit.get("task") or _task(explicit)})
+
+
+def _stored_recipe(explicit: Values) -> Values:
+    """The recipe of the run in --run_dir, if another release began it.
+
+    This release's own runs get none, so that a command that differs from theirs is refused.
+    """
+    run = Run(Path(explicit.get("run_dir", "")))
+    try:
+        if not (explicit.get("run_dir") and run.is_from_other_release):
+            return {}
+        has_flags = (run.path / "config.flags").exists()
+        if explicit.get("preset") and has_flags and explicit["preset"] != run.config().preset:
+            return {}  # the command asks for another recipe, and must not get the stored one
+        return recipes.of_description(run.description())
+    except (UserError, LookupError, TypeError):
+        return {}  # a damaged run is reported when it is opened
+
+
+def _task(explicit: Values) -> str:
+    if explicit.get("preset") and (task := presets.read(explicit["preset"]).get("task")):
+        return task
+    if not os.path.isabs(explicit.get("dataset", "")):
+        return DEFAULT_TASK
+    return detect_task(
+        [Path(each) for each in (explicit["dataset"], *explicit.get("extra_labels", ()))]
+    )

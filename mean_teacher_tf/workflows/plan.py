@@ -1,0 +1,101 @@
+"""The runs that a training job consists of. `train` carries them out, and --minutes counts them."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import tensorflow as tf
+
+from mean_teacher_tf import pipelines
+from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data import folds
+from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.resolve import labels_only
+from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.training.build import TrainingState, build
+
+Role = Literal["main", "baseline", "start", "fold", "fold in memory"]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a run should produce besides its result."""
+
+    teacher: bool = True  # teacher.keras
+    export: bool = True
+    verdict: bool = False
+    backbone: bool = True  # in teacher.keras. A baseline can use the main run's frozen one.
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    role: Role
+    config: Config
+    splits: Splits
+    wanted: Wanted = Wanted(teacher=False, export=False)
+    start: "PlannedRun | None" = None  # trained first, in memory, to initialise this one's head
+    folds: tuple["PlannedRun", ...] = ()  # trained afterwards, for out-of-fold predictions
+
+    @property
+    def run(self) -> Run:
+        return Run.for_config(self.config, self.splits)
+
+    def with_dependencies(self) -> Iterator["PlannedRun"]:
+        """In the order in which they are trained."""
+        yield from [self.start, self] if self.start else [self]
+        for fold in self.folds:
+            yield from fold.with_dependencies()
+
+    def build(self, strategy: tf.distribute.Strategy) -> tuple[TrainingState, float]:
+        """Its state before the first step, and the seconds that training its `start` took."""
+        start, seconds = None, 0.0
+        if self.start:
+            config = self.start.config
+            steps = config.optimization.steps
+            messages.say(
+                "Starting", f"from the {config.preset} recipe, which takes {steps:,} steps"
+            )
+            start = build(config, self.splits.train, strategy)
+            began = time.monotonic()
+            start.fit_in_memory()
+            seconds = time.monotonic() - began
+        return build(self.config, self.splits.train, strategy, start), seconds
+
+
+def plan(config: Config, splits: Splits, wanted: Wanted) -> list[PlannedRun]:
+    """The main run, and for a verdict its labels-only baseline, if that would differ from it."""
+    run = Run.for_config(config, splits)
+    runs = [_planned("main", config.replace(run_dir=str(run.path)), splits, wanted)]
+    if wanted.verdict and config.algorithm.entry.uses_unlabeled and not splits.train.labeled.all():
+        baseline = labels_only(config).replace(run_dir=str(run.baseline.path))
+        shares_backbone = config.model.mode == "frozen" and run.baseline.path.parent == run.path
+        wanted = Wanted(export=False, verdict=True, backbone=not shares_backbone)
+        runs.append(_planned("baseline", baseline, splits, wanted))
+    return runs
+
+
+def _planned(role: Role, config: Config, splits: Splits, wanted: Wanted) -> PlannedRun:
+    pipeline = pipelines.for_config(config)
+    start = PlannedRun("start", pipeline.start_config, splits) if pipeline.start_config else None
+    # Folds calibrate the model, and estimate its error where no images are held out.
+    calibrates = wanted.teacher and config.data.from_files and pipeline.always_cross_validates
+    if not (calibrates or (wanted.verdict and not splits.held_out)):
+        return PlannedRun(role, config, splits, wanted, start)
+    if pipeline.trains_quickly:
+        parts = [
+            PlannedRun("fold in memory", config, each) for each in folds.make(splits, config.seed)
+        ]
+    else:
+        parts = [_fold_on_disk(config, each) for each in folds.make_one(splits, config.seed)]
+    return PlannedRun(role, config, splits, wanted, start, tuple(parts))
+
+
+def _fold_on_disk(config: Config, fold: Splits) -> PlannedRun:
+    """It takes as long as the run itself, so it has a directory and can be resumed."""
+    tag = hex_digest(repr(fold.fingerprints()).encode())[:6]
+    folder = f"{config.runtime.run_dir}/folds/{config.algorithm.method.rpartition(':')[2]}-{tag}"
+    config = config.replace(run_dir=folder, eval_every=config.optimization.steps)
+    return _planned("fold", config, fold, Wanted(teacher=False, export=False))
