@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo quick test lint
 
 install: .venv/installed
 
@@ -12,6 +12,9 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/python train.py
+
+quick: install
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal --quiet -m "not slow"
 
 test: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal --quiet

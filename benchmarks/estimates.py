@@ -55,7 +55,7 @@ def cross_validated(state: TrainingState, data: Splits) -> Predicted:
 
 
 class Trials:
-    """The default recipe and its twin on one set, each traced once."""
+    """The default recipe and its baseline on one set, each traced once."""
 
     def __init__(self, folder: Path) -> None:
         config, devices = with_devices(resolve(dataset=folder / "train", test=folder / "test"))
@@ -70,7 +70,7 @@ class Trials:
         return dataclasses.replace(self.full, train=train, test=train.take([]), **digests)
 
     def run(self, data: Splits) -> list[Outcome]:
-        """The twin's outcome and then the teacher's, which stays in memory."""
+        """The baseline's outcome and then the teacher's, which stays in memory."""
         outcomes, hidden = [], self.train.take(~data.train.labeled)
         for state in self.states:
             out_of_fold = cross_validated(state, data)
@@ -151,7 +151,7 @@ def report_rules(pairs: list[list[Outcome]]) -> None:
             better_looking = baseline if comparison.difference > 0 else teacher
             if comparison.word == "can't tell":
                 rows.append([each.hidden_error for each in (teacher, baseline, better_looking)])
-    means = "teacher {:.1%}, twin {:.1%}, lower estimate {:.1%}".format(*np.mean(rows, 0))
+    means = "teacher {:.1%}, baseline {:.1%}, lower estimate {:.1%}".format(*np.mean(rows, 0))
     print(f"\nIn {len(rows)} of {len(pairs)} runs we can't tell. Error on hidden labels: {means}")
 
 

@@ -1,11 +1,11 @@
-"""The default recipe, its labels-only twin and logistic regression, on several sets of photos.
+"""The default recipe, its labels-only baseline and logistic regression, on several sets of photos.
 
     python -m benchmarks.field ROOT [SET ...] [--flag=value ...]
 
 Each set is a folder under ROOT with class folders in test/, and tables named labels-K-D.csv that
-give K labels a class in draw D. Training flags are passed on to the recipe and its twin.
+give K labels a class in draw D. Training flags are passed on to the recipe and its baseline.
 
-The rival is what one would otherwise write: DINOv2-small's class token of the picture stretched to
+The rival is what one would otherwise write: DINOv2-small's class token of the image stretched to
 224x224, and scikit-learn's LogisticRegression(class_weight="balanced").
 """
 

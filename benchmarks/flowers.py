@@ -34,7 +34,7 @@ def twenty_labels(root: str, seed: int, folder: Path) -> dict[str, float]:
     config = resolve(dataset=root, labels=20, seed=seed)
     return {
         "mean teacher": error(config, folder / "teacher"),
-        "labels only": error(labels_only(config), folder / "twin"),
+        "labels only": error(labels_only(config), folder / "baseline"),
     }
 
 
@@ -69,7 +69,7 @@ def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
     data = Splits(pool, test.take([]), test.take(test.labeled), full.preprocessing)
     return {
         "mean teacher": error(config, folder / "teacher", data),
-        "labels only": error(labels_only(config), folder / "twin", data),
+        "labels only": error(labels_only(config), folder / "baseline", data),
     }
 
 

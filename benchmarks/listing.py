@@ -23,15 +23,15 @@ from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.data.images import scan
 
-COUNTS, CLASSES, PICTURES = (100_000, 1_000_000), 1000, 2000
+COUNTS, CLASSES, IMAGES = (100_000, 1_000_000), 1000, 2000
 SIZE, QUALITY = (500, 375), 100  # ImageNet's files have a mean of 110 kB
 BATCH_ON_A_CPU, STEPS_READ = 4, 10
 
 
-def save_pictures(photos: Path, folder: Path) -> list[Path]:
+def save_images(photos: Path, folder: Path) -> list[Path]:
     found = scan.walk(photos, [])
-    files = [folder / f"{number}.jpg" for number in range(min(PICTURES, len(found)))]
-    for file, position in zip(files, evenly_spaced(len(found), PICTURES), strict=True):
+    files = [folder / f"{number}.jpg" for number in range(min(IMAGES, len(found)))]
+    for file, position in zip(files, evenly_spaced(len(found), IMAGES), strict=True):
         Image.open(found[position]).convert("RGB").resize(SIZE).save(file, quality=QUALITY)
     return files
 
@@ -94,7 +94,7 @@ def in_new_process(*call: Any) -> None:
 
 def main(photos: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        files = save_pictures(photos, Path(scratch))
+        files = save_images(photos, Path(scratch))
         print(f"The mean file has {np.mean([file.stat().st_size for file in files]) / 1e3:.0f} kB.")
         for count in COUNTS:
             link(files, count, root := Path(scratch, str(count)))

@@ -2,7 +2,7 @@
 
     python -m benchmarks.photos_scale
 
-Made-up features stand in the cache for the backbone's. The run includes the twin, the
+Made-up features stand in the cache for the backbone's. The run includes the baseline, the
 cross-validation, the verdict and the export.
 """
 

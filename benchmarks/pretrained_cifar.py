@@ -1,4 +1,4 @@
-"""--network=pretrained on a part of CIFAR-10, beside its twin and logistic regression.
+"""--network=pretrained on a part of CIFAR-10, beside its baseline and logistic regression.
 
     python -m benchmarks.pretrained_cifar
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.tasks DATASET LABELS [--seeds=0,1,2] [--keep=FOLDER] [--flag=value ...]
 
-For each seed it gives the test score of the teacher and of its labels-only twin, and the time of
+For each seed it gives the test score of the teacher and its labels-only baseline, and the time of
 the whole command. Features are computed only by the first run that needs them, so for a time that
 includes them, name an empty folder in MEAN_TEACHER_CACHE.
 

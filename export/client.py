@@ -45,7 +45,7 @@ def servable(path: Path) -> bytes:
         tags = dict(getattr(image, "tag_v2", {}))
         stretched = image.format == "PPM" and image.tile[0].codec_name != "raw"
         upright = image.copy()
-        exif = Image.Exif()  # the server turns the picture by this block alone, as training does
+        exif = Image.Exif()  # the server turns the image by this block alone, as training does
         exif.load(image.info.get("exif") or b"")
     if upright.mode.startswith("I"):
         upright = _deep_grey(upright.convert("I"), tags, stretched)

@@ -42,8 +42,10 @@ def pixels(path: str | Path, settings: dict[str, Any]) -> np.ndarray:
 def described(outputs: dict[str, np.ndarray], classes: list[str]) -> str:
     """The first image's class, its tags, or how much of it each class covers."""
     if "mask" in outputs:
-        shares = np.bincount(outputs["mask"][0].ravel()) / outputs["mask"][0].size
-        answer = ", ".join(f"{classes[i]} {share:.0%}" for i, share in enumerate(shares) if share)
+        fractions = np.bincount(outputs["mask"][0].ravel()) / outputs["mask"][0].size
+        answer = ", ".join(
+            f"{classes[i]} {fraction:.0%}" for i, fraction in enumerate(fractions) if fraction
+        )
     elif "present" in outputs:
         answer = ";".join(classes[i] for i in np.flatnonzero(outputs["present"][0])) or "none"
     else:

@@ -1,4 +1,4 @@
-"""Pseudo-labels whose bar rises as the student grows sure of itself: FreeMatch and SoftMatch.
+"""Pseudo-labelling with an adaptive confidence threshold: FreeMatch and SoftMatch.
 
 Both keep running averages over the unlabelled rows of all replicas. A step uses the averages of
 the steps before it, so that nothing inside XLA waits for another replica.
@@ -25,7 +25,7 @@ class _Adaptive(PseudoLabel):
                 for name, value in values.items()
             }
 
-    def _move(self, name: str, now: tf.Tensor, unlabeled: tf.Tensor) -> None:
+    def _update_average(self, name: str, now: tf.Tensor, unlabeled: tf.Tensor) -> None:
         """A batch with fewer than two unlabelled rows leaves the average as it is."""
         average = self.state[name]
         moved = average + (1 - self.momentum) * (now - average)
@@ -37,7 +37,7 @@ def _targets(outcome: Outcome) -> tuple[tf.Tensor, tf.Tensor]:
     labels, probabilities = gather(outcome.labels, outcome.target_probabilities)
     assert outcome.target_probabilities is not None
     classes = outcome.target_probabilities.shape[1]
-    probabilities = tf.ensure_shape(probabilities, [None, classes])  # workers' gathering forgets it
+    probabilities = tf.ensure_shape(probabilities, [None, classes])  # all_gather loses the shape
     return probabilities, tf.cast(labels < 0, tf.float32)
 
 
@@ -71,10 +71,11 @@ class FreeMatch(_Adaptive):
         self._make_state(threshold=1 / classes, probabilities=even, votes=even)
 
     def weigh(self, probabilities: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        usual = tf.convert_to_tensor(self.state["probabilities"])
-        bars = tf.minimum(self.state["threshold"], self.cap) * usual / tf.reduce_max(usual)
-        own_bars = tf.gather(bars, tf.argmax(probabilities, 1))
-        return tf.cast(tf.reduce_max(probabilities, 1) >= own_bars, tf.float32)
+        average = tf.convert_to_tensor(self.state["probabilities"])
+        threshold = tf.minimum(self.state["threshold"], self.cap)
+        thresholds = threshold * average / tf.reduce_max(average)
+        own_thresholds = tf.gather(thresholds, tf.argmax(probabilities, 1))
+        return tf.cast(tf.reduce_max(probabilities, 1) >= own_thresholds, tf.float32)
 
     def batch_term(self, logits: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """The fairness term, sum of u log v, with the sign that the authors' code gives it."""
@@ -89,36 +90,36 @@ class FreeMatch(_Adaptive):
 
     def remember(self, outcome: Outcome) -> None:
         q, unlabeled = _targets(outcome)
-        self._move("threshold", _mean(tf.reduce_max(q, 1), unlabeled), unlabeled)
-        self._move("probabilities", _mean(q, unlabeled), unlabeled)
-        self._move("votes", _mean(_votes(q), unlabeled), unlabeled)
+        self._update_average("threshold", _mean(tf.reduce_max(q, 1), unlabeled), unlabeled)
+        self._update_average("probabilities", _mean(q, unlabeled), unlabeled)
+        self._update_average("votes", _mean(_votes(q), unlabeled), unlabeled)
 
 
 class SoftMatch(_Adaptive):
     """Chen et al. (2023). A row weighs exp(-2 (s - mean)^2 / variance) below the mean, or else 1.
 
-    Here s is the largest of its probabilities once those are divided by their averages.
+    Here s is the largest of its probabilities after distribution alignment.
     """
 
     def start(self, classes: int) -> None:
         self._make_state(mean=1 / classes, variance=1.0, probabilities=tf.zeros(classes))
 
-    def _sureness(self, probabilities: tf.Tensor) -> tf.Tensor:
+    def _aligned_confidence(self, probabilities: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(_normalized(probabilities / (self.state["probabilities"] + 1e-6)), 1)
 
     def weigh(self, probabilities: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        shortfall = tf.minimum(self._sureness(probabilities) - self.state["mean"], 0.0)
+        shortfall = tf.minimum(self._aligned_confidence(probabilities) - self.state["mean"], 0.0)
         return tf.exp(-2 * tf.square(shortfall) / (self.state["variance"] + 1e-12))
 
     def remember(self, outcome: Outcome) -> None:
         q, unlabeled = _targets(outcome)
-        usual, now = self.state["probabilities"], _mean(q, unlabeled)
+        average, now = self.state["probabilities"], _mean(q, unlabeled)
         rows = tf.reduce_sum(unlabeled)
-        is_first = (tf.reduce_sum(usual) == 0) & (rows > 1)
-        usual.assign(tf.where(is_first, now, usual))
-        self._move("probabilities", now, unlabeled)
-        sureness = self._sureness(q)
-        mean = _mean(sureness, unlabeled)
-        variance = _mean(tf.square(sureness - mean), unlabeled) * rows / (rows - 1)
-        self._move("mean", mean, unlabeled)
-        self._move("variance", variance, unlabeled)
+        is_first = (tf.reduce_sum(average) == 0) & (rows > 1)
+        average.assign(tf.where(is_first, now, average))
+        self._update_average("probabilities", now, unlabeled)
+        confidence = self._aligned_confidence(q)
+        mean = _mean(confidence, unlabeled)
+        variance = _mean(tf.square(confidence - mean), unlabeled) * rows / (rows - 1)
+        self._update_average("mean", mean, unlabeled)
+        self._update_average("variance", variance, unlabeled)

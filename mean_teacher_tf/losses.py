@@ -48,8 +48,8 @@ def confident(threshold: float) -> Consistency:
     """-log p[argmax q] where max q >= threshold, and 0 elsewhere."""
 
     def loss(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        sure = tf.reduce_max(tf.nn.softmax(target), axis=-1) >= threshold
-        return classification(logits, tf.where(sure, tf.argmax(target, -1, tf.int32), -1))
+        is_confident = tf.reduce_max(tf.nn.softmax(target), axis=-1) >= threshold
+        return classification(logits, tf.where(is_confident, tf.argmax(target, -1, tf.int32), -1))
 
     return loss
 
@@ -57,8 +57,8 @@ def confident(threshold: float) -> Consistency:
 def sharpened(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """KL(q' || p), where q' is q squared and normalised: q at half the temperature.
 
-    Sharpening takes from small and thin classes, of which the target is seldom sure. So the
-    classes are then rescaled, twice over, towards the shares of the batch that they had in q.
+    Sharpening takes from small and thin classes, where the target is seldom confident. So the
+    classes are then rescaled, in two rounds, towards the marginals that they had in q.
     """
     q = tf.stop_gradient(tf.reshape(tf.nn.softmax(target), [-1, target.shape[-1]]))
 

@@ -20,7 +20,7 @@ from mean_teacher_tf.engine.sharding import gather
 
 @dataclass(frozen=True)
 class Passes:
-    """What one step offers a method."""
+    """The forward passes of one step, from which a method makes its target."""
 
     teacher: tf.Tensor  # the teacher's logits on its own view, without gradient
     student_again: Callable[[], tf.Tensor]  # runs the student on the teacher's view
@@ -36,7 +36,7 @@ class Target:
 
 
 class Outcome(NamedTuple):
-    """What one replica's rows came to in a step."""
+    """The results of a step on one replica's rows."""
 
     ids: tf.Tensor | None
     labels: tf.Tensor
@@ -59,7 +59,7 @@ class Method:
         """Make `state` for these batches. A `fit` on a dataset has none, and does not call this."""
 
     def start_from(self, initial_targets: LazyArray) -> None:
-        """Called before training, if a closed-form fit has class probabilities for each example."""
+        """Called before training, if a ridge regression has predicted each example's class."""
 
     def target(self, passes: Passes) -> Target | None:
         return None
@@ -79,8 +79,8 @@ class Method:
 class TeacherTargets(Method):
     """Mean Teacher: the target is the teacher's prediction.
 
-    Where there are first targets, the teacher's share of the target grows from 0 to `share` over
-    `steps` steps. A teacher that starts from few labels would otherwise drift with its mistakes.
+    With initial targets, the target blends those with the teacher's, whose weight grows from 0 to
+    `share` over `steps` steps. That keeps the teacher from reinforcing its own mistakes.
     """
 
     initial_targets: keras.Variable | None = None
@@ -100,13 +100,11 @@ class TeacherTargets(Method):
     def target(self, passes: Passes) -> Target:
         if self.initial_targets is None:
             return Target(passes.teacher)
-        share = (
-            self.share * tf.cast(tf.minimum(passes.step + 1, self.steps), tf.float32) / self.steps
-        )
-        first = tf.gather(self.initial_targets.value, passes.ids)
-        return Target(
-            tf.math.log((1 - share) * first + share * tf.nn.softmax(passes.teacher) + 1e-30)
-        )
+        done = tf.cast(tf.minimum(passes.step + 1, self.steps), tf.float32)
+        weight = self.share * done / self.steps
+        initial = tf.gather(self.initial_targets.value, passes.ids)
+        blended = (1 - weight) * initial + weight * tf.nn.softmax(passes.teacher)
+        return Target(tf.math.log(blended + 1e-30))
 
 
 class Pi(Method):

@@ -32,7 +32,7 @@ class MeanTeacher(FitAdapter):
             its weight default to the method's own.
         consistency_on_labeled: whether that loss covers the labelled rows too.
         method: where the target comes from; a method's name, or a `Method`.
-        logit_distance: the cost of the two heads' differing, if `network` ends in `DualHead`.
+        logit_distance: weighs the two heads' squared distance, if `network` ends in `DualHead`.
         shared_view: applied before `view`, once for student and teacher together.
         weak_labeled: whether the student gets labelled rows in the teacher's view.
         teacher: a network with the same weight shapes, if a clone of the student will not do.
@@ -59,8 +59,8 @@ class MeanTeacher(FitAdapter):
         objective = objective or Objective()
         super().__init__(network, teacher, seed, objective.activation)
         self.method = METHODS[method].load()() if isinstance(method, str) else method
-        loss, usual_weight = self.method.default_loss
-        weight = usual_weight if consistency_weight is None else consistency_weight
+        loss, default_weight = self.method.default_loss
+        weight = default_weight if consistency_weight is None else consistency_weight
         self.consistency = consistency or loss
         self.consistency_weight = weight if callable(weight) else schedules.ramp_up(weight, 0)
         self.consistency_on_labeled, self.logit_distance = consistency_on_labeled, logit_distance
@@ -123,7 +123,7 @@ class MeanTeacher(FitAdapter):
             if self.logit_distance:
                 loss += self.logit_distance * tf.reduce_mean(losses.distance(logits, second_head))
             # The replicas' gradients are summed.
-            share = loss / self.distribute_strategy.num_replicas_in_sync
+            replica_loss = loss / self.distribute_strategy.num_replicas_in_sync
 
         agree = tf.argmax(logits, -1) == tf.argmax(teacher_logits, -1)
         terms = {
@@ -132,7 +132,7 @@ class MeanTeacher(FitAdapter):
             "consistency_loss": consistency,
             "agreement": tf.reduce_mean(tf.cast(agree, tf.float32)),
         }
-        gradients = tape.gradient(share, weights, unconnected_gradients="zero")
+        gradients = tape.gradient(replica_loss, weights, unconnected_gradients="zero")
         outcome = Outcome(ids, labels, step, logits, target_probabilities)
         return gradients, terms, outcome, teacher_logits
 

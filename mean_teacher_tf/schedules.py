@@ -23,7 +23,7 @@ def up(t: tf.Tensor, length: int, shape: str = "gaussian") -> tf.Tensor:
     return tf.exp(-5.0 * tf.square(1.0 - _progress(t, 0, length)))
 
 
-_FALLS: dict[str, Schedule] = {
+_DECAYS: dict[str, Schedule] = {
     "gaussian": lambda x: tf.exp(-12.5 * tf.square(x)),
     "linear": lambda x: 1.0 - x,
     "cosine": lambda x: (1.0 + tf.cos(math.pi * x)) / 2,
@@ -32,10 +32,10 @@ _FALLS: dict[str, Schedule] = {
 
 
 def down(t: tf.Tensor, length: int, total: int, shape: str = "gaussian") -> tf.Tensor:
-    """A fall from 1 over the last `length` steps. One longer than the run is cut off at its end."""
+    """A decay from 1 over the last `length` steps. One longer than the run is cut off."""
     if length == 0:
         return tf.constant(1.0)
-    return _FALLS[shape](_progress(t, max(total - length, 0), length))
+    return _DECAYS[shape](_progress(t, max(total - length, 0), length))
 
 
 def ramp_up(value: float, steps: int) -> Schedule:
@@ -64,7 +64,7 @@ class Rates(keras.optimizers.schedules.LearningRateSchedule):
     beta1_end: float = 0.9
     beta2_rampup: float = 0.999
     rampup: int = 0
-    lr_start: float = 0.0  # the share of the peak that the rise starts from
+    lr_start: float = 0.0  # the first learning rate, as a fraction of the peak
 
     def __call__(self, t: tf.Tensor) -> tf.Tensor:
         risen = self.lr_start + (1 - self.lr_start) * up(t, self.lr_rampup, self.shape)

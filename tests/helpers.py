@@ -33,7 +33,7 @@ COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
 
 def photo(path, colour, seed):
-    """A blotchy picture of one colour, unlike that of any other seed."""
+    """A blotchy image of one colour, unlike that of any other seed."""
     blotches = np.random.default_rng(seed).normal(COLOURS[colour], 30, (6, 8, 3))
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((40, 30)).save(path)
@@ -48,7 +48,7 @@ def class_folders(root, each, start=0, colours=tuple(COLOURS)):
 
 
 def tagged_table(table, count, labeled, start=0):
-    """Pictures whose left half may be red and whose right half may be blue, with a 0/1 table."""
+    """Images whose left half may be red and whose right half may be blue, with a 0/1 table."""
     rows = ["path,red,blue"]
     for i in range(start, start + count):
         red, blue = i % 2, i // 2 % 2
@@ -64,7 +64,7 @@ def tagged_table(table, count, labeled, start=0):
 
 
 def scene(seed, size=(48, 36)):
-    """A blotchy picture with a red box and a blue one, and its classes 0, 1 and 2."""
+    """A blotchy image with a red box and a blue one, and its classes 0, 1 and 2."""
     random, (width, height) = np.random.default_rng(seed), size
     mask = np.zeros((height, width), np.uint8)
     for label in (1, 2):

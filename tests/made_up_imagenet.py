@@ -13,7 +13,7 @@ SUBSET = range(0, TRAIN, 3)
 
 
 def examples(numbers, secret=False):
-    """A picture's red tells its class. The last ten repeat the first, under other names."""
+    """An image's red tells its class. The last ten repeat the first, under other names."""
     for number in numbers:
         random = np.random.default_rng(number % (TRAIN - 10) if number < TRAIN else number)
         pixels = random.integers(0, 256, (3, 4, 3), np.uint8)

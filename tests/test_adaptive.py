@@ -67,6 +67,7 @@ class SoftMatchByHand:
         return moved(state, mean=sureness.mean(), variance=sureness.var(ddof=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 2])
 @pytest.mark.parametrize(
     ("method", "by_hand"), [(FreeMatch, FreeMatchByHand()), (SoftMatch, SoftMatchByHand())]

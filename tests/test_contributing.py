@@ -8,7 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.helpers import ROOT, class_folders, read_csv, read_json
+
+pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs/contributing.md").read_text()
 

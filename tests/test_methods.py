@@ -157,6 +157,7 @@ def test_temporal_ensembling_refuses_batches_without_ids():
         fit(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pi", "temporal_ensembling", "pseudo_label"])
 def test_on_photos_with_two_replicas_it_resumes_exactly_and_is_served(method, backbone):
     config = resolve(

@@ -118,6 +118,7 @@ def test_the_teacher_is_the_closed_form_average(callbacks):
     assert_allclose(model.teacher.get_weights()[0], np.tensordot(shares, students, 1), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xla", [False, True])
 @pytest.mark.parametrize("source", ["view", "dropout"])
 def test_noise_differs_by_role_replica_and_step(source, xla):
@@ -141,6 +142,7 @@ def test_noise_differs_by_role_replica_and_step(source, xla):
     assert seen_after_a_step() == first
 
 
+@pytest.mark.slow
 def test_replicas_change_neither_weights_nor_metrics():
     def trained(replicas):
         with mirrored(replicas).scope():

@@ -9,9 +9,8 @@ def jitter(pixels: tf.Tensor, strength: float, seed: tf.Tensor) -> tf.Tensor:
     Brightness, contrast and saturation are each scaled by a factor within `strength` of 1. Then
     the hue is rotated by up to `strength` / 4 of a full turn.
     """
-    draws = tf.random.stateless_uniform(
-        [4, tf.shape(pixels)[0], 1, 1, 1], seed, -strength, strength
-    )
+    shape = [4, tf.shape(pixels)[0], 1, 1, 1]
+    draws = tf.random.stateless_uniform(shape, seed, -strength, strength)
     brightness, contrast, saturation, hue = tf.unstack(draws, 4)
     is_rgb = pixels.shape[-1] == 3
 

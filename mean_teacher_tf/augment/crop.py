@@ -35,8 +35,6 @@ class RandomCrop:
 def resized(pixels: np.ndarray, box: Box, side: int, is_mask: bool = False) -> np.ndarray:
     """The region in `box` of a square image or mask, resized to this side."""
     method = Image.Resampling.NEAREST if is_mask else Image.Resampling.BICUBIC
-    left, top, right, bottom = (len(pixels) * each for each in box)
-    image = Image.fromarray(pixels.squeeze()).resize(
-        (side, side), method, (left, top, right, bottom)
-    )
+    region = tuple(np.multiply(box, len(pixels)))
+    image = Image.fromarray(pixels.squeeze()).resize((side, side), method, region)
     return np.asarray(image).reshape(side, side, *pixels.shape[2:])

@@ -9,15 +9,15 @@ MAX_ASPECT_RATIO = 2.0  # the ratio of a box's sides
 
 
 def mix(
-    view: tf.Tensor, target: tf.Tensor, chances: tf.Tensor, seed: tf.Tensor
+    view: tf.Tensor, target: tf.Tensor, probabilities: tf.Tensor, seed: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """With its chance, each row takes one box from the row before it, in both view and target.
+    """With its probability, each row takes one box from the row before it, in both view and target.
 
     Both are square, [rows, side, side, channels]. Their sides may differ, so the boxes are drawn
     on a grid that both can be cut along.
     """
     cells = math.gcd(view.shape[1], target.shape[1])
-    inside = boxes(chances, cells, seed)
+    inside = boxes(probabilities, cells, seed)
 
     def pasted(images: tf.Tensor) -> tf.Tensor:
         cell_of = tf.range(images.shape[1]) // (images.shape[1] // cells)
@@ -27,11 +27,11 @@ def mix(
     return pasted(view), pasted(target)
 
 
-def boxes(chances: tf.Tensor, cells: int, seed: tf.Tensor) -> tf.Tensor:
-    """Masks [rows, cells, cells] of random boxes, which are empty where the chance did not come."""
-    draws = tf.random.stateless_uniform([5, tf.shape(chances)[0], 1], seed)
-    luck, size, shape, top, left = tf.unstack(draws, 5)
-    area = tf.where(luck < chances[:, None], AREA[0] + (AREA[1] - AREA[0]) * size, 0.0)
+def boxes(probabilities: tf.Tensor, cells: int, seed: tf.Tensor) -> tf.Tensor:
+    """Masks [rows, cells, cells], each with a random box or else empty."""
+    draws = tf.random.stateless_uniform([5, tf.shape(probabilities)[0], 1], seed)
+    draw, size, shape, top, left = tf.unstack(draws, 5)
+    area = tf.where(draw < probabilities[:, None], AREA[0] + (AREA[1] - AREA[0]) * size, 0.0)
     ratio = MAX_ASPECT_RATIO ** (2 * shape - 1)
     centres = (tf.range(float(cells)) + 0.5) / cells
 

@@ -34,7 +34,7 @@ class PickFeatures:
 class JitterPatches:
     """The view for a grid of patch features, whose last channels hold each patch's RGB pixels.
 
-    The student gets those in other colours.
+    The student gets those pixels with colour jitter.
     """
 
     jitter: float
@@ -46,7 +46,6 @@ class JitterPatches:
         if role == "teacher" or not self.jitter:
             return grid
         features, pixels = grid[..., : -self.pixel_channels], grid[..., -self.pixel_channels :]
-        changed = colour.jitter(
-            tf.reshape(pixels, [tf.shape(grid)[0], -1, 1, 3]), self.jitter, seed
-        )
+        column = tf.reshape(pixels, [tf.shape(grid)[0], -1, 1, 3])
+        changed = colour.jitter(column, self.jitter, seed)
         return tf.concat([features, tf.reshape(changed, [-1, *pixels.shape[1:]])], axis=3)

@@ -24,11 +24,11 @@ class Augment:
         flip: mirror left to right half of the time.
         shift: the largest shift, in whole pixels. The border is filled by reflection.
         rotate: the largest rotation, in degrees.
-        zoom: the largest change of scale, as a share.
-        noise: the deviation of Gaussian noise, added last.
+        zoom: the largest change of scale, as a fraction.
+        noise: the standard deviation of Gaussian noise, added last.
         strong: give the student RandAugment and cutout too. Pixels must be in [0, 255].
-        jitter: the largest change of the student's colours. Pixels must be in [0, 255].
-        recolour: the same for both views, as ImageNet recipes do it; see `colour.jitter`.
+        jitter: the strength of the student's colour jitter. Pixels must be in [0, 255].
+        recolour: the strength of colour jitter for both views; see `colour.jitter`.
         standardize: applied after the colour operations and before everything else. Like the
             rest of a view, it is not applied by `evaluate` or `predict`.
     """

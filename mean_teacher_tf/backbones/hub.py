@@ -49,10 +49,7 @@ def load(spec: BackboneSpec) -> Backbone:
     model, scaling = load_preset(name)
     with _failures_explained(f"--backbone={name} cannot be used at --image_size={size}"):
         if not (wants_vit and vit_weights.is_convertible(model)):
-            options = scaling | {
-                "leading_tokens": _leading_tokens(model, name),
-                "mixed": spec.mixed,
-            }
+            options = dict(scaling, leading_tokens=_leading_tokens(model, name), mixed=spec.mixed)
             return HubBackbone(_at_size(model, name, size), dtype="float32", **options)
         arrays = vit_weights.as_arrays(vit_weights.convert(model, size, scaling))
     cache_dir.save_archive(cached, arrays)
@@ -60,7 +57,7 @@ def load(spec: BackboneSpec) -> Backbone:
 
 
 def load_preset(preset: str) -> tuple[keras.Model, PixelScaling]:
-    """The backbone at its own image size. Of an image and text model, the image half."""
+    """The backbone at its own image size. For CLIP and SigLIP it is the vision encoder."""
     with _failures_explained(f"--backbone={preset} could not be loaded"):
         _check_name(preset)
         backbone = _from_preset(keras_hub().models.Backbone, preset)
@@ -137,14 +134,12 @@ def _scaling(preset: str) -> PixelScaling:
 
 
 def _per_colour(scale: Any, offset: Any) -> PixelScaling:
-    return {
-        "scale": np.broadcast_to(scale, 3).tolist(),
-        "offset": np.broadcast_to(offset, 3).tolist(),
-    }
+    scale, offset = (np.broadcast_to(each, 3).tolist() for each in (scale, offset))
+    return {"scale": scale, "offset": offset}
 
 
 def _preprocessor_config(preset: str) -> dict[str, Any]:
-    """keras-hub passes over this file for most families."""
+    """Hugging Face's preprocessing settings, which keras-hub ignores for most families."""
     file = Path(preset, "preprocessor_config.json")
     if preset.startswith(hugging_face.SCHEME):
         with contextlib.suppress(FileNotFoundError):

@@ -61,13 +61,12 @@ class HubBackbone(Backbone):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "HubBackbone":
         keras_hub()  # importing it registers its layers
-        return cls(
-            **config | {"backbone": keras.saving.deserialize_keras_object(config["backbone"])}
-        )
+        backbone = keras.saving.deserialize_keras_object(config["backbone"])
+        return cls(**config | {"backbone": backbone})
 
 
 def _taps(backbone: keras.Model, mixed: bool) -> list[keras.KerasTensor]:
-    """The middle layers to sum up, if any, and then the last layer."""
+    """The intermediate layers to pool, if any, and then the last layer."""
     if isinstance(backbone.output, dict):  # one feature map per stage
         stages = sorted(backbone.output.items(), key=lambda item: (item[0] != "stem", item[0]))
         levels = [output for _, output in stages]

@@ -8,7 +8,7 @@ from unittest import mock
 from mean_teacher_tf.base.errors import UserError
 
 SCHEME = "hf://"
-# The commits that our figures were measured with. A name without @REVISION gets these, or `main`.
+# The commits that our results were measured with. A name without @REVISION gets these, or `main`.
 PINNED = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 SCALING_FILES = "image_converter.json", "preprocessor_config.json"
 WEIGHTS_FILES = "model.safetensors", "model.weights.h5"
@@ -17,7 +17,7 @@ WITHOUT_A_NETWORK = "Connect once, give --backbone a local folder, or use --pres
 
 @contextmanager
 def at_revision(backbone: str) -> Iterator[str]:
-    """Yield the name for keras-hub, which knows no revisions. Inside, it gets this one's files."""
+    """Yield the name without its revision, and make keras-hub download that revision's files."""
     if not backbone.startswith(SCHEME):
         yield backbone
         return
@@ -34,7 +34,7 @@ def at_revision(backbone: str) -> Iterator[str]:
 
 
 def download(backbone: str, filename: str) -> str:
-    """The path of one file, in the Hub's cache. FileNotFoundError if the model has no such."""
+    """The path of one file, in the Hub's cache. FileNotFoundError if the model lacks it."""
     from huggingface_hub import errors, file_download
 
     name, _, revision = backbone.removeprefix(SCHEME).partition("@")

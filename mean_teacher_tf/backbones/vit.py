@@ -11,12 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.backbones.interface import (
-    MIDDLE_DEPTHS,
-    Backbone,
-    mean_and_deviation,
-    middle_blocks,
-)
+from mean_teacher_tf.backbones.interface import Backbone, mean_and_deviation, middle_blocks
 from mean_teacher_tf.networks.layers import register
 
 
@@ -38,15 +33,13 @@ class Architecture:
 
 
 def _zeros(layer: keras.Layer, name: str, *shape: int) -> keras.Variable:
-    """Weights need no random start, since they are always loaded."""
+    """Weights need no random initialisation, since they are always loaded."""
     return layer.add_weight(shape, "zeros", autocast=False, name=name)
 
 
 def _dense_weights(layer: keras.Layer, name: str, inputs: int, outputs: int) -> list[Any]:
-    return [
-        _zeros(layer, f"{name}_kernel", inputs, outputs),
-        _zeros(layer, f"{name}_bias", outputs),
-    ]
+    kernel = _zeros(layer, f"{name}_kernel", inputs, outputs)
+    return [kernel, _zeros(layer, f"{name}_bias", outputs)]
 
 
 def _norm_weights(layer: keras.Layer, name: str, width: int) -> list[keras.Variable]:
@@ -83,7 +76,7 @@ def _activate(hidden: tf.Tensor, gated: bool) -> tf.Tensor:
 
 @tf.function(autograph=False)
 def _block(x: tf.Tensor, weights: dict[str, Any], sizes: Architecture, precision: str) -> tf.Tensor:
-    """Attention and a perceptron. It is traced once for all blocks, which makes exporting quick.
+    """Attention and an MLP. It is traced once for all blocks, which makes exporting quick.
 
     `x` is [images * tokens, width], so that each dense layer is one matrix product. Those are in
     `precision`, while `x` itself stays in float32.
@@ -135,7 +128,7 @@ class ViT(Backbone):
         super().__init__(**kwargs)
         self.architecture = sizes = Architecture(**architecture)
         self.stride = patch = sizes.patch_size
-        self.part_sizes = (sizes.width,) * (3 + 2 * len(MIDDLE_DEPTHS))
+        self.part_sizes = (sizes.width,) * (3 + 2 * len(middle_blocks(sizes.depth)))
         self.patch_kernel = _zeros(self, "patch_kernel", patch, patch, 3, sizes.width)
         self.positions = _zeros(self, "positions", sizes.patches, sizes.width)  # with the bias
         self.leading = _zeros(self, "leading_tokens", sizes.leading_tokens, sizes.width)

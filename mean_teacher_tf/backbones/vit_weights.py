@@ -115,12 +115,7 @@ def _without_blocks(
 
 
 def _fill_block(
-    block: Block,
-    attention_norm: Any,
-    attention: Any,
-    mlp_norm: Any,
-    expand: Any,
-    contract: Any,
+    block: Block, attention_norm: Any, attention: Any, mlp_norm: Any, expand: Any, contract: Any
 ) -> None:
     width = attention_norm.gamma.shape[0]
     projections = attention.query_dense, attention.key_dense, attention.value_dense
@@ -149,11 +144,8 @@ def _resized(positions: np.ndarray, grid: int, antialias: bool) -> np.ndarray:
     old_grid = round(len(positions) ** 0.5)
     square = positions.reshape(old_grid, old_grid, -1)
     if antialias:  # here TensorFlow and PyTorch agree
-        return (
-            tf.image.resize(square, (grid, grid), "bicubic", antialias=True)
-            .numpy()
-            .reshape(grid**2, -1)
-        )
+        resized = tf.image.resize(square, (grid, grid), "bicubic", antialias=True)
+        return resized.numpy().reshape(grid**2, -1)
     # Otherwise PyTorch has the cubic kernel with a = -0.75, where TensorFlow has -0.5.
     a = -0.75
     centres = (np.arange(grid) + 0.5) * old_grid / grid - 0.5
@@ -161,9 +153,8 @@ def _resized(positions: np.ndarray, grid: int, antialias: bool) -> np.ndarray:
     for shift in (-1, 0, 1, 2):
         source = np.floor(centres).astype(int) + shift
         d = np.abs(centres - source)
-        weights = np.where(
-            d <= 1, (a + 2) * d**3 - (a + 3) * d**2 + 1, a * (d**3 - 5 * d**2 + 8 * d - 4)
-        )
+        near, far = (a + 2) * d**3 - (a + 3) * d**2 + 1, a * (d**3 - 5 * d**2 + 8 * d - 4)
+        weights = np.where(d <= 1, near, far)
         np.add.at(matrix, (np.arange(grid), source.clip(0, old_grid - 1)), weights)
     return np.einsum("yi,xj,ijc->yxc", matrix, matrix, square, optimize=True).reshape(grid**2, -1)
 

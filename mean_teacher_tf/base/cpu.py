@@ -1,4 +1,4 @@
-"""What Linux says of the processor. On other systems, only its name is known."""
+"""The CPU's name and instruction sets. Outside Linux, only the name is known."""
 
 import functools
 import platform

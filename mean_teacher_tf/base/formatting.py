@@ -1,4 +1,4 @@
-"""Numbers and names as people read them."""
+"""Formatting durations, sizes and lists of names for messages."""
 
 import difflib
 import math
@@ -19,8 +19,8 @@ def megabytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):.0f} MB"
 
 
-def percent(share: float) -> str:
-    return "-" if math.isnan(share) else f"{share:.1%}"
+def percent(fraction: float) -> str:
+    return "-" if math.isnan(fraction) else f"{fraction:.1%}"
 
 
 def listed(names: Iterable[str]) -> str:

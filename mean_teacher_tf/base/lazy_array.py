@@ -58,20 +58,16 @@ class LazyArray:
 
     def __add__(self, other: "LazyArray") -> "LazyArray":
         offset = sum(map(len, self.parts))
-        return LazyArray(
-            self.parts + other.parts, np.concatenate([self.index, other.index + offset])
-        )
+        index = np.concatenate([self.index, other.index + offset])
+        return LazyArray(self.parts + other.parts, index)
 
     def take(self, ids: np.ndarray) -> "LazyArray":
         return LazyArray(self.parts, self.index[ids])
 
-    def mapped(
-        self, function: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]
-    ) -> "LazyArray":
+    def mapped(self, function: Callable, shape: tuple[int, ...]) -> "LazyArray":
         """These rows as `function` changes them into `shape`, one at a time and on demand."""
-        return LazyArray.of(
-            OnDemand((len(self), *shape), self.dtype, lambda ids: map(function, self[ids]))
-        )
+        rows = OnDemand((len(self), *shape), self.dtype, lambda ids: map(function, self[ids]))
+        return LazyArray.of(rows)
 
     def batches(self, size: int) -> Iterator[np.ndarray]:
         return (self[start : start + size] for start in range(0, len(self), size))

@@ -15,7 +15,7 @@ def _receipt(path: Path) -> Path:
 
 
 def is_free(path: Path) -> bool:
-    """Whether the file is absent, empty, or as `record` last saw it."""
+    """Whether the file is absent, empty, or unchanged since `record`."""
     if not path.exists() or (path.is_file() and path.stat().st_size == 0):
         return True
     receipt = _receipt(path)

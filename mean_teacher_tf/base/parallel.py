@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 class Budget:
-    """An amount that threads borrow from, and wait for while it is used up."""
+    """A weighted semaphore: threads borrow from a total, and wait while it is used up."""
 
     def __init__(self, total: int) -> None:
         self.total = self.left = total
@@ -24,7 +24,7 @@ class Budget:
 
     @contextmanager
     def borrowed(self, amount: int) -> Iterator[None]:
-        """More than the total is given the total, and so runs alone."""
+        """A request for more than the total takes all of it, and so runs alone."""
         amount = min(amount, self.total)
         with self.changed:
             self.changed.wait_for(lambda: self.left >= amount)

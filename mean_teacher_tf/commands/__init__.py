@@ -60,11 +60,7 @@ def _run(name: str, arguments: Sequence[str]) -> int:
     except UserError as error:
         return _fail(str(error))
     except OSError as error:
-        advice = (
-            " Free some disk space; the same command then carries on."
-            if error.errno in DISK_FULL
-            else ""
-        )
+        advice = f" {startup.DISK_FULL_ADVICE}" if error.errno in DISK_FULL else ""
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}.{advice}")
     except MemoryError:

@@ -1,4 +1,4 @@
-"""Score a trained model on labelled images. Pictures that it was trained on are left out.
+"""Score a trained model on labelled images. Images that it was trained on are left out.
 
 mean-teacher evaluate --run_dir=RUN --test=photos/test
 """
@@ -31,9 +31,8 @@ def main(arguments: Sequence[str]) -> None:
     folder = _folder(given, test)
     listed = loader.scorable(test, "test")
     records = [record for record in listed if record.label]
-    loader.problems += [
-        Problem(r.path, "not scored", "it has no label") for r in listed if not r.label
-    ]
+    unlabeled = (record.path for record in listed if not record.label)
+    loader.problems += [Problem(path, "not scored", "it has no label") for path in unlabeled]
     startup.load_tensorflow()
     from mean_teacher_tf.workflows import evaluate
 
@@ -42,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(f"The model was trained on every image in --test={given['test']}.")
     warn_of(loader.problems)
     task, scores = evaluated.classifier.task, evaluated.scores
-    result = f"on {scores.counted()}: {scores.describe(2)}"
+    result = f"on {scores.size_text()}: {scores.describe(2)}"
     class_warnings = scores.class_warnings(task.classes)
     messages.say("Result", f"{task.title} {result}")
     for sentence in class_warnings:

@@ -23,6 +23,7 @@ from mean_teacher_tf.data.problems import warn_of
 from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.tables import detect_task
 from mean_teacher_tf.data.tables.columns import Table
+from mean_teacher_tf.recipes.flagfiles import as_arguments
 from mean_teacher_tf.workflows.configure import resolve
 from mean_teacher_tf.workflows.labelling import server
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
@@ -58,11 +59,9 @@ def main(arguments: Sequence[str]) -> None:
     task = _task(given)
     config = resolve(dataset=source, task=task, **own)
     session = _open_session(given, source, task)
-    flags = {
-        "dataset": os.path.join(".", os.path.expanduser(given["output"])),
-        "unlabeled": given["images"],
-    } | own
-    final = FinalRun([f"--{name}={value}" for name, value in flags.items()], task)
+    table = os.path.join(".", os.path.expanduser(given["output"]))
+    flags = {"dataset": table, "unlabeled": given["images"]} | own
+    final = FinalRun(as_arguments(flags), task)
 
     def make_learner() -> "Learner":
         startup.load_tensorflow()
@@ -113,13 +112,9 @@ def _open_session(given: Mapping[str, Any], source: Path, task: str) -> Session:
         # The page cannot leave some tags unknown, so an image with such a row is asked again.
         count = len(multilabel.names_in(earlier))
         whole = (each for each in earlier if not each.tags or each.tags.is_complete(count))
-        session.adopt(
-            {images.as_listed(each.path): Annotation(each.label, each.picked) for each in whole}
-        )
-    if session.store.restored:
-        messages.warn(
-            f"{output} had lost {session.store.restored:,} labels to an older copy. They are back."
-        )
+        session.adopt({images.as_listed(r.path): Annotation(r.label, r.picked) for r in whole})
+    if restored := session.store.restored:
+        messages.warn(f"{output} had lost {restored:,} labels to an older copy. They are back.")
     warn_of(loader.problems)
     state = session.state()
     messages.say("Images", f"{state['total']:,}, of which {state['labeled']:,} have a label")

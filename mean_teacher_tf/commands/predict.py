@@ -32,9 +32,8 @@ def main(arguments: Sequence[str]) -> None:
     task = load_task(run)
     writer = task.writer(task, output, source, paths, given.get("probabilities", False))
     classifier = Classifier(run)
-    unfamiliar = writer.write(
-        classifier.predictions(classifier.predict_files(paths, loader.problems))
-    )
+    batches = classifier.predict_files(paths, loader.problems)
+    unfamiliar = writer.write(classifier.predictions(batches))
     warn_of(loader.problems)
     notes = {"unfamiliar": sum(unfamiliar), "skipped": len(paths) - len(unfamiliar)}
     said = "".join(f"; {count:,} {kind}" for kind, count in notes.items() if count)

@@ -10,6 +10,8 @@ from contextlib import contextmanager, nullcontext
 
 from mean_teacher_tf.base.errors import UserError
 
+DISK_FULL_ADVICE = "Free some disk space; the same command then carries on."
+
 
 def set_environment() -> None:
     """The variables that TensorFlow and Keras read when they are imported."""
@@ -40,7 +42,7 @@ def _quicker_import() -> Iterator[None]:
     """Saves seconds of every command's start.
 
     Keras imports some packages if it can, for features that we do not use, so they are hidden
-    from it. And TensorFlow makes a million lasting objects, in which no garbage is to be found.
+    from it. And garbage collection is paused while TensorFlow creates a million objects.
     """
     if "tensorflow" in sys.modules:
         yield
@@ -82,8 +84,7 @@ def tensorflow_failures_explained() -> Iterator[None]:
             raise
         for cause in ("No space left on device", "File too large", "Disk quota exceeded"):
             if cause in error.message:
-                advice = "Free some disk space; the same command then carries on."
-                raise UserError(f"{cause}. {advice}") from error
+                raise UserError(f"{cause}. {DISK_FULL_ADVICE}") from error
         if isinstance(error, tf.errors.ResourceExhaustedError):
             raise UserError("Out of memory. Lower --batch_size or --image_size.") from error
         lost = tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError

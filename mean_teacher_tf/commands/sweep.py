@@ -92,9 +92,8 @@ def _folder(named: str | None, base: Mapping[str, Any], axes: list[list[plan.Lev
     """By default, more values or seeds find the same folder, and another recipe gets a new one."""
     words = [Path(base.get("preset") or base.get("dataset", "digits")).stem]
     words += [axis[0].axis for axis in axes]
-    recipe = sorted(
-        item for item in base.items() if item[0] not in {*flags_of(RuntimeConfig), "seed"}
-    )
+    ignored = {*flags_of(RuntimeConfig), "seed"}
+    recipe = sorted(item for item in base.items() if item[0] not in ignored)
     tag = hex_digest(repr(recipe).encode())[:6]
     name = re.sub(r"\W+", "-", " ".join(words))[:100].strip("-")
     folder = Path(named).expanduser() if named else Path("sweeps", f"{name}-{tag}")
@@ -111,13 +110,13 @@ def _as_flagfile(given: Mapping[str, Any]) -> str:
 def _report(folder: Path, planned: plan.Plan, failures: Mapping[Path, str]) -> None:
     from mean_teacher_tf.workflows.sweep import plot
 
-    rows, picture = table.rows_of(planned), folder / "results.png"
+    rows, plot_file = table.rows_of(planned), folder / "results.png"
     text = table.write(folder, planned, rows, failures)
-    picture.unlink(missing_ok=True)
+    plot_file.unlink(missing_ok=True)
     if any(row.errors for row in rows):
-        plot.write(picture, rows, planned.title)
+        plot.write(plot_file, rows, planned.title)
     print(f"\n{text}")
     messages.say("Table", f"{folder / 'results.md'}, and as CSV beside it")
-    if picture.exists():
-        messages.say("Plot", str(picture))
+    if plot_file.exists():
+        messages.say("Plot", str(plot_file))
     messages.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(folder / 'runs'))}")

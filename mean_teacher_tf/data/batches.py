@@ -12,7 +12,7 @@ from mean_teacher_tf.data.images.originals import CROPS, RandomCrops
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.labels.store import LabelStore
 
-STEPS_AHEAD = 4  # whose batches are read while the model trains
+STEPS_AHEAD = 4  # how many steps' batches are prefetched
 MAX_STACK_BYTES = 64 * 2**20  # so that large images neither fill the memory nor take long to read
 
 
@@ -116,7 +116,7 @@ class Batches:
 
     def row_specs(self) -> Batch:
         """The shape and type of one row of each part of a batch."""
-        input_shape = (*[CROPS] * bool(self.crops), *self.inputs.shape[1:])
+        input_shape = (CROPS, *self.inputs.shape[1:]) if self.crops else self.inputs.shape[1:]
         label_shape = self.label_store.values(self.labels[:0]).shape[1:]
         dtypes = self.inputs.dtype, tf.int32, tf.int32, tf.bool
         return Batch(*map(tf.TensorSpec, (input_shape, label_shape, (), ()), dtypes))

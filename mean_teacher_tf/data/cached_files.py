@@ -36,9 +36,8 @@ def read(
     cached, positions = _fill_cache(paths, keys, preprocessing, skipped, cache_pixels)
     good = positions != cache.MISSING
     if skipped and not good.any():
-        raise UserError(
-            f"No image could be read. The first is {skipped[0].path}: {skipped[0].reason}."
-        )
+        path, _, reason = skipped[0]
+        raise UserError(f"No image could be read. The first is {path}: {reason}.")
     problems += skipped
     for path, (bits, more_pages) in zip(paths, _depths_and_pages(paths).tolist(), strict=True):
         problems += decode.losses(path, bits, more_pages, preprocessing)
@@ -70,9 +69,8 @@ def _fill_cache(
     """The store that holds these files' pixels or hashes, and their positions in it."""
 
     def compute(todo: np.ndarray) -> Iterator[np.ndarray | None]:
-        for path, image in zip(
-            paths[todo], decode.read_all(paths[todo], preprocessing), strict=True
-        ):
+        images = decode.read_all(paths[todo], preprocessing)
+        for path, image in zip(paths[todo], images, strict=True):
             if isinstance(image, decode.Unreadable):
                 skipped.append(Problem(path, "skipped", str(image)))
                 yield None

@@ -27,20 +27,20 @@ def make_one(data: Splits, seed: int) -> list[Splits]:
 
 
 def _folds(data: Splits, parts: list[np.ndarray]) -> list[Splits]:
-    """A fold's images and their near-duplicates are left out of its training altogether.
+    """A fold's images and their near-duplicates are left out of its training.
 
-    So are the last labels of a rare class, since to spare them would hide how often an image
-    belongs to a class that has few labels or none. Where that is most classes, they are spared.
+    That includes the last labels of a rare class, so the estimate reflects such classes. But if
+    most classes have only one group of labels, each class keeps its last one in training.
     """
     train, groups, strata = data.train, data.train.group_ids, data.train.strata
     labels_of_groups = np.unique(np.stack([strata, groups])[:, train.labeled], axis=1)[0]
-    spares = np.median(np.unique(labels_of_groups, return_counts=True)[1]) < 2
-    can_be_spared = spares & ~np.isin(train.digests, data.random)
+    keeps_last = np.median(np.unique(labels_of_groups, return_counts=True)[1]) < 2
+    can_stay = keeps_last & ~np.isin(train.digests, data.random)
     folds = []
     for ids in parts:
         held = np.isin(groups, groups[ids])
         emptied_classes = np.setdiff1d(strata[train.labeled], strata[~held])
-        held &= ~np.isin(groups, groups[np.isin(strata, emptied_classes) & can_be_spared])
+        held &= ~np.isin(groups, groups[np.isin(strata, emptied_classes) & can_stay])
         if (held & train.labeled).any() and (~held & train.labeled).any():
             rest, scored = train.take(~held), train.take(held & train.labeled)
             folds.append(dataclasses.replace(data, train=rest, validation=scored, problems=[]))
@@ -48,7 +48,7 @@ def _folds(data: Splits, parts: list[np.ndarray]) -> list[Splits]:
 
 
 def _partition(data: Splits, ids: np.ndarray, max_count: int, seed: int) -> list[np.ndarray]:
-    """`ids` in parts of about equal class shares, with no group divided."""
+    """`ids` in stratified parts, with no group divided."""
     labels, groups = data.train.strata[ids], data.train.group_ids[ids]
     count = min(max_count, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))
     if count < 2:

@@ -54,10 +54,8 @@ class Unsplit:
             splits = self.without_leaks(dataclasses.replace(splits, train=sum(added, splits.train)))
         problems = list(splits.problems)
         for role, examples in splits.held_out.items():
-            unscored = examples.names[~examples.labeled]
-            problems += [
-                Problem(path, "not scored", f"no label in the {role} set") for path in unscored
-            ]
+            unscored, reason = examples.names[~examples.labeled], f"no label in the {role} set"
+            problems += [Problem(path, "not scored", reason) for path in unscored]
         validation, test = (each.take(each.labeled) for each in (splits.validation, splits.test))
         problems = list(dict.fromkeys(problems))
         return dataclasses.replace(splits, validation=validation, test=test, problems=problems)
@@ -78,14 +76,12 @@ class RecordedSplit(Protocol):
 def load_data(config: Config, recorded: RecordedSplit | None = None) -> Splits:
     """It depends only on `config.data`, `config.seed` and `config.caches_pixels`."""
     if recorded:
-        return recorded.restore(
-            _read(config, recorded.classes, recorded.preprocessing), config.data
-        )
+        data = _read(config, recorded.classes, recorded.preprocessing)
+        return recorded.restore(data, config.data)
     data = _with_groups(_with_test_set(_read(config), config.data), config.data)
-    given = dataclasses.replace(
-        data.splits(), suggested=_picked(data, SUGGESTED), random=_picked(data, RANDOM)
-    )
-    given = dataclasses.replace(given, suggested=np.setdiff1d(given.suggested, given.random))
+    random = _picked(data, RANDOM)
+    suggested = np.setdiff1d(_picked(data, SUGGESTED), random)
+    given = dataclasses.replace(data.splits(), suggested=suggested, random=random)
     drawn = split.draw(given.train, data.without_leaks(given), config.data, config.seed)
     splits = data.completed(drawn)
     if config.data.from_files:
@@ -108,9 +104,8 @@ def _read(
     preprocessing = preprocessing or Preprocessing((), options.framing, _bits(options, records))
     if store:
         preprocessing = dataclasses.replace(preprocessing, shape=(options.side, options.side, 3))
-        empty = Examples.from_arrays(
-            np.zeros((0, *preprocessing.shape), np.uint8), np.zeros(0), store
-        )
+        no_images = np.zeros((0, *preprocessing.shape), np.uint8)
+        empty = Examples.from_arrays(no_images, np.zeros(0), store)
         base = Splits(empty, empty, empty, preprocessing)
     elif options.dataset == "digits":
         base = digits.read(options.image_size, preprocessing)
@@ -123,10 +118,8 @@ def _read(
     if records and options.by_listing:
         sources |= uncached_files.read(records, store, preprocessing)
     else:
-        for role, some in records.items():
-            sources[role] = cached_files.read(
-                some, store, preprocessing, problems, config.caches_pixels
-            )
+        reading = store, preprocessing, problems, config.caches_pixels
+        sources |= {role: cached_files.read(some, *reading) for role, some in records.items()}
     extra = _extra_images(config, preprocessing) if options.extra_images else base.train.take([])
     return Unsplit(sources, records, extra, preprocessing, problems)
 
@@ -144,9 +137,8 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
         records["validation"] = loader.scorable(Path(config.validation), "validation")
     if config.test:
         records["test"] = loader.scorable(Path(config.test), "test")
-    if extra := [
-        r for path in config.extra_labels for r in loader.labeled(Path(path), "extra_labels")
-    ]:
+    extra_sources = map(Path, config.extra_labels)
+    if extra := [r for path in extra_sources for r in loader.labeled(path, "extra_labels")]:
         train = records.get("train", [])
         merged = config.task_entry.label_store.load().merge(train + extra)
         train[:], records["extra"] = merged[: len(train)], merged[len(train) :]
@@ -154,10 +146,8 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
         records["unlabeled"] = list(map(Record, loader.images(pool, "unlabeled")))
     if classes:
         known = ClassIndex(classes)
-        return {
-            role: [r for r in some if known.get(r.label) is not None]
-            for role, some in records.items()
-        }
+        for some in records.values():
+            some[:] = [record for record in some if known.get(record.label) is not None]
     return records
 
 
@@ -202,9 +192,7 @@ def _with_test_set(data: Unsplit, config: DataConfig) -> Unsplit:
     if config.from_files or len(data.sources["test"]):
         return data
     train, test = split.test_set(data.sources["train"])
-    messages.say(
-        "Test set", f"it has none, so {len(test):,} images are held out, whatever the seed"
-    )
+    messages.say("Test set", f"it has none, so the same {len(test):,} images are always held out")
     return dataclasses.replace(data, sources=data.sources | {"train": train, "test": test})
 
 
@@ -224,7 +212,7 @@ def _with_groups(data: Unsplit, config: DataConfig) -> Unsplit:
 
 
 def _picked(data: Unsplit, how: str) -> np.ndarray:
-    """The digests of the labelled images that were picked so.
+    """The digests of the labelled images that were picked at RANDOM, or SUGGESTED.
 
     Extra labels count as SUGGESTED by default, since people add them where a model goes wrong.
     """

@@ -54,13 +54,11 @@ def hold_out(
 ) -> np.ndarray:
     """A mask of `count` labelled examples, drawn out of the `usable` a whole group at a time.
 
-    With `stratify`, each class gives its share of them.
+    With `stratify`, the classes keep their proportions.
     """
     available = int((examples.labeled & usable).sum())
     if count >= available:
-        raise UserError(
-            f"--validation={count} leaves none of the {available:,} labels that can be held out."
-        )
+        raise UserError(f"--validation={count} leaves none of the {available:,} usable labels.")
     labeled = np.flatnonzero(examples.labeled)
     turns = _shuffled(np.arange(len(labeled)), seed, 0)
     groups = examples.group_ids[labeled]
@@ -82,10 +80,7 @@ def _places_in_class(labels: np.ndarray) -> np.ndarray:
 
 
 def keep_labels(
-    examples: Examples,
-    count: int,
-    seed: int,
-    usable: np.ndarray | None = None,
+    examples: Examples, count: int, seed: int, usable: np.ndarray | None = None
 ) -> Examples:
     """Keep `count` labels, equally many per class, and erase the others.
 
@@ -112,9 +107,7 @@ def keep_labels(
     per_class, remainder = divmod(count, len(present))
     if remainder:
         near = " or ".join(str(n * len(present)) for n in (per_class, per_class + 1) if n)
-        raise UserError(
-            f"--labels={count} is no multiple of the {len(present)} classes: try {near}."
-        )
+        raise UserError(f"--labels={count} is no multiple of {len(present)} classes: try {near}.")
     kept = np.full(len(examples), UNLABELED)
     for label in present:
         members = order[labels_in_order == label]
@@ -143,7 +136,7 @@ def shuffled_unlabeled(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def representative_sample(labels: np.ndarray, max_count: int, seed: int) -> np.ndarray:
-    """Up to `max_count` positions. Labels may fill half of them, or all that the pool leaves."""
+    """Up to `max_count` positions. Labelled examples get half, or more in a small pool."""
     order, unlabeled = _shuffled(np.arange(len(labels)), seed, 5), shuffled_unlabeled(labels, seed)
     order = order[labels[order] != UNLABELED]
     in_order = labels[order]

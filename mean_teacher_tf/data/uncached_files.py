@@ -34,8 +34,8 @@ def read(
 def _identities(role: str, paths: np.ndarray) -> np.ndarray:
     """Two hashes for each file.
 
-    The first holds wherever the files are moved together: it is of the path from the folder that
-    they are all in, and the size. The second tells the same file on this disk, by any path.
+    The first is of its relative path and size, so it survives moving the data set. The second is
+    of its inode, so it is the same by whichever path the file is reached.
     """
     folder = os.path.commonpath([os.path.dirname(path) for path in (min(paths), max(paths))])
 

@@ -1,4 +1,4 @@
-"""The hardware: which devices train, in which precision, and how workers agree."""
+"""Which devices train, in which precision, and how workers agree."""
 
 import functools
 import json
@@ -84,7 +84,7 @@ def native_precision() -> str:
 
 
 def usual_steps_per_execution() -> int:
-    """A CPU gains little from sharing a call, since it does the host's work itself."""
+    """Many steps to a call save host time on a GPU, and next to nothing on a CPU."""
     return STEPS_PER_EXECUTION_ON_GPUS if tf.config.get_visible_devices("GPU") else 1
 
 
@@ -106,9 +106,7 @@ def find(batch_size: int, replicas: int | None) -> Devices:
         if replicas not in (None, max(gpus, 1)):
             raise UserError(f"--replicas={replicas}: this worker has {gpus or 'no'} GPUs.")
         if batch_size % (total := workers * max(gpus, 1)):
-            raise UserError(
-                f"--batch_size={batch_size} must be a multiple of the {total} replicas."
-            )
+            raise UserError(f"--batch_size={batch_size} must be a multiple of {total} replicas.")
         return Devices(_multi_worker(), kind, workers, is_chief)
 
     dividing = [n for n in range(1, (gpus or 16) + 1) if batch_size % n == 0]
@@ -132,9 +130,7 @@ def _mirrored(kind: str, replicas: int) -> tf.distribute.Strategy:
             wanted = [tf.config.LogicalDeviceConfiguration()] * replicas
             tf.config.set_logical_device_configuration(physical, wanted)
         except RuntimeError:
-            raise UserError(
-                f"--replicas={replicas} must be set before TensorFlow is used."
-            ) from None
+            raise UserError(f"Set --replicas={replicas} before TensorFlow is used.") from None
     return mirrored_strategy([f"{kind}:{i}" for i in range(replicas)])
 
 

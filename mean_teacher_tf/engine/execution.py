@@ -17,7 +17,7 @@ from mean_teacher_tf.recipes.schema import MAX_STEPS_PER_EXECUTION
 
 Logs = dict[str, Any]
 LOSS_TERMS = ("classification_loss", "consistency_loss", "loss")  # the parts before their sum
-BLOCK = 10  # steps that a compiled loop takes without a look at where it ends
+BLOCK = 10  # steps in a compiled inner loop of constant length
 
 
 def mean_over_replicas(strategy: tf.distribute.Strategy, logs: Logs) -> Logs:
@@ -62,7 +62,7 @@ class Executor:
         self.last_range = slice(0)
 
     def run_stack(self, stack: Batch, start: int, stop: int) -> Logs:
-        """The ends go in as a tensor, so that one compilation serves every range.
+        """`start` and `stop` go in as a tensor, so that one compilation serves every range.
 
         As int32 they stay on the host, so a loop outside XLA need not ask a GPU whether to go on.
         """
@@ -87,7 +87,7 @@ class Executor:
     def _compiled_loop(self, stack: Batch, ends: tf.Tensor) -> None:
         """Blocks of steps, and then single ones.
 
-        XLA waits for a GPU at every turn of a loop, unless the number of turns is a constant.
+        XLA synchronises with a GPU at every iteration, unless the trip count is a constant.
         """
         step_at = functools.partial(tf.function(self._step_at, autograph=False), stack)
         start, stop, blocks = ends[0], ends[1], 0

@@ -1,4 +1,4 @@
-"""The Keras side of the model: `compile`, `fit`, `evaluate` and `predict` made safe for it."""
+"""Keras's `compile`, `fit`, `evaluate` and `predict`, adapted to a student and a teacher."""
 
 import math
 from collections.abc import Sequence
@@ -130,9 +130,7 @@ class FitAdapter(Trainer):
         return Batches(LazyArray.of(x), y, size, labeled, self.seed)
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> None:
-        raise ValueError(
-            "train_on_batch runs no callbacks, so the teacher would not move: use fit."
-        )
+        raise ValueError("Use fit: with train_on_batch, the teacher would not move.")
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """The teacher's cross-entropy and metrics, over the labelled rows."""

@@ -1,7 +1,7 @@
-"""Executions of any length inside Keras's `fit`, whose own always have one length.
+"""Variable-length executions inside Keras's `fit`, which supports only a fixed length.
 
-Keras is left to count single steps, which keeps its epochs, validation and progress bar exact. At
-the first step of an execution all of its steps run, and the callbacks are next called at its last.
+Keras still counts single steps, which keeps its epochs, validation and progress bar exact. All the
+steps of an execution run at its first step, and the callbacks are next called at its last.
 """
 
 import itertools

@@ -67,7 +67,7 @@ class Muon(ScheduledAdam):
 
 
 class Nesterov(keras.optimizers.SGD):
-    """SGD with Nesterov momentum 0.9, as the residual networks' recipes mean it.
+    """SGD with Nesterov momentum 0.9, as PyTorch defines it.
 
     Unlike in Keras, weight decay joins the gradient, and the learning rate stays outside the
     momentum.

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 
 class PrebuiltModel(keras.Model):
-    """A model that builds itself. Keras's own build step eats a batch, and fails on workers."""
+    """A model that builds itself. Keras's own build step uses up a batch, and fails on workers."""
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         pass
@@ -54,7 +54,7 @@ def without_other_replicas() -> Iterator[None]:
 
 
 def mirrored_strategy(devices: list[str]) -> tf.distribute.MirroredStrategy:
-    """One with group keys of its own. With the usual ones, a process has room for one size."""
+    """With its own collective keys, so that one process can hold strategies of several sizes."""
 
     class MirroredStrategy(tf.distribute.MirroredStrategy):
         _collective_key_base = 1000 * len(devices)

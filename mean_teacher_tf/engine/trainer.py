@@ -65,7 +65,7 @@ class Trainer(PrebuiltModel):
             self.steps_per_execution = wanted
 
     def compiled_part(self, function: Callable) -> Callable:
-        """For a part of the step in which no replica waits for another.
+        """Wrap a part of the step that has no communication between replicas.
 
         With several replicas XLA compiles such parts, and with one it compiles whole executions.
         """

@@ -1,6 +1,6 @@
-"""Intervals for figures that are no mean over images, such as mAP and mIoU: the bootstrap.
+"""Bootstrap intervals, for metrics that are not a mean over images, such as mAP and mIoU.
 
-The images are drawn again and again with replacement, a whole group of near-duplicates at a time.
+The images are resampled with replacement, a whole group at a time.
 """
 
 import functools
@@ -15,15 +15,15 @@ from scipy.special import stdtrit
 from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
 from mean_teacher_tf.evaluation.metrics import Interval, Scores
 
-DRAWS = 400
-# From how often each image counts [draws, images] to a figure for each class [draws, classes].
+RESAMPLES = 400
+# From each image's count [resamples, images] to each class's metric [resamples, classes].
 # That is NaN where a class cannot be scored.
 ByClass = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, kw_only=True)
 class BootstrapScores(Scores):
-    """The headline figure is a mean over the classes that can be scored."""
+    """The main metric is a mean over the classes that can be scored."""
 
     @abstractmethod
     def metric_by_class(self, counts: np.ndarray) -> np.ndarray:
@@ -31,7 +31,7 @@ class BootstrapScores(Scores):
 
     @abstractmethod
     def _totals(self, counts: np.ndarray) -> list[np.ndarray]:
-        """For each draw and class: how much is right, how much is predicted, and how much true."""
+        """For each resample and class: the true positives, predicted positives and positives."""
 
     def precision(self, counts: np.ndarray) -> np.ndarray:
         right, predicted, _ = self._totals(counts)
@@ -41,9 +41,9 @@ class BootstrapScores(Scores):
         right, _, true = self._totals(counts)
         return ratio(right, true)
 
-    def by_class(self, figure: ByClass) -> np.ndarray:
+    def by_class(self, metric: ByClass) -> np.ndarray:
         """With every image counted once."""
-        return figure(np.ones((1, len(self))))[0]
+        return metric(np.ones((1, len(self))))[0]
 
     @functools.cached_property
     def value(self) -> float:
@@ -51,18 +51,18 @@ class BootstrapScores(Scores):
 
     @functools.cached_property
     def metric_samples(self) -> np.ndarray:
-        return self.drawn(self.metric_by_class)
+        return self.resampled(self.metric_by_class)
 
-    def drawn(self, figure: ByClass) -> np.ndarray:
-        """The figure's mean over classes in each draw. The same groups give the same draws."""
+    def resampled(self, metric: ByClass) -> np.ndarray:
+        """The metric's mean over classes in each resample. The same groups give the same ones."""
         groups = self.group_count
-        counts = np.random.RandomState(0).multinomial(groups, [1 / groups] * groups, DRAWS)
-        return mean_over_classes(figure(counts[:, self.group_of].astype(float)))
+        counts = np.random.RandomState(0).multinomial(groups, [1 / groups] * groups, RESAMPLES)
+        return mean_over_classes(metric(counts[:, self.group_of].astype(float)))
 
     def interval(self, value: float, draws: np.ndarray, max_trials: float) -> Interval:
-        """Wilson's interval, for as many trials as would vary as much as the draws do.
+        """Wilson's interval, at the effective sample size that gives the variance of `draws`.
 
-        Draws from a few images that are all right do not vary, so there are `max_trials` at most.
+        Resamples of a few perfect predictions do not vary, so that size is at most `max_trials`.
         """
         if self.group_count < 2:
             return Interval(0.0, 1.0)

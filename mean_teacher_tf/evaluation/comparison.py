@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-Z_95 = 1.96  # deviations to either side, for a 95% interval
+Z_95 = 1.96  # standard deviations to either side, for a 95% interval
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The teacher's headline figure minus the twin's, and the 95% interval of that difference."""
+    """The teacher's main metric minus the baseline's, and the 95% interval of that difference."""
 
     difference: float
     low: float
@@ -26,7 +26,7 @@ class Comparison:
         return self.word == "hurt"
 
     def describe(self, title: str) -> str:
-        """`title` names the headline figure."""
+        """`title` names the main metric."""
         outcome = {
             "helped": "The unlabelled images helped",
             "hurt": "The unlabelled images hurt",

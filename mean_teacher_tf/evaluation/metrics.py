@@ -1,4 +1,4 @@
-"""What the figures of every task have in common."""
+"""What the metrics of every task have in common."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,11 +16,11 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def around(cls, share: float, count: float) -> "Interval":
-        """Wilson's 95% interval for a share of `count` independent trials."""
+    def around(cls, fraction: float, count: float) -> "Interval":
+        """Wilson's 95% interval for a fraction of `count` independent trials."""
         extra = Z_95**2 / count
-        centre = (share + extra / 2) / (1 + extra)
-        margin = math.sqrt(extra * share * (1 - share) + extra**2 / 4) / (1 + extra)
+        centre = (fraction + extra / 2) / (1 + extra)
+        margin = math.sqrt(extra * fraction * (1 - fraction) + extra**2 / 4) / (1 + extra)
         return cls(max(centre - margin, 0.0), min(centre + margin, 1.0))
 
     def __str__(self) -> str:
@@ -36,11 +36,11 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Scores(ABC):
-    """Predictions on held-out images, beside the truth."""
+    """Predictions on held-out images, with the ground truth."""
 
     names: Sequence[str] = ()  # the images' paths
     groups: np.ndarray | None = None  # without them, no image has a near-duplicate
-    effective_fraction: float = 1.0  # how many independent trials each group amounts to
+    effective_fraction: float = 1.0  # the effective sample size, as a fraction of the groups
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -48,19 +48,19 @@ class Scores(ABC):
     @property
     @abstractmethod
     def value(self) -> float:
-        """The headline figure."""
+        """The main metric."""
 
     @property
-    def shortfall(self) -> float:
-        """How far that is from perfect."""
+    def gap_to_perfect(self) -> float:
+        """How far the main metric is from its best value."""
         return 1 - self.value
 
     @abstractmethod
     def metrics(self) -> list[Metric]:
-        """The headline figure with its interval, and then any others."""
+        """The main metric with its interval, and then any others."""
 
     def extra_curves(self) -> dict[str, float]:
-        """What TensorBoard follows beside the headline figure."""
+        """What TensorBoard logs besides the main metric."""
         return {}
 
     @abstractmethod
@@ -68,14 +68,14 @@ class Scores(ABC):
 
     @abstractmethod
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
-        """Sentences about the classes that the model has lost, and those that were never scored."""
+        """Sentences about classes with a very low recall, and those that were never scored."""
 
     def stands_for(self, is_random: bool) -> str:
-        """Which figure on new images the headline figure estimates."""
+        """Which metric on new images the main metric estimates."""
         return self.metrics()[0].key
 
-    def meaning(self, is_random: bool) -> str:
-        """That in words. `is_random` says that the images are known to be a random sample."""
+    def interpretation(self, is_random: bool) -> str:
+        """`stands_for` in words. `is_random` says that the images are a random sample."""
         if is_random:
             return "Only the random picks are scored, so this stands for your unlabelled images."
         return "It holds for new images that are like the scored ones."
@@ -91,7 +91,7 @@ class Scores(ABC):
     def group_count(self) -> int:
         return len(np.unique(self.group_of))
 
-    def counted(self) -> str:
+    def size_text(self) -> str:
         """Such as "250 images, or 110 with near-duplicates counted once"."""
         images = f"{len(self):,} image{'' if len(self) == 1 else 's'}"
         if self.group_count == len(self):
@@ -104,7 +104,7 @@ class Scores(ABC):
         return f"{first.value:.{digits}%} (95% interval {first.interval}){rest}"
 
     def as_dict(self, prefix: str = "") -> dict[str, float]:
-        """The same figures, for a JSON file."""
+        """The same metrics, for a JSON file."""
         record: dict[str, float] = {}
         for key, _, value, interval in self.metrics():
             record |= {key: value, f"{key}_low": interval.low, f"{key}_high": interval.high}

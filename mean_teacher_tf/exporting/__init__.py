@@ -1,1 +1,1 @@
-"""The teacher as a SavedModel for TF Serving."""
+"""Exports: the SavedModel for TF Serving, ONNX and LiteRT."""

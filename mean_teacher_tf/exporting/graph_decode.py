@@ -1,6 +1,6 @@
 """An image file's bytes to pixels, with stock TensorFlow ops only.
 
-It mirrors `data/pictures.py`, so that the served model sees what training saw.
+It mirrors `data/images/decode.py`, so that the served model sees what training saw.
 """
 
 import tensorflow as tf
@@ -16,7 +16,7 @@ _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
 
 def decode(contents: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
-    """The upright picture, on white, as uint8."""
+    """The upright image, on white, as uint8."""
     is_jpeg = tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff"
     is_png = tf.strings.substr(contents, 0, 8) == b"\x89PNG\r\n\x1a\n"
     # TensorFlow's decoders accept other formats too, and get some of them wrong.
@@ -31,7 +31,7 @@ def decode(contents: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
 
 
 def upright_size(contents: tf.Tensor) -> tf.Tensor:
-    """The height and width of the picture as it is seen. `decode` has checked the file."""
+    """The height and width of the image as it is seen. `decode` has checked the file."""
 
     def of_jpeg() -> tuple[tf.Tensor, tf.Tensor]:
         return tf.io.extract_jpeg_shape(contents)[:2], _jpeg_exif(contents)
@@ -57,11 +57,8 @@ def _within_limit(contents: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> t
 def _cut(data: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     """`data[start : start + length]`, which is empty past the end."""
     size = tf.cast(tf.strings.length(data), tf.int64)
-    return tf.strings.substr(
-        data,
-        tf.minimum(tf.cast(start, tf.int64), size),
-        tf.minimum(tf.cast(length, tf.int64), size),
-    )
+    start, length = (tf.minimum(tf.cast(each, tf.int64), size) for each in (start, length))
+    return tf.strings.substr(data, start, length)
 
 
 def _number(data: tf.Tensor, start: tf.Tensor, length: int, big: tf.Tensor = True) -> tf.Tensor:
@@ -79,43 +76,43 @@ def _jpeg(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor,
     marked = tf.strings.join([b"\xff\xd8", _ADOBE_SEGMENT, _cut(contents, 2, 2**31 - 1)])
     whole = _with_end_marker(tf.where(channels == 4, marked, contents))
     image = tf.io.decode_jpeg(whole, 3, dct_method="INTEGER_ACCURATE")
-    return graph_resize.fit(image, preprocessing), _jpeg_exif(contents)
+    return graph_resize.resize(image, preprocessing), _jpeg_exif(contents)
 
 
 def _with_end_marker(contents: tf.Tensor) -> tf.Tensor:
-    """A JPEG that lacks only its end marker is the same picture whatever is put before one."""
+    """If only the end marker is missing, any filler before a new one gives the same pixels."""
 
-    def mended() -> tf.Tensor:
+    def repaired() -> tf.Tensor:
         ended = [tf.strings.join([contents, ending]) for ending in JPEG_ENDINGS]
         first, second = (tf.io.decode_jpeg(each, 3, ratio=8) for each in ended)
         return _checked(ended[0], tf.reduce_all(first == second), "the JPEG data is truncated")
 
     has_marker = _cut(contents, tf.strings.length(contents) - 2, 2) == b"\xff\xd9"
-    return tf.cond(has_marker, lambda: contents, mended)
+    return tf.cond(has_marker, lambda: contents, repaired)
 
 
 def _jpeg_exif(contents: tf.Tensor) -> tf.Tensor:
     def is_exif(at: tf.Tensor) -> tf.Tensor:
         return (_cut(contents, at, 2) == b"\xff\xe1") & (_cut(contents, at + 4, 6) == _EXIF)
 
-    def goes_on(at: tf.Tensor) -> tf.Tensor:
+    def continues(at: tf.Tensor) -> tf.Tensor:
         marker = _cut(contents, at, 2)
         return (marker != b"") & (marker != b"\xff\xda") & ~is_exif(at)  # FFDA starts the pixels
 
-    def next_place(at: tf.Tensor) -> list[tf.Tensor]:
+    def next_offset(at: tf.Tensor) -> list[tf.Tensor]:
         """After the segment here. A stray byte, padding or a bare marker is stepped over."""
         marker = _number(contents, at, 2)
         is_bare = (marker >= 0xFFD0) & (marker <= 0xFFD9)
         is_segment = (marker >= 0xFFC0) & (marker < 0xFFFF) & ~is_bare
         return [tf.where(is_segment, at + 2 + _number(contents, at + 2, 2), at + 1)]
 
-    (at,) = tf.while_loop(goes_on, next_place, [tf.constant(2, tf.int64)])
+    (at,) = tf.while_loop(continues, next_offset, [tf.constant(2, tf.int64)])
     return tf.where(is_exif(at), _cut(contents, at + 4, 2**16), b"")
 
 
 def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, tf.Tensor]:
     contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
-    whole = tf.strings.join([_cut(contents, 0, _place_of(contents, b"IEND")), _PNG_END])
+    whole = tf.strings.join([_cut(contents, 0, _offset_of(contents, b"IEND")), _PNG_END])
     # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
     has_alpha = (_number(contents, 25, 1) >= 4) | (_chunk(contents, b"tRNS") != b"")
 
@@ -126,7 +123,8 @@ def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, 
             alpha = tf.where(has_alpha, tf.floor(values[..., 3:] / 2**alpha_shift) / 255.0, 1.0)
             return tf.round(255.0 + (colour - 255.0) * alpha)
 
-        return graph_resize.fit_in_bands(tf.io.decode_png(whole, 4, dtype), on_white, preprocessing)
+        image = tf.io.decode_png(whole, 4, dtype)
+        return graph_resize.resize_in_bands(image, on_white, preprocessing)
 
     def from_high_bytes() -> tf.Tensor:
         return decoded(tf.uint8, 0, 0)
@@ -140,20 +138,20 @@ def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, 
     return image, _chunk(contents, b"eXIf")
 
 
-def _place_of(png: tf.Tensor, name: bytes) -> tf.Tensor:
+def _offset_of(png: tf.Tensor, name: bytes) -> tf.Tensor:
     """Where the first chunk called `name` starts, or else where the last one ends."""
 
-    def goes_on(at: tf.Tensor) -> tf.Tensor:
+    def continues(at: tf.Tensor) -> tf.Tensor:
         found = _cut(png, at + 4, 4)
         return (found != name) & (found != b"IEND") & (tf.strings.length(found) == 4)
 
     start = [tf.constant(8, tf.int64)]
-    return tf.while_loop(goes_on, lambda at: [at + 12 + _number(png, at, 4)], start)[0]
+    return tf.while_loop(continues, lambda at: [at + 12 + _number(png, at, 4)], start)[0]
 
 
 def _chunk(png: tf.Tensor, name: bytes) -> tf.Tensor:
     """The content of the first chunk called `name`; empty if there is none."""
-    at = _place_of(png, name)
+    at = _offset_of(png, name)
     return _cut(png, at + 8, _number(png, at, 4))
 
 

@@ -1,4 +1,4 @@
-"""Scaling a picture into its frame inside a graph, with antialiasing, as Pillow's bilinear does."""
+"""Resizing an image inside a graph, with antialiasing, as Pillow's bilinear filter does."""
 
 from collections.abc import Callable
 
@@ -8,16 +8,16 @@ from mean_teacher_tf.data.images.decode import PIXELS_PER_BAND
 from mean_teacher_tf.data.images.preprocessing import CROP_FRACTION, Preprocessing
 
 
-def fit(image: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
+def resize(image: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
     return _scaled(image, preprocessing.shape[:2], _scales(tf.shape(image)[:2], preprocessing))
 
 
-def fit_in_bands(
+def resize_in_bands(
     image: tf.Tensor, to_rgb: Callable[[tf.Tensor], tf.Tensor], preprocessing: Preprocessing
 ) -> tf.Tensor:
-    """`fit(to_rgb(image))`, without the gigabytes that a whole large picture takes in float32.
+    """`resize(to_rgb(image))`, without the gigabytes that a whole large image takes in float32.
 
-    Each band runs along the picture's longer side, and is shortened as soon as it is converted.
+    Each band runs along the image's longer side, and is shortened as soon as it is converted.
     """
     size, (height, width) = preprocessing.shape[0], tf.unstack(tf.shape(image)[:2], 2)
     long, short = tf.maximum(height, width), tf.minimum(height, width)

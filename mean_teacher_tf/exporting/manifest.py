@@ -1,4 +1,4 @@
-"""manifest.json: all that a program needs beside an ONNX or LiteRT file to use it rightly."""
+"""manifest.json: what a program needs to know to use an ONNX or LiteRT file."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from mean_teacher_tf.data.images.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
 _PART_KEPT = {
-    "stretch": "the whole picture",
+    "stretch": "the whole image",
     "crop": "its central square",
     "inset": "the central square whose side is 7/8 of its shorter one",
 }
@@ -21,7 +21,7 @@ def describe(
     bits = preprocessing.bits
     part = _PART_KEPT[preprocessing.framing]
     steps = [
-        "Turn the picture as its EXIF orientation says.",
+        "Turn the image as its EXIF orientation says.",
         f"Shift 16-bit values right by {bits - 8} bits, and clip them to 255.",
         "Convert it to RGB, with anything transparent laid on white. Ignore colour profiles.",
         f"Scale {part} to {width} x {height} with an antialiasing bilinear filter, as Pillow does.",

@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 MIN_SIZE_TO_QUANTIZE = 1024  # values in one array
 
@@ -27,7 +27,7 @@ def quantize_weights(graph: onnx.GraphProto) -> None:
     """Store each large kernel as 8-bit numbers, with one scale for each output channel.
 
     The arithmetic stays in float32. A transformer's activations have outliers, so that quantising
-    those too, as onnxruntime's own tool does, changes many answers.
+    those too, as onnxruntime's own tool does, changes many predictions.
     """
     output_axis = {}
     for node in graph.node:
@@ -38,22 +38,15 @@ def quantize_weights(graph: onnx.GraphProto) -> None:
     restoring = []
     for tensor in list(graph.initializer):
         name, values = tensor.name, numpy_helper.to_array(tensor)
-        if (
-            name in output_axis
-            and values.dtype == np.float32
-            and values.size >= MIN_SIZE_TO_QUANTIZE
-        ):
+        is_large = values.dtype == np.float32 and values.size >= MIN_SIZE_TO_QUANTIZE
+        if name in output_axis and is_large:
             others = tuple(np.delete(range(values.ndim), output_axis[name]))
             scale = np.abs(values).max(others, keepdims=True).clip(1e-20) / 127
             levels = np.round(values / scale).astype(np.int8)
             tensor.CopyFrom(numpy_helper.from_array(levels, f"{name}/levels"))
             graph.initializer.append(numpy_helper.from_array(scale, f"{name}/scale"))
-            restoring += [
-                helper.make_node(
-                    "Cast", [tensor.name], [f"{name}/cast"], to=onnx.TensorProto.FLOAT
-                ),
-                helper.make_node("Mul", [f"{name}/cast", f"{name}/scale"], [name]),
-            ]
+            cast = helper.make_node("Cast", [tensor.name], [f"{name}/cast"], to=TensorProto.FLOAT)
+            restoring += [cast, helper.make_node("Mul", [f"{name}/cast", f"{name}/scale"], [name])]
     _set_nodes(graph, [*restoring, *graph.node])
 
 

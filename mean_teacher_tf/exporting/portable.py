@@ -87,13 +87,8 @@ class Onnx(Format):
 
         from mean_teacher_tf.exporting import onnx_edits
 
-        model.export(
-            str(file),
-            "onnx",
-            input_signature=[model.images],
-            opset_version=ONNX_OPSET,
-            verbose=False,
-        )
+        options = {"input_signature": [model.images], "opset_version": ONNX_OPSET}
+        model.export(str(file), "onnx", verbose=False, **options)
         graph = onnx.load(file)
         onnx_edits.replace_erfc(graph.graph)
         if quantize:

@@ -52,7 +52,7 @@ def runner(folder: Path) -> Runner:
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         files = tf.io.encode_png(images, compression=0)
         outputs = loaded.signatures["serving_default"](image_bytes=files)
-        if "probabilities" not in outputs:  # a segmenter answers a file with a file
+        if "probabilities" not in outputs:  # for segmentation, that signature returns a PNG
             outputs = loaded.signatures["pixels"](images=tf.constant(images))
         return outputs["probabilities"].numpy(), outputs["unfamiliar"].numpy()
 
@@ -72,6 +72,8 @@ def _write_saved_model(
     shape = teacher.pixel_shape
     images_spec = tf.TensorSpec((None, *shape), tf.uint8, "images")
 
+    files_spec = tf.TensorSpec((None,), tf.string, "image_bytes")
+
     # Traced once, for both signatures.
     @tf.function(input_signature=[images_spec], autograph=False)
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -80,23 +82,15 @@ def _write_saved_model(
         outputs = named_outputs(teacher, task, tf.ensure_shape(images, images_spec.shape))
         return {name: values[:count] for name, values in task.with_names(outputs).items()}
 
-    @tf.function(
-        input_signature=[tf.TensorSpec((None,), tf.string, "image_bytes")], autograph=False
-    )
+    @tf.function(input_signature=[files_spec], autograph=False)
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
-        one = tf.TensorSpec(shape, tf.uint8)
-        # One file at a time, so that a request's memory is that of its largest picture.
-        images = tf.map_fn(
-            lambda each: decode(each, preprocessing),
-            image_bytes,
-            fn_output_signature=one,
-            parallel_iterations=1,
-        )
+        # One file at a time, so that a request's memory is that of its largest image.
+        options = {"fn_output_signature": tf.TensorSpec(shape, tf.uint8), "parallel_iterations": 1}
+        images = tf.map_fn(lambda each: decode(each, preprocessing), image_bytes, **options)
 
         def sizes() -> tf.Tensor:
-            return tf.map_fn(
-                upright_size, image_bytes, fn_output_signature=tf.TensorSpec([2], tf.int32)
-            )
+            size_spec = tf.TensorSpec([2], tf.int32)
+            return tf.map_fn(upright_size, image_bytes, fn_output_signature=size_spec)
 
         return task.for_files(classify(images), sizes)
 

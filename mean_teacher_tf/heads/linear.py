@@ -12,12 +12,9 @@ from mean_teacher_tf.networks.standardize import FixedLayer
 
 
 def layers(spec: NetworkSpec) -> list[keras.Layer]:
-    return [
-        keras.layers.Dropout(spec.dropout, dtype="float32"),
-        keras.layers.Dense(
-            spec.outputs, kernel_initializer="zeros", dtype="float32", name="logits"
-        ),
-    ]
+    options = {"kernel_initializer": "zeros", "dtype": "float32", "name": "logits"}
+    dense = keras.layers.Dense(spec.outputs, **options)
+    return [keras.layers.Dropout(spec.dropout, dtype="float32"), dense]
 
 
 @register

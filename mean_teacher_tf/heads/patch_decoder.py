@@ -1,7 +1,7 @@
 """Segmenting with a transformer: its features for each patch, and a light decoder on them.
 
 Between these layers, an image is a grid [images, patches, patches, channels]. The last channels of
-each patch hold its own pixels, reduced to FINE by FINE.
+each patch hold its own pixels, reduced to CELLS by CELLS.
 """
 
 from collections.abc import Iterable
@@ -15,14 +15,14 @@ from mean_teacher_tf.backbones.interface import CELLS, PIXEL_CHANNELS
 from mean_teacher_tf.networks.layers import register
 
 COMPONENTS = 256
-FEATURE_LENGTH = 8.0  # of an average patch after the projection
-HIDDEN_WIDTH, REFINER_WIDTH = 48, 16
-BIAS_SPEED = 10.0  # a bias has as far to go as all the weights of its class together
+FEATURE_LENGTH = 8.0  # the average norm of a patch's features after the PCA
+HIDDEN_WIDTH, RECELLSR_WIDTH = 48, 16
+BIAS_SPEED = 10.0  # the bias learns this much faster, to keep up with its many weights
 
 
 @register
 class PatchPCA(keras.layers.Layer):
-    """Keeps the directions in which the training images' patches vary most.
+    """Projects patch features onto the principal components of the training images.
 
     A few masks would otherwise be fitted along directions that are peculiar to their own images.
     """
@@ -56,9 +56,8 @@ class PatchPCA(keras.layers.Layer):
     def call(self, x: tf.Tensor) -> tf.Tensor:
         features, pixels = _split(tf.cast(x, tf.float32))
         flat = tf.reshape(features - self.mean, [-1, features.shape[-1]])
-        projected = tf.reshape(
-            tf.matmul(flat, self.matrix), [-1, *x.shape[1:3], self.matrix.shape[1]]
-        )
+        shape = -1, *x.shape[1:3], self.matrix.shape[1]
+        projected = tf.reshape(tf.matmul(flat, self.matrix), shape)
         return tf.concat([projected, pixels], axis=3)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -71,11 +70,11 @@ def _split(grid: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 @register
 class PatchDecoder(keras.layers.Layer):
-    """Logits [images, FINE * patches, FINE * patches, classes].
+    """Logits [images, CELLS * patches, CELLS * patches, classes].
 
     Each patch is classified by a linear layer, and by a small hidden layer that sees its neighbours
     too. Their `penalty` switches the hidden layer off where the masks do not need it. A last branch
-    sees only that answer and the pixels, and moves the borders onto the picture's edges.
+    sees only those logits and the pixels, and moves the borders onto the image's edges.
     """
 
     def __init__(self, classes: int, penalty: float, dropout: float, **kwargs: Any) -> None:
@@ -93,7 +92,7 @@ class PatchDecoder(keras.layers.Layer):
         self.linear = conv("linear", classes, 1, **blank, **penalized)
         self.hidden = conv("hidden", HIDDEN_WIDTH, 1, activation="relu", **penalized)
         self.around = conv("around", classes, 3, use_bias=False, **penalized)
-        self.edges = conv("edges", REFINER_WIDTH, 3, activation="relu")
+        self.edges = conv("edges", RECELLSR_WIDTH, 3, activation="relu")
         self.correction = conv("correction", classes, 1, **blank)
         self.bias = self.add_weight((classes,), "zeros", name="bias")
 
@@ -103,7 +102,7 @@ class PatchDecoder(keras.layers.Layer):
             (self.hidden, shape[-1] - PIXEL_CHANNELS),
             (self.around, HIDDEN_WIDTH),
             (self.edges, self.classes + 3),
-            (self.correction, REFINER_WIDTH),
+            (self.correction, RECELLSR_WIDTH),
         ):
             layer.build((None, None, None, channels))
 

@@ -1,11 +1,11 @@
-"""A linear head from ridge regression, in a moment: where Mean Teacher starts on a backbone.
+"""Transductive ridge regression, which initialises the linear head on a frozen backbone.
 
-1. A ridge fit to the labels makes a first guess at each unlabelled image.
-2. For a few rounds, each image is guessed again from all the other images' guesses.
-3. The head is the ridge fit to the labels and the last guesses.
+1. A ridge fit to the labels gives each unlabelled image a soft pseudo-label.
+2. For a few rounds, each pseudo-label is replaced by its leave-one-out prediction.
+3. The head is the ridge fit to the labels and the last pseudo-labels.
 
-Without unlabelled images, only step 3 is left. The guessing works on the similarities between
-images, their kernel, so its cost is bounded by taking a sample. The head is fitted to every label.
+Without unlabelled images, only step 3 is left. Steps 1 and 2 work on the kernel matrix of a sample
+of the images, which bounds their cost. The head is fitted to every label.
 """
 
 from dataclasses import dataclass
@@ -20,14 +20,12 @@ from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
 
 MAX_IMAGES = 2000
-SUMMARY_WEIGHT = 0.5  # of the similarity, for the class token. The other parts share the rest.
-LABEL_RIDGE, GUESS_RIDGE = 0.1, 0.7  # the noise that is assumed, beside similarities of at most 1
+CLASS_TOKEN_WEIGHT = 0.5  # in the kernel. The embedding's other parts share the rest.
+LABEL_RIDGE, PSEUDO_RIDGE = 0.1, 0.7  # for a kernel whose entries are at most 1
 DOMINANT_VARIANCE = 0.06  # a direction with more of the pool's variance is flattened, in step 1
 ROUNDS = 9
-LEAD = 2.0  # an average image's best logit lies this far above its mean logit, plus log(classes)
-PRIOR_STRENGTH = (
-    0.5  # 0 leaves the classes' totals free, and 1 holds them to those of the first guess
-)
+LOGIT_MARGIN = 2.0  # plus log(classes): how far an average image's best logit is above its mean
+PRIOR_STRENGTH = 0.5  # 0 leaves the classes' totals free, and 1 holds them to those of step 1
 RARE_CLASS_BOOST = 0.25  # 0 aims at the lowest error, and 1 at the lowest balanced error
 
 
@@ -72,9 +70,10 @@ def fit(
     ridges = _balanced_ridges(targets)
     sampled, labeled = vectors(sample), labels[sample] != UNLABELED
     if not labeled.all():
-        guesses = _guess(sampled @ sampled.T, labeled, _one_hot(labels[sample[labeled]], present))
-        ridges = np.repeat([LABEL_RIDGE, GUESS_RIDGE], [len(ids), len(guesses)])
-        ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, guesses])
+        one_hot = _one_hot(labels[sample[labeled]], present)
+        pseudo = _pseudo_labels(sampled @ sampled.T, labeled, one_hot)
+        ridges = np.repeat([LABEL_RIDGE, PSEUDO_RIDGE], [len(ids), len(pseudo)])
+        ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, pseudo])
         targets /= targets.mean(0) ** RARE_CLASS_BOOST
     fitted = ridge(vectors, ids, targets, ridges.astype(np.float32))
 
@@ -90,16 +89,14 @@ def similarity_vectors(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarr
 
 
 def _lengths(sizes: tuple[int, ...]) -> np.ndarray:
-    weights = np.full(len(sizes), (1 - SUMMARY_WEIGHT) / max(1, len(sizes) - 1), np.float32)
-    weights[0] = SUMMARY_WEIGHT
+    weights = np.full(len(sizes), (1 - CLASS_TOKEN_WEIGHT) / max(1, len(sizes) - 1), np.float32)
+    weights[0] = CLASS_TOKEN_WEIGHT
     return np.sqrt(weights / weights.sum())
 
 
 def _scaled_parts(centred: np.ndarray, sizes: tuple[int, ...], lengths: np.ndarray) -> np.ndarray:
     parts = np.split(centred, np.cumsum(sizes)[:-1], axis=1)
-    return np.hstack(
-        [normalize(part) * length for part, length in zip(parts, lengths, strict=True)]
-    )
+    return np.hstack([normalize(p) * length for p, length in zip(parts, lengths, strict=True)])
 
 
 def _one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -107,7 +104,7 @@ def _one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _balanced_ridges(one_hot: np.ndarray) -> np.ndarray:
-    """A label of a larger class is trusted less, so that every class counts the same."""
+    """A label of a larger class gets a larger ridge, so that every class counts the same."""
     class_sizes = one_hot.sum(0)
     return LABEL_RIDGE * (one_hot @ class_sizes) / class_sizes.mean()
 
@@ -120,28 +117,28 @@ def ridge(vectors: Vectors, ids: np.ndarray, targets: np.ndarray, ridges: np.nda
     size = vectors.size  # one equation per feature, summed a batch at a time
     products, sums = np.eye(size), np.zeros((size, targets.shape[1]))
     for rows in gen_batches(len(ids), MAX_IMAGES):
-        trust = ridges[rows, None] ** -0.5
-        x = trust * vectors(ids[rows])
+        row_weights = ridges[rows, None] ** -0.5
+        x = row_weights * vectors(ids[rows])
         products += x.T @ x
-        sums += x.T @ (trust * targets[rows])
+        sums += x.T @ (row_weights * targets[rows])
     return np.linalg.solve(products, sums)
 
 
-def _guess(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
+def _pseudo_labels(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
     """Class probabilities for the unlabelled images."""
     to_labeled = _whitened(kernel)[:, labeled]
     among_labeled = to_labeled[labeled] + np.diag(_balanced_ridges(one_hot))
     scores = to_labeled @ np.linalg.solve(among_labeled, one_hot)
-    shares = softmax(_logit_scale(scores[~labeled]) * scores[~labeled], axis=1).mean(0) + 1e-8
+    priors = softmax(_logit_scale(scores[~labeled]) * scores[~labeled], axis=1).mean(0) + 1e-8
 
-    ridges = np.where(labeled, LABEL_RIDGE, GUESS_RIDGE).astype(np.float32)
+    ridges = np.where(labeled, LABEL_RIDGE, PSEUDO_RIDGE).astype(np.float32)
     inverse = np.linalg.inv(kernel + np.diag(ridges))
     for _ in range(ROUNDS):
-        guesses = _pulled_towards(shares, _logit_scale(scores[~labeled]) * scores)
-        guesses[labeled] = one_hot
-        # What a ridge fit to all the other images says, so that no guess confirms itself.
-        scores = guesses - inverse @ guesses / np.diag(inverse)[:, None]
-    return guesses[~labeled]
+        pseudo = _aligned_to(priors, _logit_scale(scores[~labeled]) * scores)
+        pseudo[labeled] = one_hot
+        # Leave-one-out predictions, so that no pseudo-label confirms itself.
+        scores = pseudo - inverse @ pseudo / np.diag(inverse)[:, None]
+    return pseudo[~labeled]
 
 
 def _whitened(kernel: np.ndarray) -> np.ndarray:
@@ -157,17 +154,17 @@ def _whitened(kernel: np.ndarray) -> np.ndarray:
 
 def _logit_scale(scores: np.ndarray) -> float:
     """The factor that makes logits of ridge scores, whatever their size and the class count."""
-    lead = (scores.max(1) - scores.mean(1)).mean()
-    return float((LEAD + np.log(scores.shape[1])) / max(lead, 1e-3))
+    margin = (scores.max(1) - scores.mean(1)).mean()
+    return float((LOGIT_MARGIN + np.log(scores.shape[1])) / max(margin, 1e-3))
 
 
-def _pulled_towards(shares: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """Probabilities whose class totals have moved part of the way to `shares`.
+def _aligned_to(priors: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Distribution alignment: probabilities whose class totals have moved towards `priors`.
 
-    Left free, one class can swallow its neighbour a little more in each round.
+    Without it, one class can absorb a similar one a little more in each round.
     """
-    offsets = np.zeros_like(shares)
+    offsets = np.zeros_like(priors)
     for _ in range(6):  # the offsets settle within a few steps
         totals = softmax(logits + offsets, axis=1).mean(0)
-        offsets = PRIOR_STRENGTH * (offsets + np.log(shares / (totals + 1e-8)))
+        offsets = PRIOR_STRENGTH * (offsets + np.log(priors / (totals + 1e-8)))
     return softmax(logits + offsets, axis=1)

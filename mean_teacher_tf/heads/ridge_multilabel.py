@@ -1,4 +1,4 @@
-"""The closed-form head for tags. It takes the steps of `closed_form`, for all tags at once."""
+"""Transductive ridge regression for tags: the steps of `ridge`, for all tags at once."""
 
 import numpy as np
 from scipy.special import expit
@@ -8,9 +8,9 @@ from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
 from mean_teacher_tf.heads.ridge import MAX_IMAGES, RidgeHead, Vectors, ridge
 
-LABEL_RIDGE, GUESS_RIDGE = 0.25, 3.0
+LABEL_RIDGE, PSEUDO_RIDGE = 0.25, 3.0
 ROUNDS = 4
-GUESS_SLOPE = 3.0  # logits for each deviation of a tag's scores
+PSEUDO_SLOPE = 3.0  # logits per standard deviation of a tag's scores
 HEAD_SLOPE = 8.0  # logits between a score of 0 and one of 1
 
 
@@ -28,26 +28,25 @@ def fit(
     labeled = labels.max(1) >= 0
     sample = representative_sample(np.where(labeled, 0, UNLABELED), MAX_IMAGES, seed)
     vectors = Vectors(features, sample, sizes)
-    sampled, is_guessed = vectors(sample), ~labeled[sample]
+    sampled, is_unlabeled = vectors(sample), ~labeled[sample]
     fitted = _to_known_cells(vectors, labels)
-    shares = (labels == 1).sum(0) / np.maximum((labels >= 0).sum(0), 1)
-    cuts = _usual_cuts(shares)
+    priors = (labels == 1).sum(0) / np.maximum((labels >= 0).sum(0), 1)
+    thresholds = _default_thresholds(priors)
 
-    if is_guessed.any():
+    if is_unlabeled.any():
         ids = np.flatnonzero(labeled)
-        # What the first fit says of an unknown cell changes that fit no more than leaving it out.
+        # Unknown cells are imputed by the first fit, which is equivalent to leaving them out.
         targets = labels[ids].astype(np.float32)
         for row in np.flatnonzero((labels[ids] < 0).any(1)):
             targets[row] = np.where(targets[row] < 0, vectors(ids[[row]])[0] @ fitted, targets[row])
-        guesses = _guess(sampled @ sampled.T, sampled @ fitted, labels[sample], shares)
-        ridges = np.repeat(np.array([LABEL_RIDGE, GUESS_RIDGE], "f4"), [len(ids), len(guesses)])
-        ids = np.concatenate([ids, sample[is_guessed]])
-        fitted = ridge(vectors, ids, np.vstack([targets, guesses]), ridges)
+        pseudo = _pseudo_labels(sampled @ sampled.T, sampled @ fitted, labels[sample], priors)
+        ridges = np.repeat(np.array([LABEL_RIDGE, PSEUDO_RIDGE], "f4"), [len(ids), len(pseudo)])
+        ids = np.concatenate([ids, sample[is_unlabeled]])
+        fitted = ridge(vectors, ids, np.vstack([targets, pseudo]), ridges)
 
-    kernel, bias = HEAD_SLOPE * fitted[:-1], HEAD_SLOPE * (fitted[-1] - cuts)
-    return RidgeTagHead(
-        sizes, vectors.centre, vectors.lengths, kernel.astype("f4"), bias.astype("f4")
-    )
+    kernel, bias = HEAD_SLOPE * fitted[:-1], HEAD_SLOPE * (fitted[-1] - thresholds)
+    kernel, bias = kernel.astype("f4"), bias.astype("f4")
+    return RidgeTagHead(sizes, vectors.centre, vectors.lengths, kernel, bias)
 
 
 def _to_known_cells(vectors: Vectors, labels: np.ndarray) -> np.ndarray:
@@ -62,38 +61,40 @@ def _to_known_cells(vectors: Vectors, labels: np.ndarray) -> np.ndarray:
     return fitted
 
 
-def _usual_cuts(shares: np.ndarray) -> np.ndarray:
-    """The score that divides present from absent. A ridge fit draws scores towards the share."""
-    return (shares + 0.5) / 2
+def _default_thresholds(priors: np.ndarray) -> np.ndarray:
+    """The score that divides present from absent. A ridge fit shrinks scores towards the prior."""
+    return (priors + 0.5) / 2
 
 
-def _guess(
-    kernel: np.ndarray, scores: np.ndarray, labels: np.ndarray, shares: np.ndarray
+def _pseudo_labels(
+    kernel: np.ndarray, scores: np.ndarray, labels: np.ndarray, priors: np.ndarray
 ) -> np.ndarray:
     """Each tag's probability for the unlabelled images, from the first fit's `scores`."""
     labeled = labels.max(1) >= 0
-    ridges = np.where(labeled, LABEL_RIDGE, GUESS_RIDGE).astype(np.float32)
+    ridges = np.where(labeled, LABEL_RIDGE, PSEUDO_RIDGE).astype(np.float32)
     inverse = np.linalg.inv(kernel + np.diag(ridges))
     for _ in range(ROUNDS):
-        scores = _with_usual_count(scores, labels[labeled], shares)
+        scores = _with_cardinality_prior(scores, labels[labeled], priors)
         pool = scores[~labeled]
-        # Halfway to the cut that would make each tag as common as it is among the labels.
-        by_share = [np.quantile(tag, 1 - share) for tag, share in zip(pool.T, shares, strict=True)]
-        cuts = (_usual_cuts(pool.mean(0)) + by_share) / 2
-        guesses = expit(GUESS_SLOPE * (scores - cuts) / pool.std(0).clip(0.02))
-        guesses = np.where(labels >= 0, labels, guesses).astype(np.float32)
-        # What a ridge fit to all the other images says, so that no guess confirms itself.
-        scores = guesses - inverse @ guesses / np.diag(inverse)[:, None]
-    return guesses[~labeled]
+        # Halfway to the threshold that would make each tag as common as it is among the labels.
+        by_prior = [np.quantile(tag, 1 - prior) for tag, prior in zip(pool.T, priors, strict=True)]
+        thresholds = (_default_thresholds(pool.mean(0)) + by_prior) / 2
+        pseudo = expit(PSEUDO_SLOPE * (scores - thresholds) / pool.std(0).clip(0.02))
+        pseudo = np.where(labels >= 0, labels, pseudo).astype(np.float32)
+        # Leave-one-out predictions, so that no pseudo-label confirms itself.
+        scores = pseudo - inverse @ pseudo / np.diag(inverse)[:, None]
+    return pseudo[~labeled]
 
 
-def _with_usual_count(scores: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Move each image's scores towards the usual number of tags, as far as the labels keep to one.
+def _with_cardinality_prior(
+    scores: np.ndarray, labels: np.ndarray, priors: np.ndarray
+) -> np.ndarray:
+    """Move the sum of each image's scores towards the mean number of tags.
 
     Where tags are independent, nothing moves. Where every image has just one, the scores sum to 1.
     """
-    filled = np.where(labels >= 0, labels, shares)
+    filled = np.where(labels >= 0, labels, priors)
     variances = filled.var(0) + 1e-9
-    steadiness = np.clip(1 - filled.sum(1).var() / variances.sum(), 0, 1)
-    missing = shares.sum() - scores.sum(1, keepdims=True)
-    return scores + steadiness * missing * variances / variances.sum()
+    strength = np.clip(1 - filled.sum(1).var() / variances.sum(), 0, 1)
+    missing = priors.sum() - scores.sum(1, keepdims=True)
+    return scores + strength * missing * variances / variances.sum()

@@ -15,7 +15,7 @@ SLOPE = 0.1  # of every leaky ReLU
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str, training: bool) -> tf.Tensor:
-    if training and winograd.pays(x, kernel):
+    if training and winograd.is_faster(x, kernel):
         return winograd.convolve(x, tf.convert_to_tensor(kernel), padding)
     return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), 1, padding)
 
@@ -44,7 +44,7 @@ def centre_and_activate(x: tf.Tensor, bias: tf.Tensor) -> Any:
 
 
 class _Normalizing(keras.layers.Layer):
-    """A layer with running statistics, which are true averages until `momentum` takes over."""
+    """A layer with running statistics, which are plain averages over the first batches."""
 
     def __init__(self, filters: int, momentum: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -86,12 +86,9 @@ class WeightNormed(_Normalizing):
     def build(self, shape: tuple[int, ...]) -> None:
         self.dense = len(shape) == 2
         window = () if self.dense else (self.size, self.size)
-        self.kernel = self.add_weight(
-            (*window, shape[-1], self.filters),
-            keras.initializers.RandomNormal(stddev=0.05),
-            autocast=False,
-            name="kernel",
-        )
+        initializer = keras.initializers.RandomNormal(stddev=0.05)
+        size = *window, shape[-1], self.filters
+        self.kernel = self.add_weight(size, initializer, autocast=False, name="kernel")
         super().build(shape)
 
     def initialize(self, x: tf.Tensor) -> None:
@@ -160,12 +157,9 @@ class ConvBlock(BatchNorm):
         self.pool, self.identity = pool, identity
 
     def build(self, shape: tuple[int, ...]) -> None:
-        self.kernel = self.add_weight(
-            (3, 3, shape[-1], self.filters),
-            keras.initializers.VarianceScaling(1 / 3, distribution="uniform"),
-            autocast=False,
-            name="kernel",
-        )
+        initializer = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
+        size = 3, 3, shape[-1], self.filters
+        self.kernel = self.add_weight(size, initializer, autocast=False, name="kernel")
         super().build(shape)
 
     def initialize(self, x: tf.Tensor) -> None:

@@ -19,7 +19,7 @@ UNIFORM = {"class_name": "VarianceScaling", "config": {"scale": 1 / 3, "distribu
 
 
 def conv(x: KerasTensor, filters: int, size: int, stride: int = 1, **options: Any) -> KerasTensor:
-    if size == 1 and stride > 1:  # see `networks._refuse_unsafe_convolutions`
+    if size == 1 and stride > 1:  # see `build._refuse_unsafe_convolutions`
         x, stride = keras.layers.MaxPooling2D(1, stride)(x), 1
     options = {"padding": "same", "use_bias": False, "kernel_initializer": HE} | options
     return keras.layers.Conv2D(filters, size, stride, **options)(x)
@@ -36,7 +36,7 @@ def _blocks(width: int) -> list[tuple[int, int]]:
 
 @register
 class Shake(keras.layers.Layer):
-    """Mixes two branches at random for each image, and afresh for the gradient (Gastaldi, 2017)."""
+    """Shake-Shake (Gastaldi, 2017): mixes two branches at random, and afresh for the gradient."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -45,8 +45,8 @@ class Shake(keras.layers.Layer):
     def call(self, a: tf.Tensor, b: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:
             return (a + b) / 2
-        shares = keras.random.uniform((2, tf.shape(a)[0], 1, 1, 1), seed=self.seeds)
-        forward, backward = tf.unstack(tf.cast(shares, a.dtype), 2)
+        mixing = keras.random.uniform((2, tf.shape(a)[0], 1, 1, 1), seed=self.seeds)
+        forward, backward = tf.unstack(tf.cast(mixing, a.dtype), 2)
         return b + backward * (a - b) + tf.stop_gradient((forward - backward) * (a - b))
 
 
@@ -78,14 +78,12 @@ def shake_shake(spec: NetworkSpec) -> list[keras.Layer]:
             x = halve(active, filters)
         shaken = Shake()(branch(active, filters, stride), branch(active, filters, stride))
         x = keras.layers.Add()([x, shaken])
-    return [
-        keras.Model(inputs, x, name="blocks"),
-        *pooled_head(spec.outputs, spec.dropout, UNIFORM),
-    ]
+    blocks = keras.Model(inputs, x, name="blocks")
+    return [blocks, *pooled_head(spec.outputs, spec.dropout, UNIFORM)]
 
 
 def wrn28(spec: NetworkSpec) -> list[keras.Layer]:
-    """Wide ResNet-28 (Zagoruyko and Komodakis, 2016): WRN-28-2 at width 32, with 1,467,610."""
+    """Wide ResNet-28 (Zagoruyko and Komodakis, 2016): WRN-28-2 at width 32 (1.47M parameters)."""
 
     def activate(x: KerasTensor) -> KerasTensor:
         return keras.layers.LeakyReLU(SLOPE)(BatchNorm(x.shape[-1], spec.momentum, epsilon=1e-3)(x))

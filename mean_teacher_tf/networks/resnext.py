@@ -20,7 +20,7 @@ GROUPS = 32
 class GroupedConv(keras.layers.Layer):
     """A 3x3 convolution that keeps the number of channels, and mixes them only within groups.
 
-    Keras's own needs XLA on a CPU, which a server may lack.
+    Keras's grouped Conv2D needs XLA on a CPU, which a server may lack.
     """
 
     def __init__(self, groups: int, stride: int, **kwargs: Any) -> None:

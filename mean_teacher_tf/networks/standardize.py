@@ -75,9 +75,8 @@ class ZCA(FixedLayer):
             sums += x.sum(0, dtype=np.float64)
             products += x.T @ x
         mean = sums / count
-        variances, directions = np.linalg.eigh(
-            (products - count * np.outer(mean, mean)) / (count - 1)
-        )
+        covariance = (products - count * np.outer(mean, mean)) / (count - 1)
+        variances, directions = np.linalg.eigh(covariance)
         self.set_weights([mean, (directions / np.sqrt(variances + self.RIDGE)) @ directions.T])
 
     def _vectors(self, x: tf.Tensor) -> tf.Tensor:

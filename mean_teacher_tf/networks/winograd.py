@@ -34,29 +34,23 @@ _A = np.array([[8, 8,  8,  8,  8, 0],
 # fmt: on
 
 MIN_CHANNELS, MIN_SIDE = 48, 8  # below these, the transforms cost more than is saved
-# In bfloat16, a layer's rounding error grows from 0.3% to 1.8%, which a small saving is not worth.
+# In bfloat16, a layer's rounding error grows from 0.3% to 1.8%, so it must save more.
 MIN_CHANNELS_IN_BFLOAT16 = 96
 TILES_AT_A_TIME = 256
 GROUPS_IN_PARALLEL = 2
 
 
-def pays(x: tf.Tensor, kernel: tf.Tensor) -> bool:
+def is_faster(x: tf.Tensor, kernel: tf.Tensor) -> bool:
     """Whether `convolve` can do this convolution, and is quicker than TensorFlow's own."""
     rows, height, width, _ = x.shape
     channels = min(kernel.shape[2:])
     if x.dtype == tf.bfloat16:  # AMX multiplies so quickly that the transforms would dominate
         wide = channels >= MIN_CHANNELS_IN_BFLOAT16
-        worth_it = wide and cpu.has("avx512_bf16") and not cpu.has("amx_bf16")
+        saves_time = wide and cpu.has("avx512_bf16") and not cpu.has("amx_bf16")
     else:
-        worth_it = x.dtype == tf.float32 and channels >= MIN_CHANNELS
-    return (
-        worth_it
-        and tuple(kernel.shape[:2]) == (3, 3)
-        and bool(rows)
-        and height == width
-        and height >= MIN_SIDE
-        and not tf.config.list_logical_devices("GPU")
-    )
+        saves_time = x.dtype == tf.float32 and channels >= MIN_CHANNELS
+    fits = tuple(kernel.shape[:2]) == (3, 3) and bool(rows) and height == width >= MIN_SIDE
+    return saves_time and fits and not tf.config.list_logical_devices("GPU")
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
@@ -72,7 +66,7 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
 
     @tf.custom_gradient
     def with_gradient(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        with tf.control_dependencies([x]):  # or every layer's would be held from the start
+        with tf.control_dependencies([x]):  # or all layers' weights are transformed at once
             weights, x_groups = tf.cast(_transformed(_G, kernel), x.dtype), in_groups(x)
 
         def forward(i: tf.Tensor) -> tf.Tensor:
@@ -80,17 +74,17 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
             return _joined(_transformed(_A, tiles @ weights), output_side)
 
         def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            # dx is the convolution of dy with the kernel turned round. The sum of x * dx is
+            # dx is the convolution of dy with the flipped kernel. The sum of x * dx is
             # linear in that kernel, so the same tiles of dy give the kernel's gradient too.
             with tf.control_dependencies([dy]):
-                turned_weights = tf.cast(_transformed(_G, _turned(kernel)), x.dtype)
-                zeros = tf.zeros_like(turned_weights, tf.float32)
+                flipped_weights = tf.cast(_transformed(_G, _flipped(kernel)), x.dtype)
+                zeros = tf.zeros_like(flipped_weights, tf.float32)
             dy_groups = in_groups(dy)
 
             def backward(i: tf.Tensor, dx: tf.TensorArray, total: tf.Tensor) -> Any:
                 dy_tiles = _transformed(_B, _tiles(dy_groups[i], 6, 2 - border, side))
                 x_tiles = _transformed(_A.T, _tiles(x_groups[i], 4, 0, side))
-                dx = dx.write(i, _joined(_transformed(_A, dy_tiles @ turned_weights), side))
+                dx = dx.write(i, _joined(_transformed(_A, dy_tiles @ flipped_weights), side))
                 products = tf.matmul(dy_tiles, x_tiles, transpose_a=True)
                 return i + 1, dx, total + tf.cast(products, tf.float32)
 
@@ -98,9 +92,9 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
             _, dx, total = tf.while_loop(
                 lambda i, *_: i < rows // group, backward, start, None, GROUPS_IN_PARALLEL
             )
-            return tf.reshape(dx.stack(), x.shape), _turned(_transformed(_G.T, total))
+            return tf.reshape(dx.stack(), x.shape), _flipped(_transformed(_G.T, total))
 
-        numbers = tf.range(rows // group)  # given the groups themselves, it would copy them
+        numbers = tf.range(rows // group)  # mapping over the groups would copy them
         y = tf.map_fn(
             forward, numbers, fn_output_signature=x.dtype, parallel_iterations=GROUPS_IN_PARALLEL
         )
@@ -109,8 +103,8 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, padding: str) -> tf.Tensor:
     return with_gradient(x, kernel)
 
 
-def _turned(kernel: tf.Tensor) -> tf.Tensor:
-    """Rotated by half a turn, with its input and output channels exchanged."""
+def _flipped(kernel: tf.Tensor) -> tf.Tensor:
+    """Flipped in both spatial axes, with its input and output channels exchanged."""
     return tf.transpose(tf.reverse(kernel, [0, 1]), [0, 1, 3, 2])
 
 

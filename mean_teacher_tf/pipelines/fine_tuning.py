@@ -58,7 +58,7 @@ class FineTuning(_WithBackbone):
 
 
 class PatchFineTuning(_WithBackbone):
-    """A decoder has no closed-form fit, so the frozen recipe is trained first."""
+    """A decoder has no ridge regression, so the frozen recipe is trained first."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

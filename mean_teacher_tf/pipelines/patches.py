@@ -28,16 +28,14 @@ class FrozenPatches(Frozen):
         views = min(self.model.feature_views, MAX_VIEWS // len(labeled))
         examples = mask_views.with_views(labeled, views, side, self.augment.flip)
         if self.uses_unlabeled:
-            examples += train.take(
-                split.shuffled_unlabeled(train.labels, self.seed)[:MAX_UNLABELED]
-            )
+            pool = split.shuffled_unlabeled(train.labels, self.seed)
+            examples += train.take(pool[:MAX_UNLABELED])
         features, pca = self.features(examples), PatchPCA(name="standardize")
         pca.build(features.shape)
         pca.adapt(features.take(evenly_spaced(len(features), IMAGES_FOR_PCA)).batches(BATCH))
         projected = _projected(features, pca)
-        view = JitterPatches(
-            self.augment.jitter, PIXEL_CHANNELS, keras.layers.Identity(dtype="float32")
-        )
+        identity = keras.layers.Identity(dtype="float32")
+        view = JitterPatches(self.augment.jitter, PIXEL_CHANNELS, identity)
         return Inputs(projected, projected.shape[1:], pca, view, examples=examples)
 
     def network(self, spec: NetworkSpec) -> keras.Sequential:
@@ -45,11 +43,9 @@ class FrozenPatches(Frozen):
         return build_network(self.model.network, spec, [decoder])
 
 
-def _projected(rows: LazyArray, projection: PatchPCA) -> LazyArray:
-    shape = projection.compute_output_shape(rows.shape)
-    on_demand = LazyArray.of(
-        OnDemand(shape, np.dtype("f4"), lambda ids: projection(rows[ids]).numpy())
-    )
+def _projected(rows: LazyArray, pca: PatchPCA) -> LazyArray:
+    shape = pca.compute_output_shape(rows.shape)
+    on_demand = LazyArray.of(OnDemand(shape, np.dtype("f4"), lambda ids: pca(rows[ids]).numpy()))
     if len(rows) > MAX_IMAGES_IN_MEMORY:
         return on_demand
     projected = np.empty(shape, np.float32)

@@ -31,11 +31,7 @@ class Pixels(Pipeline):
             jitter=augment.jitter,
             recolour=augment.recolour,
         )
-        geometry: dict[str, Any] = {
-            "shift": augment.shift,
-            "rotate": augment.rotate,
-            "zoom": augment.zoom,
-        }
+        geometry: Any = {"shift": augment.shift, "rotate": augment.rotate, "zoom": augment.zoom}
         if config.data.task_entry.per_pixel:  # both views must stay aligned with the mask
             self.shared_view = Augment(flip=augment.flip, **geometry)
         else:
@@ -47,9 +43,8 @@ class Pixels(Pipeline):
         standardize, crops = self._standardizer(train), None
         if self.augment.random_crop:
             crop = RandomCrop((self.augment.random_crop, 1), MAX_CROP_RATIO)
-            crops = originals.RandomCrops(
-                train.originals or originals.of_pixels(train.images), crop
-            )
+            source = train.originals or originals.of_pixels(train.images)
+            crops = originals.RandomCrops(source, crop)
         view = dataclasses.replace(self.view, standardize=standardize)
         return Inputs(train.images, train.images.shape[1:], standardize, view, crops=crops)
 

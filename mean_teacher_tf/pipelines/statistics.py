@@ -9,7 +9,7 @@ from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.base.lazy_array import LazyArray, evenly_spaced
 from mean_teacher_tf.networks.standardize import STANDARDIZERS, ZCA
 
-MAX_COVARIANCE_IMAGES = 50_000  # images
+MAX_COVARIANCE_IMAGES = 50_000
 VALUES_FOR_MEANS, MIN_IMAGES_FOR_MEANS = 2**24, 256  # means need far less data than a covariance
 VALUES_PER_BATCH = 2**23
 
@@ -22,10 +22,8 @@ def fitted_standardizer(kind: str, rows: LazyArray, digests: np.ndarray) -> kera
     values_per_row = int(np.prod(rows.shape[1:]))
     batch_size = max(1, VALUES_PER_BATCH // values_per_row)
     if not isinstance(layer, ZCA):
-        sample = evenly_spaced(
-            len(rows), max(MIN_IMAGES_FOR_MEANS, VALUES_FOR_MEANS // values_per_row)
-        )
-        layer.adapt(rows.take(sample).batches(batch_size))
+        count = max(MIN_IMAGES_FOR_MEANS, VALUES_FOR_MEANS // values_per_row)
+        layer.adapt(rows.take(evenly_spaced(len(rows), count)).batches(batch_size))
         return layer
 
     # Whitening is slow to fit, so it is cached.

@@ -1,8 +1,7 @@
 """The config: every flag's value, in sections that building blocks take one at a time."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
@@ -52,9 +51,8 @@ class Config:
     def recipe(self) -> Values:
         """The flags that affect the result, where they differ from their defaults."""
         values = self.flags()
-        return {
-            name: values[name] for name, usual in RECIPE_DEFAULTS.items() if values[name] != usual
-        }
+        defaults = RECIPE_DEFAULTS.items()
+        return {name: values[name] for name, usual in defaults if values[name] != usual}
 
     @property
     def pipeline(self) -> str:
@@ -74,19 +72,9 @@ def check_values(values: Values) -> None:
 
 
 def flags_of(section: Any) -> dict[str, Flag]:
-    return {
-        each.name: each.metadata["flag"] for each in dataclasses.fields(section) if each.metadata
-    }
+    return {each.name: each.metadata["flag"] for each in fields(section) if each.metadata}
 
 
-SECTIONS: dict[str, Any] = {
-    each.name: each.type
-    for each in dataclasses.fields(Config)
-    if dataclasses.is_dataclass(each.type)
-}
-FLAGS = {
-    name: each
-    for section in (Config, *SECTIONS.values())
-    for name, each in flags_of(section).items()
-}
+SECTIONS: dict[str, Any] = {f.name: f.type for f in fields(Config) if is_dataclass(f.type)}
+FLAGS = {name: f for each in (Config, *SECTIONS.values()) for name, f in flags_of(each).items()}
 RECIPE_DEFAULTS = {name: each.default for name, each in FLAGS.items() if each.in_recipe}

@@ -99,6 +99,4 @@ def check_named_on_command_line(values: Mapping[str, Any], arguments: Iterable[s
     typed = {word for argument in arguments for word in re.split(r"[=,\s]", argument)}
     for flag in PLUGIN_FLAGS:
         if is_plugin(name := values.get(flag)) and name not in typed:
-            raise UserError(
-                f"A flag file names the code {name}. To run that, give --{flag}={name} too."
-            )
+            raise UserError(f"A flag file names the code {name}. To run it, add --{flag}={name}.")

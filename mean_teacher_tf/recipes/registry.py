@@ -104,11 +104,7 @@ class _Methods(dict[str, MethodEntry]):
         return MethodEntry(name)
 
 
-_ADAPTIVE: dict[str, Any] = {
-    "required_loss": "confident",
-    "needs_single_label": True,
-    "sets_threshold": True,
-}
+_ADAPTIVE: Any = {"required_loss": "confident", "needs_single_label": True, "sets_threshold": True}
 METHODS = _Methods(
     mean_teacher=MethodEntry(
         ".methods:TeacherTargets", {"share": "teacher_share", "steps": "steps"}, uses_teacher=True

@@ -13,10 +13,10 @@ from mean_teacher_tf.recipes.schema import DataConfig
 
 CIFAR10_IMAGES, SVHN_IMAGES = 50_000, 73_257
 PAPERS_RAMPUP_STEPS = 40_000  # however long the run is
-# The consistency weight when every image has a label. With fewer, it shrinks by their share.
+# The consistency weight when every image has a label. It scales with the labelled fraction.
 FULL_WEIGHT, FULL_ENSEMBLING_WEIGHT = 100.0, 30.0
 # Half of each batch is labelled where a mixed stream would hold too few labels, or an unknown
-# share of them. This is the mix of the authors' quick-start script.
+# fraction. This is the mix of the authors' quick-start script.
 HALF_LABELED = {"labeled_per_batch": 50, "consistency_weight": FULL_WEIGHT / 2}
 MIN_PUBLISHED_CIFAR10_LABELS = 1000
 
@@ -80,7 +80,7 @@ def _laine_aila(data: DataConfig, method: MethodEntry) -> Values:
     if method.uses_teacher:  # they have no teacher, so its decay is the later paper's
         values |= {"ema_decay_rampup": 0.999, "ema_decay": 0.999}
     labeled_fraction = labeled / images
-    if data.from_files or data.unlabeled:  # the share is unknown, so each batch is given one
+    if data.from_files or data.unlabeled:  # the fraction is unknown, so it is fixed
         values["labeled_per_batch"], labeled_fraction = batch_size // 2, 0.5
     full_weight = FULL_ENSEMBLING_WEIGHT if method.uses_ensemble else FULL_WEIGHT
     return values | {"consistency_weight": full_weight * labeled_fraction}

@@ -12,24 +12,24 @@ MAX_NAMED_CLASSES = 30  # classes whose names fit on an axis
 
 
 def confusion(counts: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    fractions = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     axes = _axes(xlabel="predicted", ylabel="true")
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     if len(classes) <= MAX_NAMED_CLASSES:
         names, ticks = [name[:20] for name in classes], range(len(classes))
         axes.set_xticks(ticks, names, rotation=45, ha="right", parse_math=False)
         axes.set_yticks(ticks, names, parse_math=False)
         for y, x in np.argwhere(counts):
-            colour = "white" if shares[y, x] > 0.5 else "black"
+            colour = "white" if fractions[y, x] > 0.5 else "black"
             axes.text(x, y, counts[y, x], ha="center", va="center", color=colour, size=7)
     return _pixels(axes)
 
 
-def bars(shares: np.ndarray, classes: Sequence[str], title: str) -> np.ndarray:
+def bars(fractions: np.ndarray, classes: Sequence[str], title: str) -> np.ndarray:
     """One bar from 0 to 1 for each class, or for the lowest if there are many."""
-    shown = np.sort(np.argsort(shares, kind="stable")[:MAX_NAMED_CLASSES])
+    shown = np.sort(np.argsort(fractions, kind="stable")[:MAX_NAMED_CLASSES])
     axes = _axes(xlabel=title, xlim=(0, 1))
-    axes.barh(range(len(shown)), np.nan_to_num(shares[shown]))
+    axes.barh(range(len(shown)), np.nan_to_num(fractions[shown]))
     axes.set_yticks(range(len(shown)), [classes[i][:20] for i in shown], parse_math=False)
     axes.invert_yaxis()
     return _pixels(axes)
@@ -42,7 +42,7 @@ def _axes(**labels: Any) -> Any:
 
 
 def _pixels(axes: Any) -> np.ndarray:
-    picture = io.BytesIO()
+    png = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # about scripts that the font lacks
-        axes.figure.savefig(picture, format="png")
-    return np.asarray(Image.open(picture))
+        axes.figure.savefig(png, format="png")
+    return np.asarray(Image.open(png))

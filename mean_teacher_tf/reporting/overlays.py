@@ -15,9 +15,9 @@ def colour(label: int) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def over(picture: Image.Image, mask: np.ndarray) -> Image.Image:
-    """The mask is stretched to the picture. Where it is negative, the picture stays as it is."""
+def over(image: Image.Image, mask: np.ndarray) -> Image.Image:
+    """The mask is stretched to the image. Where it is negative, the image stays as it is."""
     colours = [(*colour(label), round(255 * OPACITY)) for label in range(int(mask.max()) + 1)]
     layer = Image.fromarray(np.array([*colours, (0, 0, 0, 0)], np.uint8)[mask])
-    layer = layer.resize(picture.size, Image.Resampling.NEAREST)
-    return Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB")
+    layer = layer.resize(image.size, Image.Resampling.NEAREST)
+    return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")

@@ -1,4 +1,4 @@
-"""Pictures for people to look at: upright, in their own proportions."""
+"""Images for people to look at: upright, in their own proportions."""
 
 import io
 
@@ -9,7 +9,7 @@ from mean_teacher_tf.data.images.preprocessing import Preprocessing
 
 
 def read(path: str, side: int, bits: int | None = None) -> Image.Image:
-    """The picture with a longer side of at most `side`. It may raise `pictures.Unreadable`.
+    """The image with a longer side of at most `side`. It may raise `decode.Unreadable`.
 
     Without a set's `bits`, a 16-bit file is shown in its own range.
     """

@@ -29,19 +29,37 @@ class Damaged(UserError):
 
 
 @dataclass(frozen=True)
+class _Child:
+    """An attribute that gives the path of a file or folder in the run directory."""
+
+    name: str
+
+    def __get__(self, run: "Run", owner: Any = None) -> Path:
+        return run.path / self.name
+
+
+@dataclass(frozen=True)
 class Run:
     """Paths inside it are relative, so a run can be moved."""
 
     path: Path
+
+    checkpoints = _Child("checkpoints")
+    tensorboard = _Child("tensorboard")
+    export = _Child("export")
+    teacher_file = _Child("teacher.keras")
+    predictions_file = _Child("predictions.npz")
+    folds_file = _Child("folds.npz")
+    report_file = _Child("report.html")
+    result_file = _Child("result.json")
 
     @classmethod
     def for_config(cls, config: Config, splits: Splits) -> "Run":
         if config.runtime.run_dir:
             return cls(Path(config.runtime.run_dir))
         data = config.data
-        name = re.sub(r"\W+", "_", Path(data.dataset).stem if data.from_files else data.dataset)[
-            :40
-        ]
+        stem = Path(data.dataset).stem if data.from_files else data.dataset
+        name = re.sub(r"\W+", "_", stem)[:40]
         labels, method = splits.counts()["labeled"], config.algorithm.method.rpartition(":")[2]
         tag = f"{identity(config, splits):016x}"[:10]
         new = Path("runs", f"{name}-{labels}-{method}-seed{config.seed}-{tag}")
@@ -72,10 +90,8 @@ class Run:
         """The run that holds one of the MODELS: this one, or its baseline."""
         if name not in MODELS:
             raise UserError(f"--model={name} must be one of {', '.join(MODELS)}.")
-        ships_baseline = (
-            name != "teacher" and self.has_verdict and self.verdict()["ship"] != "export/1"
-        )
-        if name != "labels_only" and not ships_baseline:
+        ship = self.verdict()["ship"] if name == "shipped" and self.has_verdict else "export/1"
+        if name != "labels_only" and ship == "export/1":
             return self
         if not self.baseline.started:
             why = "The verdict named it. " if name == "shipped" else ""
@@ -84,38 +100,6 @@ class Run:
                 "The run's training command makes it, or give --model=teacher."
             )
         return Run.finished_at(str(self.baseline.path))
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
-    def teacher_file(self) -> Path:
-        return self.path / "teacher.keras"
-
-    @property
-    def export(self) -> Path:
-        return self.path / "export"
-
-    @property
-    def predictions_file(self) -> Path:
-        return self.path / "predictions.npz"
-
-    @property
-    def folds_file(self) -> Path:
-        return self.path / "folds.npz"
-
-    @property
-    def report_file(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def result_file(self) -> Path:
-        return self.path / "result.json"
 
     @property
     def started(self) -> bool:
@@ -161,11 +145,8 @@ class Run:
     def preprocessing(self, shape: tuple[int, ...]) -> Preprocessing:
         """How files were read for its teacher, which takes pixels of this shape."""
         description = self.description()
-        kind = (
-            format_1_data.Format1Preprocessing
-            if files.began_in_format_1(description)
-            else Preprocessing
-        )
+        is_format_1 = files.began_in_format_1(description)
+        kind = format_1_data.Format1Preprocessing if is_format_1 else Preprocessing
         return kind(shape, self.recipe()["framing"], description["bits"])
 
     def config(self) -> Config:
@@ -183,16 +164,13 @@ class Run:
     def sample(self) -> archives.Arrays:
         """The "digests", "predictions" and "familiarity" of some training images, if kept."""
         arrays = _read_arrays(self.predictions_file)
-        return {
-            name.removeprefix("sample_"): arrays[name]
-            for name in arrays
-            if name.startswith("sample_")
-        }
+        names = ("digests", "predictions", "familiarity") if "sample_digests" in arrays else ()
+        return {name: arrays[f"sample_{name}"] for name in names}
 
     def digests(self) -> archives.Arrays:
-        """Hashes of the pictures that were "labeled", "unlabeled" and "held_out".
+        """Hashes of the images that were "labeled", "unlabeled" and "held_out".
 
-        A run on files also has the first kind's "labels", and the first two kinds' "signatures".
+        A run on files also has "labels", and the training set's perceptual hashes as "signatures".
         """
         return _read_arrays(self.path / "digests.npz")
 

@@ -18,20 +18,15 @@ def describe(config: Config, data: Splits) -> dict[str, Any]:
     for flag in plugins.PLUGIN_FLAGS:
         if plugins.is_plugin(recipe.get(flag)):
             recipe[flag] = plugins.identity(recipe[flag])
-    return {
-        **data.label_store.describe(),
-        "bits": data.preprocessing.bits,
-        "recipe": recipe,
-        "data": data.fingerprints(),
-    }
+    own = {"bits": data.preprocessing.bits, "recipe": recipe, "data": data.fingerprints()}
+    return data.label_store.describe() | own
 
 
 def identity(config: Config, data: Splits) -> int:
     description = describe(config, data)
-    budget = (
-        [config.optimization.minutes] if config.optimization.minutes else []
-    )  # which has yet to be turned into steps
-    parts = [description["recipe"], description["data"], *budget]
+    parts = [description["recipe"], description["data"]]
+    if config.optimization.minutes:  # which have yet to be turned into steps
+        parts.append(config.optimization.minutes)
     return digest(json.dumps(parts, sort_keys=True).encode())
 
 

@@ -81,10 +81,8 @@ def _record_inputs(run: Run, config: Config, data: Splits) -> None:
     }
     has_files = config.data.from_files or config.data.unlabeled or config.data.extra_labels
     if has_files and not config.data.by_listing:
-        digests |= {
-            "labels": labeled.strata,
-            "signatures": (labeled + unlabeled).perceptual_hashes[:],
-        }
+        digests["labels"] = labeled.strata
+        digests["signatures"] = (labeled + unlabeled).perceptual_hashes[:]
     archives.save(run.path / "digests.npz", digests)
     if data.problems:
         table_io.write_problems(run.path / "problems.csv", data.problems)

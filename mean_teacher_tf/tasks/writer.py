@@ -41,9 +41,7 @@ class Writer:
         """Return whether each image is unfamiliar."""
         header, rows, unfamiliar = list(HEADER), [], []
         if self.with_probabilities:
-            header += [
-                f"{c} probability" if c.casefold() in HEADER else c for c in self.task.classes
-            ]
+            header += [f"{c} probability" if c.lower() in HEADER else c for c in self.task.classes]
         for each in predictions:
             probabilities = each.probabilities.tolist() if self.with_probabilities else ()
             rows.append([*row_of(each, self.output), *(round(value, 6) for value in probabilities)])

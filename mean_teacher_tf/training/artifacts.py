@@ -9,6 +9,7 @@ import platform
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -38,21 +39,27 @@ from mean_teacher_tf.training.predictions import Predicted
 PredictedBySet = dict[str, Predicted]  # under "validation" and "test"
 
 
+class Wanted(NamedTuple):
+    """What a run should produce besides its result."""
+
+    teacher: bool = True  # teacher.keras
+    export: bool = True  # the SavedModel, which needs that
+    verdict: bool = False
+    backbone: bool = True  # in teacher.keras. A baseline can use the main run's frozen one.
+
+
 @dataclass
 class Artifacts:
     run: Run
     config: Config
     splits: Splits
     devices: Devices
-    save: bool  # whether teacher.keras is wanted
-    serve: bool  # whether its export is wanted too
-    without_backbone: bool  # whether the run around this one holds its backbone
+    wanted: Wanted
 
     def __post_init__(self) -> None:
         self.export = self.run.export / "1"
-        saved = [self.run.teacher_file] if self.save else []
-        if self.save and self.serve:
-            saved.append(self.export)
+        saved = [self.run.teacher_file] if self.wanted.teacher else []
+        saved += [self.export] if self.wanted.export else []
         self.to_write = [self.run.predictions_file, *saved, self.run.result_file]
 
     def complete_without_training(self) -> bool:
@@ -99,18 +106,14 @@ class Artifacts:
 
     def write(self, state: TrainingState, seconds_per_step: float | None, folds: Predicted) -> None:
         """Score the last step's weights on the whole of each held-out set, and save them."""
-        task, step = state.task, self.config.optimization.steps
+        task, model, step = state.task, state.model, self.config.optimization.steps
         teachers: PredictedBySet = {}
         students: PredictedBySet = {}
         with closing(TensorBoardWriter(self.run.tensorboard)) as writer:
             for name, examples in self.splits.held_out.items():
-                for kept, network in (
-                    (teachers, state.model.teacher),
-                    (students, state.model.student),
-                ):
-                    kept[name] = Predicted(
-                        task, examples, state.predict(examples, network), name == "test"
-                    )
+                for kept, network in ((teachers, model.teacher), (students, model.student)):
+                    predictions = state.predict(examples, network)
+                    kept[name] = Predicted(task, examples, predictions, is_test=name == "test")
                 writer.charts(step, name, task.reporter.charts(teachers[name].scores))
                 writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
 
@@ -123,28 +126,21 @@ class Artifacts:
         if suspects and overwrite.is_free(file):  # a list that someone has edited stays as it is
             table_io.write(file, SuspectLabel._fields, suspects)
             overwrite.record(file)
-        model, sample = (
-            self._calibrated_teacher(state, task) if self.save else (state.inference, {})
-        )
-        self._write_files(task, model, teachers, students, seconds_per_step, sample)
+        is_saved = self.wanted.teacher
+        saved, sample = self._calibrated(state, task) if is_saved else (state.inference, {})
+        self._write_files(task, saved, teachers, students, seconds_per_step, sample)
 
-    def _calibrated_teacher(
-        self, state: TrainingState, task: Task
-    ) -> tuple[InferenceModel, Arrays]:
+    def _calibrated(self, state: TrainingState, task: Task) -> tuple[InferenceModel, Arrays]:
         """The model to save, and for the report its predictions on a sample of the training set."""
         train = self.splits.train
-        sample = train.take(
-            split.representative_sample(train.strata, task.sample_size, self.config.seed)
-        )
+        ids = split.representative_sample(train.strata, task.sample_size, self.config.seed)
+        sample = train.take(ids)
         state.float32_network.set_weights(state.model.teacher.get_weights())
         outputs = Outputs.concatenate(state.pipeline.predict(state.inference, sample))
-        familiarity = out_of_distribution.leave_group_out_familiarity(
-            outputs.embeddings, sample.group_ids
-        )
-        output = CalibratedOutput(
-            outputs.embeddings.shape, task.objective().activation, **task.calibration
-        )
-        references = out_of_distribution.normalized(outputs.embeddings).numpy()
+        embeddings, groups = outputs.embeddings, sample.group_ids
+        familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, groups)
+        output = CalibratedOutput(embeddings.shape, task.objective().activation, **task.calibration)
+        references = out_of_distribution.normalized(embeddings).numpy()
         output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
         probabilities, no_labels = output(outputs.logits).numpy(), np.full(len(sample), UNLABELED)
         return dataclasses.replace(state.inference, output=output), {
@@ -179,7 +175,7 @@ class Artifacts:
             predictions = {name: each.predictions for name, each in teachers.items()}
             archives.save(run.predictions_file, predictions | sample)
         if run.teacher_file in self.to_write:
-            teacher.save_teacher(run, model, self.without_backbone)
+            teacher.save_teacher(run, model, without_backbone=not self.wanted.backbone)
         if self.export in self.to_write:
             saved_model.export_in_run(run, model, task)
         if run.result_file in self.to_write:

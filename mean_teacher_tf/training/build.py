@@ -44,7 +44,7 @@ class TrainingState:
     ema: EMA
     # A float32 copy of the network outside the strategy. It is evaluated, and saved in the end.
     float32_network: keras.Model
-    inference: InferenceModel  # around that copy
+    inference: InferenceModel  # built around that copy
     initial_variables: Arrays  # for `refit`; they are kept only if the pipeline trains quickly
 
     def predict(self, examples: Examples, network: keras.Model | None = None) -> np.ndarray:
@@ -116,16 +116,9 @@ def build(
 
 def batches_of(config: OptimizationConfig, seed: int, inputs: Inputs, train: Examples) -> Batches:
     examples = inputs.examples or train
-    return Batches(
-        inputs.train,
-        examples.labels,
-        config.batch_size,
-        config.labeled_per_batch,
-        seed,
-        config.balance_classes,
-        examples.label_store,
-        inputs.crops,
-    )
+    sizes, balance = (config.batch_size, config.labeled_per_batch), config.balance_classes
+    store = examples.label_store
+    return Batches(inputs.train, examples.labels, *sizes, seed, balance, store, inputs.crops)
 
 
 def _compiled_model(
@@ -164,9 +157,7 @@ def _method(config: AlgorithmConfig, steps: int) -> Method:
     taken, flags = inspect.signature(method_class).parameters, vars(config) | {"steps": steps}
     takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
     arguments = config.entry.arguments.items()
-    return method_class(
-        **{name: flags[flag] for name, flag in arguments if name in taken or takes_any}
-    )
+    return method_class(**{name: flags[f] for name, f in arguments if name in taken or takes_any})
 
 
 def _consistency(config: AlgorithmConfig) -> losses.Consistency:

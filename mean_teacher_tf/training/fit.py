@@ -43,9 +43,7 @@ def fit(
 
     intervals = runtime.log_every, runtime.eval_every, runtime.checkpoint_every
     callbacks = [state.ema, clock, ExecutionLength(clock, devices, intervals), FiniteLoss(clock)]
-    callbacks.append(
-        Logging(state, clock, writer, runtime.log_every)
-    )  # every worker resets metrics
+    callbacks.append(Logging(state, clock, writer, runtime.log_every))  # it resets the metrics
     if devices.is_chief:
         callbacks.append(Evaluation(state, splits, clock, writer, bar, runtime.eval_every))
         callbacks += [Profile(run.tensorboard)] if runtime.profile else []
@@ -54,9 +52,8 @@ def fit(
     checkpoint = Checkpoint(clock, runtime.checkpoint_every, devices, save)
     callbacks += [bar, checkpoint, *user_callbacks]
     with closing(writer), closing(bar), checkpoint.active():
-        state.model.fit(
-            Steps(state.batches, clock.step, clock.total), callbacks=callbacks, verbose=0
-        )
+        steps = Steps(state.batches, clock.step, clock.total)
+        state.model.fit(steps, callbacks=callbacks, verbose=0)
     return clock
 
 

@@ -33,9 +33,8 @@ class Predicted:
         return self.task.reporter.suspects(self.scores) if len(self) else []
 
     def take(self, which: np.ndarray) -> "Predicted":
-        return Predicted(
-            self.task, self.examples.take(which), self.predictions[which], self.is_test
-        )
+        examples, predictions = self.examples.take(which), self.predictions[which]
+        return Predicted(self.task, examples, predictions, self.is_test)
 
     def calibrated(self, task: Task) -> "Predicted":
         return Predicted(task, self.examples, task.calibrated(self.predictions), self.is_test)
@@ -51,9 +50,7 @@ class Predicted:
     ) -> "Predicted":
         """The out-of-fold predictions, from those on each fold's validation set."""
         if not folds:
-            return cls._among(
-                train, np.zeros(0), np.zeros((0, len(train.label_store.classes)), "f4")
-            )
+            return cls._among(train, np.zeros(0), np.zeros((0, len(train.label_store.classes))))
         digests = np.concatenate([fold.validation.digests for fold in folds])
         return cls._among(train, digests, np.concatenate(predictions))
 
@@ -65,15 +62,13 @@ class Predicted:
             return None
 
     def store_folds(self, run: Run) -> None:
-        archives.save(
-            run.folds_file, {"digests": self.examples.digests, "predictions": self.predictions}
-        )
+        arrays = {"digests": self.examples.digests, "predictions": self.predictions}
+        archives.save(run.folds_file, arrays)
 
     @classmethod
     def _among(cls, train: Examples, digests: np.ndarray, predictions: np.ndarray) -> "Predicted":
         row_of = {digest: row for row, digest in enumerate(digests.tolist())}
         examples = train.take(train.labeled & np.isin(train.digests, digests))
         rows = [row_of[each] for each in examples.digests.tolist()]
-        return cls(
-            tasks.from_description(train.label_store.describe()), examples, predictions[rows]
-        )
+        task = tasks.from_description(train.label_store.describe())
+        return cls(task, examples, predictions[rows])

@@ -21,9 +21,8 @@ def fit_again(state: TrainingState, train: Examples) -> None:
     # Whatever was fitted to the earlier data has seen other labels, and is replaced.
     inputs = state.pipeline.prepare(train)
     state.inputs.standardize.set_weights(inputs.standardize.get_weights())
-    state.mirrored_standardize.set_weights(
-        cast("keras.Layer", inputs.view.standardize).get_weights()
-    )
+    view_layer = cast("keras.Layer", inputs.view.standardize)
+    state.mirrored_standardize.set_weights(view_layer.get_weights())
     for network in (model.student, model.teacher):
         state.pipeline.initialize(network, inputs)
     if inputs.initial_targets is not None:

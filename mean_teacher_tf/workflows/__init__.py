@@ -1,1 +1,1 @@
-"""Jobs that are built on runs: predicting, the verdict, reports, suggesting and sweeps."""
+"""Whole jobs: training, predicting, evaluating, exporting, labelling and sweeps."""

@@ -1,4 +1,4 @@
-"""Batch active learning: which images are most worth labelling."""
+"""Batch active learning: which images to label next."""
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -7,17 +7,17 @@ from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.records import RANDOM_FRACTION
 
 MAX_COMPARED = 3000  # images at a time, since every pair of them is compared
-SURE_WEIGHT = 0.05  # a teacher with few labels can be sure and wrong about a whole kind of image
+BASE_WEIGHT = 0.05  # added to the uncertainty, since a model can be confidently wrong
 
 
-def choose(
+def select(
     vectors: np.ndarray, uncertainty: np.ndarray, known: np.ndarray, count: int
 ) -> np.ndarray:
     """`count` positions in `vectors`, the best first. `known` are the labelled images' vectors.
 
-    An image is covered as far as it is like some labelled one. Each pick is the image that adds
-    the most cover, with doubtful images counting most. So picks are typical of what the teacher
-    is unsure of, and unlike each other and the labels so far.
+    This is greedy facility location, weighted by uncertainty. An image's coverage is its similarity
+    to the nearest labelled one, and each pick adds the most weighted coverage. So picks are typical
+    of where the model is uncertain, and unlike each other and the labelled images.
     """
     picks = np.zeros(0, int)
     if not count:
@@ -29,25 +29,26 @@ def choose(
         ids = left[evenly_spaced(len(left), MAX_COMPARED)]
         covering = np.vstack([known[evenly_spaced(len(known), MAX_COMPARED)], vectors[picks]])
         some = min(count - len(picks), MAX_COMPARED // 3)
-        picks = np.append(
-            picks, ids[_cover(vectors[ids], SURE_WEIGHT + uncertainty[ids], covering, some)]
-        )
+        weights = BASE_WEIGHT + uncertainty[ids]
+        picks = np.append(picks, ids[_greedy_coverage(vectors[ids], weights, covering, some)])
     return picks
 
 
-def _cover(vectors: np.ndarray, weights: np.ndarray, known: np.ndarray, count: int) -> list[int]:
-    likeness = vectors @ vectors.T
-    cover = np.zeros(len(vectors), likeness.dtype)
+def _greedy_coverage(
+    vectors: np.ndarray, weights: np.ndarray, known: np.ndarray, count: int
+) -> list[int]:
+    similarity = vectors @ vectors.T
+    coverage = np.zeros(len(vectors), similarity.dtype)
     if len(known):
-        cover = (normalize(known) @ vectors.T).max(0).clip(0)
-    gains = weights @ (likeness - cover[:, None]).clip(0)
+        coverage = (normalize(known) @ vectors.T).max(0).clip(0)
+    gains = weights @ (similarity - coverage[:, None]).clip(0)
     picks = []
     for _ in range(count):
         picks.append(int(gains.argmax()))
-        changed = np.flatnonzero(likeness[picks[-1]] > cover)
-        before, after = cover[changed, None], likeness[changed, picks[-1], None]
-        gains -= weights[changed] @ (likeness[changed].clip(before, after) - before)
-        cover[changed], gains[picks[-1]] = after[:, 0], -np.inf
+        changed = np.flatnonzero(similarity[picks[-1]] > coverage)
+        before, after = coverage[changed, None], similarity[changed, picks[-1], None]
+        gains -= weights[changed] @ (similarity[changed].clip(before, after) - before)
+        coverage[changed], gains[picks[-1]] = after[:, 0], -np.inf
     return picks
 
 
@@ -69,8 +70,8 @@ def pick(
     order = np.random.default_rng([seed, len(groups)]).permutation(eligible)
     random, rest = np.split(order, [round(RANDOM_FRACTION * count)])
     covered = np.vstack([known, vectors[random]])
-    chosen = rest[choose(vectors[rest], uncertainty[rest], covered, count - len(random))]
-    # The random ones are spread evenly, so that whoever stops early has labelled a share of them.
+    chosen = rest[select(vectors[rest], uncertainty[rest], covered, count - len(random))]
+    # The random ones are spread evenly, so that a user who stops early has labelled some.
     places = [(np.arange(len(ids)) + 0.5) / max(len(ids), 1) for ids in (chosen, random)]
     merged = np.argsort(np.concatenate(places), kind="stable")
     return np.concatenate([chosen, random])[merged], merged >= len(chosen)

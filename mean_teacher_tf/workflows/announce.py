@@ -52,16 +52,13 @@ def data(config: DataConfig, splits: Splits, run: Run) -> None:
     sizes = [f"{counts['labeled']:,} labelled", f"{counts['unlabeled']:,} unlabelled"]
     sizes += [f"{len(examples):,} {role}" for role, examples in splits.held_out.items()]
     shape = "x".join(map(str, splits.train.images.shape[1:]))
-    messages.say(
-        "Data", f"{config.dataset}: {', '.join(sizes)}; {counts['classes']} classes; {shape}"
-    )
+    classes = f"{counts['classes']} classes"
+    messages.say("Data", f"{config.dataset}: {', '.join(sizes)}; {classes}; {shape}")
     if config.from_files:
         messages.say("Task", f"{config.task}: {config.task_entry.description}")
         sets = {"labelled": splits.train} | splits.held_out
         columns = [splits.label_store.counts(examples.labels) for examples in sets.values()]
-        rows = [
-            [name, *(f"{each[i]:,}" for each in columns)] for i, name in enumerate(splits.classes)
-        ]
+        rows = [[name, *(f"{c[i]:,}" for c in columns)] for i, name in enumerate(splits.classes)]
         terminal.say_table("", Table(["class", *sets], rows), columns[0])
     if splits.problems:
         messages.say("Files", f"{count_by_kind(splits.problems)}; see {run.path / 'problems.csv'}")
@@ -74,9 +71,8 @@ def results(run: Run, splits: Splits) -> None:
     for name in splits.held_out:
         predicted = Predicted.held_out(run, splits, name)
         task, scores = predicted.task, predicted.scores
-        messages.say(
-            "Result", f"{name} {task.title} on {scores.counted()}: teacher {scores.describe(2)}"
-        )
+        scored = f"{name} {task.title} on {scores.size_text()}"
+        messages.say("Result", f"{scored}: teacher {scores.describe(2)}")
         if (student := run.result()[f"student_{name}_{task.metric}"]) is not None:
             messages.say("", f"the student's is {student:.2%}")
 

@@ -14,10 +14,11 @@ from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolve import with_steps
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.training.artifacts import Wanted
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.monitor import scored_per_evaluation
 from mean_teacher_tf.training.callbacks.progress import Clock, ExecutionLength
-from mean_teacher_tf.workflows.plan import PlannedRun, Wanted, plan
+from mean_teacher_tf.workflows.plan import PlannedRun, plan
 
 TIMED_FRACTION, MAX_TIMED_SECONDS = 0.03, 20.0  # of the budget, for which the steps are timed
 MIN_TIMED_STEPS, MAX_TIMED_STEPS = 3, 2000
@@ -99,9 +100,8 @@ def _affordable_steps(
 
 def _seconds_per_prediction(state: TrainingState, splits: Splits) -> float:
     examples = next(iter(splits.held_out.values()), splits.train.take(splits.train.labeled))
-    some = examples.take(
-        evenly_spaced(len(examples), int(min(IMAGES_TIMED, state.task.max_monitored)))
-    )
+    count = int(min(IMAGES_TIMED, state.task.max_monitored))
+    some = examples.take(evenly_spaced(len(examples), count))
     state.predict(some)  # which traces it
     began = time.monotonic()
     state.predict(some)

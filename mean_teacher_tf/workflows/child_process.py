@@ -1,4 +1,4 @@
-"""Running `mean-teacher train` in a process of its own, and hearing its events."""
+"""Running `mean-teacher train` in a child process, and reading its events."""
 
 import os
 import subprocess

@@ -81,21 +81,16 @@ def _compare(
     scores = estimate.scores
     if scores is None:
         nulls = dict.fromkeys(["basis", *task.verdict_keys])
-        return (
-            [estimate.why_none()],
-            nulls | {"images": 0, "labels_needed": estimate.labels_needed},
-            0,
-        )
+        needed = {"images": 0, "labels_needed": estimate.labels_needed}
+        return [estimate.why_none()], nulls | needed, 0
+    meaning = scores.interpretation(estimate.is_random)
     lines = [
         f"Teacher's {task.title}: {scores.describe()}.",
-        f"That is by {estimate.basis} ({scores.counted()}). {scores.meaning(estimate.is_random)}",
+        f"That is by {estimate.basis} ({scores.size_text()}). {meaning}",
     ]
     if not main.splits.held_out:
         lines.append("That estimate held labels out; the exported model was trained on them all.")
-    verdict: dict[str, Any] = {
-        "basis": estimate.basis,
-        "stands_for": scores.stands_for(estimate.is_random),
-    }
+    verdict: Any = {"basis": estimate.basis, "stands_for": scores.stands_for(estimate.is_random)}
     verdict |= {"images": len(scores), "groups": scores.group_count} | scores.as_dict()
     if baseline is None or baseline.scores is None:
         if main.config.algorithm.entry.uses_unlabeled:

@@ -47,6 +47,5 @@ def _task(explicit: Values) -> str:
         return task
     if not os.path.isabs(explicit.get("dataset", "")):
         return DEFAULT_TASK
-    return detect_task(
-        [Path(each) for each in (explicit["dataset"], *explicit.get("extra_labels", ()))]
-    )
+    sources = explicit["dataset"], *explicit.get("extra_labels", ())
+    return detect_task(list(map(Path, sources)))

@@ -1,4 +1,4 @@
-"""How well a model does, as far as the labels can honestly say, and what that figure means."""
+"""An unbiased estimate of a model's metrics, from a held-out set or from folds."""
 
 import dataclasses
 import functools
@@ -14,24 +14,24 @@ from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictions import Predicted
 
-MIN_RANDOM_LABELS = 10  # labels, for a figure where the others were chosen
+MIN_RANDOM_LABELS = 10  # for an estimate, where active learning selected the other labels
 # The folds' models share most of their labels, and none of them is the one that ships. So their
 # error varies about twice as much as a test set's would (Nadeau and Bengio, 2003).
 FOLD_EFFECTIVE_FRACTION = 0.5
-MIN_UNLABELED_PER_CLASS = 10  # unlabelled images, before a class without any is remarked on
+MIN_UNLABELED_PER_CLASS = 10  # to warn of a class that is never predicted
 
 
 @dataclass(frozen=True)
 class Estimate:
-    basis: str  # how the images were kept from the model, in words
-    predicted: Predicted | None  # None where no honest figure can be given
+    basis: str  # how the images were held out, in words
+    predicted: Predicted | None  # None if there is no unbiased estimate
     labels_needed: int = 0  # how many more random picks would give one
     is_random: bool = False  # whether the scored images are known to be a random sample
     effective_fraction: float = 1.0  # see `Scores`
 
     @classmethod
     def from_folds(cls, basis: str, data: Splits, out_of_fold: Predicted) -> "Estimate":
-        """Only the labels that nobody chose for being hard or typical are scored."""
+        """Labels that active learning selected are not scored, since they are a biased sample."""
         scored = out_of_fold.take(~np.isin(out_of_fold.examples.digests, data.suggested))
         count = len(np.unique(scored.examples.group_ids))
         is_random = data.scores_only_random
@@ -43,9 +43,8 @@ class Estimate:
     def scores(self) -> Scores | None:
         if self.predicted is None:
             return None
-        return dataclasses.replace(
-            self.predicted.scores, effective_fraction=self.effective_fraction
-        )
+        scores = self.predicted.scores
+        return dataclasses.replace(scores, effective_fraction=self.effective_fraction)
 
     def why_none(self) -> str:
         if not self.labels_needed:
@@ -70,5 +69,5 @@ def never_predicted(task: Task, predictions: np.ndarray) -> list[str]:
         return []
     return [
         f"The model puts none of {len(predictions):,} unlabelled images in "
-        f"{listed(task.classes[label] for label in unused)}. If some belong there, that is lost."
+        f"{listed(task.classes[label] for label in unused)}. If some belong there, label them."
     ]

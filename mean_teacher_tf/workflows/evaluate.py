@@ -1,4 +1,4 @@
-"""Scoring a finished run on labelled files, without the pictures that it was trained on."""
+"""Scoring a finished run on labelled files, without the images that it was trained on."""
 
 import itertools
 from collections.abc import Sequence
@@ -62,9 +62,8 @@ def score(run: Run, records: Sequence[Record], problems: Problems) -> Evaluated:
         predictions = task.predictions([outputs.probabilities], ids, store)
         hashes = digests_of(pixels), perceptual_hash.of(pixels)
         batches.append((np.array(some, object), ids, predictions, outputs.unfamiliar, *hashes))
-    names, labels, predictions, unfamiliar, *identities = map(
-        np.concatenate, zip(*batches, strict=True)
-    )
+    columns = map(np.concatenate, zip(*batches, strict=True))
+    names, labels, predictions, unfamiliar, *identities = columns
     groups, leaked = _groups(run, store.strata(labels), *identities)
     named = {record.path: record.group for record in records if record.group}
     groups = near_duplicates.union(np.array([named.get(name, name) for name in names]), groups)
@@ -85,9 +84,7 @@ def _groups(
         if run.recipe()["identify"] == "listing":
             messages.warn("This run cannot tell its training images, so any of them are scored.")
         else:
-            messages.say(
-                "Duplicates", "this run kept no perceptual hashes, so only exact ones are found"
-            )
+            messages.say("Duplicates", "this run kept no perceptual hashes to find near ones")
         groups = near_duplicates.groups(hashes, digests, strata)
         return groups, np.isin(groups, groups[np.isin(digests, trained)])
     groups = near_duplicates.groups(

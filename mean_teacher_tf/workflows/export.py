@@ -1,9 +1,8 @@
-"""Publishing a run's model, once it has given the teacher's answers in its own runtime."""
+"""Publishing a run's model, after checking it against the teacher in its own runtime."""
 
 import dataclasses
 import json
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,8 +29,8 @@ FLAG_AGREEMENT = 0.75
 @dataclass(frozen=True)
 class Check:
     images: int
-    agreement: float  # the share of the images, tags or pixels that got the teacher's answer
-    unfamiliar_agreement: float  # the lower of that on those images and that on made-up ones
+    agreement: float  # the fraction of the images, tags or pixels with the teacher's prediction
+    unfamiliar_agreement: float  # of the unfamiliar flag, on real or synthetic images if lower
     mean_gap: float  # of each image's or pixel's largest difference in a probability
     largest_gap: float
     seconds_per_image: float  # one at a time
@@ -39,23 +38,22 @@ class Check:
     @classmethod
     def of(cls, runner: portable.Runner, classifier: Classifier, images: np.ndarray) -> "Check":
         model, decisions = classifier.model, classifier.task.decisions
-        expected, expected_flags, *_ = Outputs.concatenate(
-            model.predict_batches(LazyArray.of(images))
-        )
-        made_up = _made_up(images.shape[1:])  # real images are hardly ever unfamiliar
-        made_up_agreement = np.mean(runner(made_up)[1] == model.predict(made_up).unfamiliar)
+        batches = model.predict_batches(LazyArray.of(images))
+        expected, expected_flags, *_ = Outputs.concatenate(batches)
+        synthetic = _synthetic_images(images.shape[1:])  # real images are hardly ever unfamiliar
+        synthetic_agreement = np.mean(runner(synthetic)[1] == model.predict(synthetic).unfamiliar)
         together, _ = runner(images[:2])  # several at once must work too
-        answers, seconds = [], []
+        results, seconds = [], []
         for image in images:
             started = time.perf_counter()
-            answers.append(runner(image[None]))
+            results.append(runner(image[None]))
             seconds.append(time.perf_counter() - started)
-        found, flags = map(np.concatenate, zip(*answers, strict=True))
+        found, flags = map(np.concatenate, zip(*results, strict=True))
         gaps = np.abs(np.vstack([found, together]) - np.vstack([expected, expected[:2]])).max(-1)
         return cls(
             len(images),
             float(np.mean(decisions(found) == decisions(expected))),
-            float(min(np.mean(flags == expected_flags), made_up_agreement)),
+            float(min(np.mean(flags == expected_flags), synthetic_agreement)),
             float(gaps.mean()),
             float(gaps.max()),
             float(np.median(seconds)),
@@ -90,11 +88,7 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         )
     classifier = Classifier(run)
     teacher, task, preprocessing = classifier.model, classifier.task, classifier.preprocessing
-    images = (
-        _read(source, preprocessing, classifier.task_name)
-        if source
-        else _own_images(run, preprocessing, quantize)
-    )
+    images = _read(source, classifier) if source else _own_images(run, preprocessing, quantize)
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
         check = Check.of(runner, classifier, images)
@@ -103,9 +97,8 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
             raise UserError(f"Nothing is published, since the export disagrees: {fault}.{advice}")
         size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
         messages.say("Check", str(check))
-        messages.say(
-            "", f"{formatting.megabytes(size)}; {1000 * check.seconds_per_image:.1f} ms an image"
-        )
+        speed = f"{1000 * check.seconds_per_image:.1f} ms an image"
+        messages.say("", f"{formatting.megabytes(size)}; {speed}")
         return check
 
     def write_saved_model(partial: Path) -> None:
@@ -114,34 +107,23 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
 
     def write_portable(partial: Path) -> None:
         form = portable.FORMATS[kind]
-        form.write(teacher, task, partial / form.file_name, quantize)
-        check = checked(form.runner(partial / form.file_name), partial)
-        content = manifest.describe(
-            classifier.task_name,
-            task.classes,
-            preprocessing,
-            portable.named_outputs(teacher, task, images[:1]),
-        )
-        content |= task.calibration | {
-            "file": form.file_name,
-            "quantized": quantize,
-            "check": dataclasses.asdict(check),
-        }
+        form.write(teacher, task, file := partial / form.file_name, quantize)
+        check = dataclasses.asdict(checked(form.runner(file), partial))
+        outputs = portable.named_outputs(teacher, task, images[:1])
+        content = manifest.describe(classifier.task_name, task.classes, preprocessing, outputs)
+        content |= task.calibration | {"file": file.name, "quantized": quantize, "check": check}
         (partial / "manifest.json").write_text(json.dumps(content, indent=2) + "\n")
 
     messages.say("Converting", f"to {kind}{', quantised' if quantize else ''}")
-    write: Callable[[Path], None] = (
-        write_portable if kind in portable.FORMATS else write_saved_model
-    )
+    write = write_portable if kind in portable.FORMATS else write_saved_model
     return versions.publish(folder, write)
 
 
-def _read(source: Path, preprocessing: Preprocessing, task: str) -> np.ndarray:
-    found = RecordLoader(task).images(source, "images")
+def _read(source: Path, classifier: Classifier) -> np.ndarray:
+    found = RecordLoader(classifier.task_name).images(source, "images")
     paths = [found[i] for i in evenly_spaced(len(found), MAX_IMAGES)]
-    images = [
-        each for each in decode.read_all(paths, preprocessing) if isinstance(each, np.ndarray)
-    ]
+    decoded = decode.read_all(paths, classifier.preprocessing)
+    images = [each for each in decoded if isinstance(each, np.ndarray)]
     if not images:
         raise UserError(f"--images={source} holds no image that can be read.")
     return np.stack(images)
@@ -160,13 +142,11 @@ def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.nd
     except (UserError, OSError):
         pass
     if quantize:
-        raise UserError(
-            "The run's images are gone, and --quantize is checked on real ones. Give --images."
-        )
-    messages.warn("The run's images are gone, so made-up ones check the export. Give --images.")
-    return _made_up(preprocessing.shape)
+        raise UserError("The run's images are gone, and --quantize needs real ones. Give --images.")
+    messages.warn("The run's images are gone, so synthetic ones check the export. Give --images.")
+    return _synthetic_images(preprocessing.shape)
 
 
-def _made_up(shape: tuple[int, ...]) -> np.ndarray:
+def _synthetic_images(shape: tuple[int, ...]) -> np.ndarray:
     blotches = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8)
     return np.array(list(map(Preprocessing(shape).resize_array, blotches)))

@@ -15,19 +15,11 @@ from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.training.artifacts import Wanted
 from mean_teacher_tf.training.build import TrainingState, build
 
 Role = Literal["main", "baseline", "start", "fold", "fold in memory"]
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What a run should produce besides its result."""
-
-    teacher: bool = True  # teacher.keras
-    export: bool = True
-    verdict: bool = False
-    backbone: bool = True  # in teacher.keras. A baseline can use the main run's frozen one.
+RESULT_ONLY = Wanted(teacher=False, export=False)
 
 
 @dataclass(frozen=True)
@@ -35,7 +27,7 @@ class PlannedRun:
     role: Role
     config: Config
     splits: Splits
-    wanted: Wanted = Wanted(teacher=False, export=False)
+    wanted: Wanted = RESULT_ONLY
     start: "PlannedRun | None" = None  # trained first, in memory, to initialise this one's head
     folds: tuple["PlannedRun", ...] = ()  # trained afterwards, for out-of-fold predictions
 
@@ -55,9 +47,7 @@ class PlannedRun:
         if self.start:
             config = self.start.config
             steps = config.optimization.steps
-            messages.say(
-                "Starting", f"from the {config.preset} recipe, which takes {steps:,} steps"
-            )
+            messages.say("Starting", f"from the {config.preset} recipe, with {steps:,} steps")
             start = build(config, self.splits.train, strategy)
             began = time.monotonic()
             start.fit_in_memory()
@@ -85,9 +75,7 @@ def _planned(role: Role, config: Config, splits: Splits, wanted: Wanted) -> Plan
     if not (calibrates or (wanted.verdict and not splits.held_out)):
         return PlannedRun(role, config, splits, wanted, start)
     if pipeline.trains_quickly:
-        parts = [
-            PlannedRun("fold in memory", config, each) for each in folds.make(splits, config.seed)
-        ]
+        parts = [PlannedRun("fold in memory", config, f) for f in folds.make(splits, config.seed)]
     else:
         parts = [_fold_on_disk(config, each) for each in folds.make_one(splits, config.seed)]
     return PlannedRun(role, config, splits, wanted, start, tuple(parts))
@@ -98,4 +86,4 @@ def _fold_on_disk(config: Config, fold: Splits) -> PlannedRun:
     tag = hex_digest(repr(fold.fingerprints()).encode())[:6]
     folder = f"{config.runtime.run_dir}/folds/{config.algorithm.method.rpartition(':')[2]}-{tag}"
     config = config.replace(run_dir=folder, eval_every=config.optimization.steps)
-    return _planned("fold", config, fold, Wanted(teacher=False, export=False))
+    return _planned("fold", config, fold, RESULT_ONLY)

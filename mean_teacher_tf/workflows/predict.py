@@ -42,13 +42,9 @@ class Classifier:
         self.task_name, self.classes = run.description()["task"], list(self.task.classes)
         self.limits = self.task.limits()  # warnings, such as that it is uncalibrated
         if not self.model.output.has_references:
-            self.limits.append(
-                "This run keeps no reference images, so it flags none as unfamiliar."
-            )
+            self.limits.append("With no reference images, this run flags none as unfamiliar.")
         elif not self.model.backbone:
-            self.limits.append(
-                "A network from scratch misses most unfamiliar images. Do not rely on that flag."
-            )
+            self.limits.append("A network from scratch fails to flag most unfamiliar images.")
 
     def predict(self, images: Any) -> list[Prediction]:
         """One prediction for each image, in order.
@@ -91,17 +87,14 @@ class Classifier:
             for i, source in enumerate(sources):
                 path = source if isinstance(source, str) else None
                 size = functools.partial(decode.upright_size, source)
-                yield self.task.prediction(
-                    outputs.probabilities[i], outputs.unfamiliar[i], path, size
-                )
+                probabilities, unfamiliar = outputs.probabilities[i], outputs.unfamiliar[i]
+                yield self.task.prediction(probabilities, unfamiliar, path, size)
 
     def _batches(self, sources: Iterator[Source], problems: Problems) -> Iterator[PredictedBatch]:
         decoded = self._decoded(sources, problems)
         while chunk := list(itertools.islice(decoded, self.model.batch_size)):
-            pixels = np.stack([image for _, image in chunk])
-            yield PredictedBatch(
-                [source for source, _ in chunk], pixels, self.model.predict(pixels)
-            )
+            some, images = zip(*chunk, strict=True)
+            yield PredictedBatch(some, pixels := np.stack(images), self.model.predict(pixels))
 
     def _decoded(self, sources: Iterator[Any], problems: Problems) -> Iterator[tuple[Source, Any]]:
         """A file that cannot be read is left out and added to `problems`."""

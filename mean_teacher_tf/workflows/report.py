@@ -5,21 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from mean_teacher_tf.data.problems import Problems, count_by_kind
-from mean_teacher_tf.reporting.content import (
-    LARGE_GALLERY,
-    MAX_CLASSES_SHOWN,
-    Gallery,
-    Section,
-    Table,
-    Thumbnail,
-)
+from mean_teacher_tf.reporting import content
+from mean_teacher_tf.reporting.content import Gallery, Section, Table, Thumbnail
 from mean_teacher_tf.tasks.interface import Reporter, SuspectLabel
 
 MAX_PROBLEMS = 200
 
 
 def suspects(ranked: Sequence[SuspectLabel]) -> Section:
-    disputed = [each for each in ranked if each.suggested != each.label][:LARGE_GALLERY]
+    disputed = [each for each in ranked if each.suggested != each.label][: content.LARGE_GALLERY]
     shown = [Thumbnail(each.path, f"{each.label}, or {each.suggested}?") for each in disputed]
     hint = (
         "A model that did not train on these labels disagrees with them, the first most of "
@@ -30,14 +24,14 @@ def suspects(ranked: Sequence[SuspectLabel]) -> Section:
 
 def unlabeled(reporter: Reporter, paths: Sequence[str], predictions: np.ndarray) -> Section:
     hint = f"The model's predictions for {len(paths):,} images that have no label."
-    if len(reporter.classes) > MAX_CLASSES_SHOWN:
+    if len(reporter.classes) > content.MAX_CLASSES_SHOWN:
         hint += " Only the commonest classes are shown."
     galleries = reporter.unlabeled_galleries(paths, predictions) if paths else ()
     return Section("Unlabelled images", hint, None, galleries, reporter.colour_key)
 
 
 def unfamiliar(paths: Sequence[str]) -> Section:
-    shown = list(map(Thumbnail, paths[:LARGE_GALLERY]))
+    shown = list(map(Thumbnail, paths[: content.LARGE_GALLERY]))
     hint = (
         f"Of the images that were checked for this page, {len(paths):,} are far from the "
         "training images. Some may belong to no class."

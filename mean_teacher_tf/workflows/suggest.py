@@ -47,9 +47,7 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, used = run.config(), run.digests()
     if config.data.task_entry.per_pixel:
-        raise UserError(
-            "suggest cannot use a run that segments. For a varied set, give --images alone."
-        )
+        raise UserError("suggest cannot use a segmentation run. Give --images alone.")
     if images and config.data.by_listing:
         raise UserError(
             "A run with --identify=listing cannot tell its own images among --images. "
@@ -80,9 +78,8 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
     )
     columns = _columns(pool.names[picks], is_random)
     columns["guess"], columns["confidence"] = [], []
-    for (names, confidence), hidden in zip(
-        map(task.labels, outputs.probabilities[picks]), is_random, strict=True
-    ):
+    for probabilities, hidden in zip(outputs.probabilities[picks], is_random, strict=True):
+        names, confidence = task.labels(probabilities)
         # A guess beside a random pick would bias the labels by which the model is then judged.
         columns["guess"].append("" if hidden else task.text(names))
         columns["confidence"].append("" if hidden else round(confidence, 4))
@@ -92,9 +89,8 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
 def _read(
     paths: list[str], preprocessing: Preprocessing, problems: Problems, cache_pixels: bool
 ) -> Examples:
-    pool = cached_files.read(
-        list(map(Record, paths)), LabelStore(), preprocessing, problems, cache_pixels
-    )
+    records = list(map(Record, paths))
+    pool = cached_files.read(records, LabelStore(), preprocessing, problems, cache_pixels)
     return leakage.group_near_duplicates({"pool": leakage.merge_duplicates(pool, [])})["pool"]
 
 

@@ -17,12 +17,12 @@ from mean_teacher_tf.runs import lock
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.identity import identity
 from mean_teacher_tf.training import refit
-from mean_teacher_tf.training.artifacts import Artifacts
+from mean_teacher_tf.training.artifacts import Artifacts, Wanted
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.fit import fit
 from mean_teacher_tf.training.predictions import Predicted
 from mean_teacher_tf.workflows import announce, budget, compare
-from mean_teacher_tf.workflows.plan import PlannedRun, Wanted, plan
+from mean_teacher_tf.workflows.plan import PlannedRun, plan
 
 Callbacks = Sequence[keras.callbacks.Callback]
 TOPICS = {"main": "Training", "baseline": "Labels only", "fold": "Fold"}
@@ -91,18 +91,13 @@ def with_devices(config: Config) -> tuple[Config, Devices]:
 def execute(planned: PlannedRun, devices: Devices, callbacks: Callbacks = ()) -> bool:
     """Train a run in its directory, with its start and its folds. Return whether it finished."""
     run, config, splits, topic = planned.run, planned.config, planned.splits, TOPICS[planned.role]
-    wanted = planned.wanted
-    artifacts = Artifacts(
-        run, config, splits, devices, wanted.teacher, wanted.export, not wanted.backbone
-    )
+    artifacts = Artifacts(run, config, splits, devices, planned.wanted)
     with lock.locked(run, config, splits) if devices.is_chief else nullcontext():
         if not devices.all_equal(identity(config, splits) % 2**62):  # it must fit a signed int64
-            raise UserError(
-                "The workers in TF_CONFIG were given different flags or different data."
-            )
+            raise UserError("The workers in TF_CONFIG were given different flags or data.")
         if devices.any(devices.is_chief and artifacts.complete_without_training()):
             messages.say(topic, f"already finished in {run.path}")
-            if wanted.verdict and not splits.held_out:  # it may have finished without a verdict
+            if planned.wanted.verdict and not splits.held_out:  # it may have had no verdict yet
                 _out_of_fold(planned, devices)
             return True
         state, _ = planned.build(devices.strategy)

@@ -95,6 +95,7 @@ def token_and_statistics(tokens, leading):
     return [tokens[:, 0], *statistics(tokens[:, leading:])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "expected", "middle_parts"),
     [
@@ -159,6 +160,7 @@ def test_a_hugging_face_model_gets_its_own_scaling():
     assert_allclose(features, original(PIXELS / 127.5 - 1)[:, 0], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [deit, clip])
 def test_a_backbone_of_one_size_names_it(make):
     with pytest.raises(UserError, match="needs --image_size=16, not 32"):

@@ -21,7 +21,7 @@ PREPROCESSING = Preprocessing((16, 16, 3), "stretch")
 GREY = np.random.default_rng(0).integers(0, 256, (16, 16), np.uint8)
 
 
-def test_a_set_has_one_range_so_that_a_dark_picture_stays_dark():
+def test_a_set_has_one_range_so_that_a_dark_image_stays_dark():
     bright = np.tile(GREY, (4, 4)).astype(np.uint16) * 4
     bright[0, 0] = 65535  # a stuck pixel
     for name, pixels in (("bright", bright), ("dark", bright.T // 4)):
@@ -64,7 +64,7 @@ def test_twelve_bit_colour_in_a_tiff_keeps_its_low_bytes(order):
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 4}])
-def test_a_jpeg_may_lack_its_end_marker_but_no_part_of_its_picture(options):
+def test_a_jpeg_may_lack_its_end_marker_but_no_part_of_its_image(options):
     Image.fromarray(GREY).resize((200, 200)).convert("RGB").save("whole.jpg", **options)
     contents = Path("whole.jpg").read_bytes()
     Path("open.jpg").write_bytes(contents[:-2])
@@ -116,7 +116,7 @@ def test_a_file_that_failed_holds_no_memory():
                 and each.size == (112, 144)]  # fmt: skip
 
 
-def test_large_pictures_are_decoded_one_at_a_time(monkeypatch):
+def test_large_images_are_decoded_one_at_a_time(monkeypatch):
     budget, seen, fit = parallel.Budget(2000), [], Preprocessing.resize
     monkeypatch.setattr(decode, "_pixel_budget", budget)
     monkeypatch.setattr(

@@ -24,7 +24,7 @@ def scenes(examples):
     return {Path(name).name.partition("-")[0] for name in examples.names}
 
 
-def test_a_picture_saved_again_is_not_both_trained_on_and_scored():
+def test_an_image_saved_again_is_not_both_trained_on_and_scored():
     class_folders("set", 4)
     class_folders("test", 1, start=10)
     Image.open("set/red/red0.png").save("test/red/again.jpg", quality=90)

@@ -60,7 +60,7 @@ def test_clutter_is_passed_over_and_bad_files_are_reported():
     root = class_folders("set", 2)
     for hidden in ("red/._a.png", "__MACOSX/red/b.png", ".git/c.png"):
         photo(root / hidden, "red", 50)
-    (root / "red/notes.txt").write_text("not a picture")
+    (root / "red/notes.txt").write_text("not an image")
     (root / "red/empty.jpg").touch()
     (root / "red/cut.png").write_bytes((root / "red/red0.png").read_bytes()[:200])
     (root / "red/loop").symlink_to(".")
@@ -80,7 +80,7 @@ def test_copies_never_leak_and_conflicts_lose_their_label():
     class_folders("test", 1, start=10)
     Path("pool").mkdir()
     shutil.copy("test/red/red10.png", "set/red/leak.png")
-    Image.open("test/blue/blue10.png").save("pool/leak.bmp")  # other bytes, the same picture
+    Image.open("test/blue/blue10.png").save("pool/leak.bmp")  # other bytes, the same image
     shutil.copy("set/green/green0.png", "set/blue/conflict.png")
     shutil.copy("set/green/green1.png", "pool/again.png")
     data = load(dataset="set", test="test", unlabeled="pool")
@@ -196,7 +196,7 @@ def test_nothing_that_could_be_an_image_or_a_class_vanishes_unreported():
     photo(root / "red/e.png", "red", 64).rename(root / "red/scan")
     photo(root / "red/f.tiff", "red", 65).rename(root / "red/f.NEF")
     (root / "blue/run.json").write_text('{"camera": 1}')
-    (root / "red/README").write_text("no picture")
+    (root / "red/README").write_text("no image")
     (root / "red/IM0001").write_text("a format that is not read")
     (root / "red/gone").symlink_to("/unmounted")
     os.mkfifo(root / "red/pipe.jpg")

@@ -1,4 +1,4 @@
-"""Reading pictures by index, and cropping them at random."""
+"""Reading images by index, and cropping them at random."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ def data_of(**flags):
 
 
 @given(st.floats(0.05, 20), st.floats(0.01, 1), st.integers(0, 2**32 - 1))
-def test_a_crop_lies_inside_its_picture_and_is_nearly_square(aspect, smallest, seed):
+def test_a_crop_lies_inside_its_image_and_is_nearly_square(aspect, smallest, seed):
     left, top, right, bottom = crop(smallest).box(np.random.default_rng(seed), aspect)
     assert 0 <= left < right <= 1 and 0 <= top < bottom <= 1
     assert 0.749 < aspect * (right - left) / (bottom - top) < 1.334
@@ -43,7 +43,7 @@ def test_a_crop_lies_inside_its_picture_and_is_nearly_square(aspect, smallest, s
 
 
 def test_crops_come_from_the_whole_original_and_keep_its_detail():
-    """Red tells the place. Green has stripes that the framed picture is too small to show."""
+    """Red tells the place. Green has stripes that the framed image is too small to show."""
     across = np.arange(1200)
     row = np.stack([across * 255 // 1200, across // 12 % 2 * 255, 0 * across], -1)
     Image.fromarray(np.tile(row, (600, 1, 1)).astype(np.uint8)).save("wide.jpg", quality=95)
@@ -123,13 +123,14 @@ def test_a_tiff_that_turns_as_it_loads_is_read():
     assert (decode.read("a.tif", Preprocessing((8, 8, 3))) == (255, 0, 0)).all()
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_outlasts_a_damaged_and_a_missing_file(capsys, three_blocks):
     class_folders("set/train", 4)
     class_folders("set/val", 2, start=9)
-    Path("set/train/red/damaged.jpg").write_bytes(b"no picture")
+    Path("set/train/red/damaged.jpg").write_bytes(b"no image")
     flags = SMALL | {"dataset": "set", "labels": 6, "width": 4, "steps": 24, "checkpoint_every": 2}
     whole = train(resolve(**flags, run_dir="whole"), verdict=False)
-    assert "damaged.jpg is taken as a grey picture" in "".join(capsys.readouterr())
+    assert "damaged.jpg is replaced by a grey image" in "".join(capsys.readouterr())
 
     def unmount(batch, logs):
         if batch == 3:

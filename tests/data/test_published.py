@@ -3,6 +3,7 @@
 from unittest import mock
 
 import numpy as np
+import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -19,14 +20,14 @@ class MadeUpShades(tfds.core.GeneratorBasedBuilder):
 
     def _info(self):
         features = {
-            "picture": tfds.features.Image(shape=(None, None, 1)),
+            "image": tfds.features.Image(shape=(None, None, 1)),
             "shade": tfds.features.ClassLabel(names=["dark", "light"]),
             "id": tfds.features.Text(),
         }
         return tfds.core.DatasetInfo(
             builder=self,
             features=tfds.features.FeaturesDict(features),
-            supervised_keys=("picture", "shade"),
+            supervised_keys=("image", "shade"),
         )
 
     def _split_generators(self, _):
@@ -38,10 +39,11 @@ class MadeUpShades(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self, count, secret):
         for i in range(count):
-            picture = np.full((10 + i, 12, 1), i + 200 * (i % 2), np.uint8)
-            yield i, {"picture": picture, "shade": -1 if secret else i % 2, "id": str(i)}
+            image = np.full((10 + i, 12, 1), i + 200 * (i % 2), np.uint8)
+            yield i, {"image": image, "shade": -1 if secret else i % 2, "id": str(i)}
 
 
+@pytest.mark.slow
 def test_a_set_is_prepared_decoded_and_trained_on(cli):
     data = load(dataset="made_up_shades", data_dir="tfds")
     assert data.counts() == {

@@ -57,6 +57,7 @@ def test_an_ambiguous_table_is_refused(content, words):
         read_table(Path("t.csv"))
 
 
+@pytest.mark.slow
 @given(label=st.text("=+-@'\",;a猫 1", min_size=1).map(str.strip) | st.sampled_from(["NA", "'nan"]))
 def test_text_stays_text_and_reads_back(tmp_path_factory, label):
     table = tmp_path_factory.getbasetemp() / "round-trip.csv"

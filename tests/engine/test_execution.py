@@ -13,6 +13,8 @@ from mean_teacher_tf.recipes.registry import METHODS
 from tests.by_hand import linear, scaled_for_teacher
 from tests.helpers import compilations, mirrored
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).normal(size=(44, 4)).astype(np.float32)
 Y = np.where(np.arange(44) % 3, -1, X[:, :3].argmax(1))
 

@@ -20,6 +20,7 @@ def network(*layers):
     return keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dense(2)])
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs():
     keras.utils.set_random_seed(0)
     page, names = (ROOT / "docs/library.md").read_text(), {}
@@ -89,6 +90,7 @@ def test_a_subclassed_network_with_a_frozen_layer():
     assert_allclose(model.teacher.first.get_weights()[0], frozen)
 
 
+@pytest.mark.slow
 def test_two_replicas_score_each_row_once_with_the_saved_statistics():
     """Five rows in batches of four leave a replica without rows, in training too."""
     with mirrored(2).scope():

@@ -16,6 +16,8 @@ from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
 from tests.helpers import events, importing_the_checkout, last_checkpoint
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ["--width=8", "--image_size=8", "--steps=250", "--checkpoint_every=50"]
 FLAGS += ["--precision=float32", "--run_dir=run"]
 

@@ -13,7 +13,7 @@ from mean_teacher_tf.training.build import build
 from tests.helpers import class_folders, compilations, mask_folders, mirrored, tagged_table
 
 QUIET = {"shift": 0, "rotate": 0, "zoom": 0, "noise": 0, "dropout": 0, "flip": False}
-pytestmark = pytest.mark.usefixtures("three_blocks")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_blocks")]
 
 NETWORKS = {
     "convnet13": {"network": "convnet13", "standardize": "zca"},

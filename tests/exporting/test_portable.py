@@ -107,7 +107,7 @@ def test_python_takes_any_kind_of_image_and_equals_the_command(finished, cli):
             classifier.predict(bad)
 
 
-def test_a_finished_run_needs_no_backbone_and_its_twin_stores_none(finished, cli):
+def test_a_finished_run_needs_no_backbone_and_its_baseline_stores_none(finished, cli):
     run, new = finished
     assert run.verdict()["verdict"] == "can't tell"
     assert run.baseline.teacher_file.stat().st_size < run.teacher_file.stat().st_size - 300_000
@@ -128,6 +128,7 @@ def test_the_examples_see_the_pixels_that_training_saw(frame):
             assert (preprocessing.pixels(name, settings) == decode.read(name, frame)).all(), name
 
 
+@pytest.mark.slow
 def test_every_network_and_standardiser_converts(three_blocks, backbone, transformer):
     """They stand side by side in one model, since converting has a large fixed cost."""
     random, shape = np.random.default_rng(0), (16, 16, 3)

@@ -122,7 +122,7 @@ def server(version):
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_training_predict_and_serving_see_the_same_picture(name, mirror, server):
+def test_training_predict_and_serving_see_the_same_image(name, mirror, server):
     image, options, shown = FORMS[name]
     image.save(name, **options)
     path = str(Path(name).absolute())
@@ -205,7 +205,7 @@ def test_an_empty_batch_gets_an_empty_answer(server):
 
 
 @pytest.mark.parametrize(("framing", "margin"), [("crop", 0), ("inset", 203 / 16)])
-def test_a_grey_model_that_crops_sees_the_same_picture_too(framing, margin):
+def test_a_grey_model_that_crops_sees_the_same_image_too(framing, margin):
     SCENE.save("colour.png")
     preprocessing = Preprocessing((16, 16, 1), framing)
     served = graph_decode.decode(tf.io.read_file("colour.png"), preprocessing).numpy().astype(int)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import importing_the_checkout
 
+pytestmark = pytest.mark.slow
+
 LAYERS = "BatchNorm CalibratedOutput GroupedConv PatchDecoder Shake Transformer ViT ZCA"
 
 

@@ -170,7 +170,7 @@ def test_winograd_in_bfloat16_is_within_a_few_percent(padding):
 def test_bfloat16_takes_winograd_only_where_it_saves_much(instructions, channels, chosen):
     x, kernel = tf.zeros([2, 8, 8, channels], tf.bfloat16), tf.zeros([3, 3, channels, channels])
     with mock.patch.object(winograd.cpu, "has", instructions.__contains__):
-        assert winograd.pays(x, kernel) == chosen
+        assert winograd.is_faster(x, kernel) == chosen
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.06)])
@@ -188,7 +188,7 @@ def test_a_wide_layer_takes_both_fast_paths_and_is_still_the_papers_layer():
     x, layer = normal(2, 8, 8, 64), layers.WeightNormed(48, 0.9)
     layer.build(x.shape)
     layer.gain.assign(normal(48))
-    assert winograd.pays(x, layer.kernel)
+    assert winograd.is_faster(x, layer.kernel)
 
     def plain(x, v, g, b):
         a = tf.nn.conv2d(x, g * v / tf.sqrt(tf.reduce_sum(v * v, [0, 1, 2])), 1, "SAME")

@@ -51,6 +51,7 @@ def error(config):
     return train(config, save=False).result()["test_error"]
 
 
+@pytest.mark.slow
 def test_the_pool_lowers_the_error_and_the_consistency_loss_keeps_it_low(hard):
     assert error(hard()) < 0.75 * error(labels_only(hard()))
     # At this rate the head can forget where it started, unless its targets hold it.
@@ -58,7 +59,7 @@ def test_the_pool_lowers_the_error_and_the_consistency_loss_keeps_it_low(hard):
     assert held < free - 0.025
 
 
-def test_the_twin_is_the_same_with_any_pool(hard):
+def test_the_baseline_is_the_same_with_any_pool(hard):
     config = labels_only(hard())
     data = load_data(config)
     no_pool = dataclasses.replace(data, train=data.train.take(data.train.labeled))
@@ -66,8 +67,9 @@ def test_the_twin_is_the_same_with_any_pool(hard):
     assert_allclose(*(run.predictions("test") for run in runs), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["mixed", "final"])
-def test_training_predict_and_serving_agree_on_the_whole_picture(features, recipe, cli):
+def test_training_predict_and_serving_agree_on_the_whole_image(features, recipe, cli):
     """The class shows only at the ends of a long photo, which a central crop would cut off."""
     for root, start in (("set", 0), ("test", 50)):
         for path in class_folders(root, 4, start).glob("*/*"):
@@ -87,6 +89,7 @@ def test_training_predict_and_serving_agree_on_the_whole_picture(features, recip
     assert_allclose([float(confidence[path]) for path in paths], expected.max(1), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_run_doubts_wrong_labels_and_flags_unfamiliar_images_wherever_it_is_used(recipe, cli):
     class_folders("set", 12)
     Path("set/red/red0.png").rename("set/blue/planted.png")
@@ -140,6 +143,7 @@ def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
         pipeline.precompute(listed)
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(hard, cli):
     frozen = train(hard(steps=1, learning_rate=1e-9), save=False)
     flags = {"finetune": True, "finetune_share": 0.5, "shift": 2, "logit_distance": 0.01}

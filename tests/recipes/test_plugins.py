@@ -47,6 +47,7 @@ def example(monkeypatch):
     sys.modules.pop("example", None)
 
 
+@pytest.mark.slow
 def test_the_example_trains_and_no_run_directory_has_it_imported(cli, refused):
     command = shlex.split(re.search(r"mean-teacher (train --method=example.*)", PAGE)[1])
     cli(*command, *QUICK, "--replicas=2")
@@ -71,6 +72,7 @@ def test_the_example_trains_and_no_run_directory_has_it_imported(cli, refused):
     assert "example" not in sys.modules
 
 
+@pytest.mark.slow
 def test_a_subclass_of_one_of_our_methods_trains_just_as_that_does(cli):
     flags = *TINY, "--steps=20"
     for name in ("freematch", "example:Free"):
@@ -85,10 +87,11 @@ def test_a_subclass_gets_its_parents_loss_and_preset(ours, own, dataset):
     assert subclass.replace(method=ours) == resolve(dataset=dataset, method=ours)
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_own_code_and_its_own_layer_needs_the_module_later(cli, refused):
     cli("sweep", "--network=example:with_own_layer", "--steps=5", "--seeds=0", "--sweep_dir=s")
-    (run,), picture = Path("s/runs").iterdir(), photo(Path("a.png"), "red", 0)
-    command = "predict", f"--run_dir={run}", f"--images={picture}", "--output=o.csv"
+    (run,), image_file = Path("s/runs").iterdir(), photo(Path("a.png"), "red", 0)
+    command = "predict", f"--run_dir={run}", f"--images={image_file}", "--output=o.csv"
     keras.saving.get_custom_objects().pop("example>Doubled", None)
     assert "--module" in refused(*command)
     cli(*command, "--module=example")

@@ -15,6 +15,8 @@ from mean_teacher_tf.runs.directory import Run
 from tests.helpers import ROOT, importing_the_checkout, photo, read_csv, read_json
 from tests.serving import Server
 
+pytestmark = pytest.mark.slow
+
 FROZEN = "--dataset=photos/labeled --labels=6 --unlabeled=photos/rest --test=photos/test"
 
 
@@ -77,7 +79,7 @@ def test_an_earlier_runs_flagfile_still_gives_its_recipe():
     assert (config.data.framing, config.model.features) == ("crop", "final")
 
 
-def test_a_frozen_run_resumes_by_its_first_command_and_keeps_its_twin(cli, refused):
+def test_a_frozen_run_resumes_by_its_first_command_and_keeps_its_baseline(cli, refused):
     expected = np.load("frozen/predictions.npz")["test"]
     baseline = Path("frozen-labels-only/teacher.keras").read_bytes()
     shutil.rmtree("frozen/export")

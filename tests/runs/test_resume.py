@@ -145,6 +145,7 @@ def test_another_run_is_refused_and_nothing_is_touched(unfinished, refused):
     assert "format_version 99" in refused("export", "--run_dir=run", "--export_dir=models")
 
 
+@pytest.mark.slow
 def test_the_default_directory_follows_the_recipe_and_the_content_only(cli):
     helpers.class_folders("here", 2)
     flags = "train", *TINY, "--preset=small", "--steps=1", "--noverdict"

@@ -57,7 +57,7 @@ def test_thresholds_follow_the_evidence_but_never_an_images_own_label():
     changed, groups = truth.copy(), np.arange(200)
     changed[::5] = 1
     vague = expit(truth + random.normal(0, 1, truth.shape))
-    before, after = (thresholds.from_the_others(vague, each, groups) for each in (truth, changed))
+    before, after = (thresholds.cross_fitted(vague, each, groups) for each in (truth, changed))
     assert (before[::5] == after[::5]).all() and (before != after).any()
 
 
@@ -130,6 +130,7 @@ def test_suggest_leaves_a_column_for_tags(result, cli):
     assert [row["tags"] for row in read_csv("next.csv")] == [""] * 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("finetune", [False, True])
 def test_tags_are_learnt_from_pixels_too(finetune, backbone):
     flags = {"network": "compact", "width": 8, "image_size": 8, "steps": 80, "replicas": 2}

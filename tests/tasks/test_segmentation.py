@@ -201,6 +201,7 @@ def test_a_portable_export_has_a_mask(kind, result, cli):
     assert read_json(f"{kind}/1/manifest.json")["outputs"]["mask"]["shape"] == [None, 96, 96]
 
 
+@pytest.mark.slow
 def test_from_scratch_it_resumes_exactly():
     class Stop(keras.callbacks.Callback):
         def on_train_batch_end(self, batch, logs=None):
@@ -217,6 +218,7 @@ def test_from_scratch_it_resumes_exactly():
     assert_same_state("stopped", "whole")
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_frozen_decoder_and_moves_the_backbone(transformer):
     flags = {"backbone": str(transformer), "image_size": 96, "steps": 6, "finetune": True}
     config = resolve(dataset=mask_folders("set", 8, 6), validation=2, **flags)

@@ -70,6 +70,7 @@ def test_slow_steps_do_not_share_a_call(monkeypatch):
     assert run("--steps_per_execution=16", "--steps=8") == list(range(1, 9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--xla=on", "--replicas=2"])
 def test_a_loss_that_is_not_finite_is_named_by_its_own_step(flag, refused, monkeypatch):
     def spoilt_at_step_27(value, steps):

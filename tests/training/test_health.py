@@ -10,6 +10,8 @@ from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.ema import EMA
 from tests.helpers import TINY, last_checkpoint
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("flags", "words"),

@@ -15,6 +15,8 @@ from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training.build import build
 from tests.helpers import events, mirrored
 
+pytestmark = pytest.mark.slow
+
 
 def made_up(split, count):
     random = np.random.default_rng([len(split), count])

@@ -12,10 +12,10 @@ VECTORS = np.vstack([np.eye(8)[CLUSTER] + NOISE, np.eye(8)[7]])  # the last is a
 
 def test_choices_are_unsure_typical_and_unlike_the_labels_and_each_other():
     uncertainty, nothing = np.append(np.where(CLUSTER < 2, 0.8, 0.001), 1.0), VECTORS[:0]
-    assert sorted(active_learning.choose(VECTORS, uncertainty, nothing, 2) // 50) == [0, 1]
-    assert sorted(active_learning.choose(VECTORS, uncertainty, nothing, 4) // 50) == [0, 1, 2, 3]
-    assert list(active_learning.choose(VECTORS, uncertainty, VECTORS[:1], 1) // 50) == [1]
-    assert sorted(active_learning.choose(VECTORS, uncertainty, nothing, 201)) == list(range(201))
+    assert sorted(active_learning.select(VECTORS, uncertainty, nothing, 2) // 50) == [0, 1]
+    assert sorted(active_learning.select(VECTORS, uncertainty, nothing, 4) // 50) == [0, 1, 2, 3]
+    assert list(active_learning.select(VECTORS, uncertainty, VECTORS[:1], 1) // 50) == [1]
+    assert sorted(active_learning.select(VECTORS, uncertainty, nothing, 201)) == list(range(201))
 
 
 def test_random_picks_ignore_the_model_and_no_group_is_picked_twice():

@@ -3,12 +3,16 @@
 import time
 from pathlib import Path
 
+import pytest
+
 from mean_teacher_tf import resolve
 from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.training.artifacts import Wanted
 from mean_teacher_tf.workflows import budget
 from mean_teacher_tf.workflows import train as job
-from mean_teacher_tf.workflows.plan import Wanted
 from tests.helpers import TINY, read_json
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_steps_are_fixed_once_and_the_same_command_finds_them(cli, refused, monkeypatch):

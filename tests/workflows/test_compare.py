@@ -1,4 +1,4 @@
-"""The comparison with the labels-only twin."""
+"""The comparison with the labels-only baseline."""
 
 from pathlib import Path
 
@@ -59,7 +59,7 @@ def test_a_lost_class_and_one_that_was_never_scored_are_named():
     assert "none of 50 unlabelled images in Industry, Lake." in unused
 
 
-def test_when_unlabelled_images_hurt_every_command_uses_the_twin(transformer, cli, refused):
+def test_when_unlabelled_images_hurt_every_command_uses_the_baseline(transformer, cli, refused):
     class_folders("set/train", 2)
     class_folders("set/val", 4, start=10)
     class_folders("set/test", 1, start=20)

@@ -121,6 +121,7 @@ def fill_in(table):
     return {row["path"] for row in rows}
 
 
+@pytest.mark.slow
 def test_rounds_of_labelling_from_no_labels(cli, refused, quick):
     class_folders("pool", 12)
     cli("suggest", *quick[:2], "--images=pool", "--count=6", "--output=round1.csv")
@@ -146,6 +147,7 @@ def test_rounds_of_labelling_from_no_labels(cli, refused, quick):
     assert judged["error_high"] == pytest.approx(0.4345, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_from_scratch_a_small_class_is_not_ignored(cli):
     class_folders("set", 40, colours=["red", "green"])
     photo(Path("set/blue/only.png"), "blue", 0)
@@ -158,6 +160,7 @@ def test_from_scratch_a_small_class_is_not_ignored(cli):
     assert_guesses_are_right("next.csv")
 
 
+@pytest.mark.slow
 def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(backbone, cli):
     class_folders("set", 4)
     class_folders("test", 2, start=50)

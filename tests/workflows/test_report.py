@@ -1,4 +1,4 @@
-"""The page of scores and pictures."""
+"""The page of scores and images."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from mean_teacher_tf.tasks.interface import SuspectLabel
 from mean_teacher_tf.workflows import report
 
 
-def test_a_thousand_classes_stay_one_small_file_of_text_and_pictures():
+def test_a_thousand_classes_stay_one_small_file_of_text_and_images():
     random, path = np.random.default_rng(0), "<b>.png"
     Image.fromarray(random.integers(0, 256, (112, 112, 3), np.uint8)).save(path)  # it packs badly
     classes = [f"<b>{i}" for i in range(1000)]

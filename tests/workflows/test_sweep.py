@@ -114,6 +114,7 @@ def test_a_signal_while_the_process_starts_stops_the_sweep_before_its_run(monkey
     assert main(["sweep", *TINY, "--seeds=0"]) == 128 + signal.SIGTERM
 
 
+@pytest.mark.slow
 def test_a_real_sweep_is_stopped_carries_on_and_gets_past_a_failure(capsys):
     flags = ["sweep", *TINY, "--steps=200", "--checkpoint_every=10", "--seeds=0", "--sweep_dir=s"]
     flags += ["--vary=replicas=3,1", "--also=--replicas=1 --steps=3"]  # 3 does not divide the batch

@@ -98,6 +98,7 @@ def test_the_default_run_beats_its_labels_only_baseline(default_run):
     assert scores[0].compared_with(scores[1]).word == "helped"
 
 
+@pytest.mark.slow
 def test_python_does_by_default_what_the_command_does(transformer, cli):
     helpers.class_folders("set", 6)
     flags = {"dataset": "set", "labels": 9, "backbone": str(transformer), "image_size": 16}
@@ -116,6 +117,7 @@ def test_python_does_by_default_what_the_command_does(transformer, cli):
         assert_same_state(Path("python", run), Path("command", run))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", ["--replicas=4 --standardize=zca", "--replicas=2 --precision=bfloat16"]
 )
@@ -140,6 +142,7 @@ def test_the_export_is_the_float32_teacher_whose_error_was_reported(flags):
     assert kernels == {v.tobytes() for k, v in state.items() if k[:7] == "teacher" and v.ndim == 4}
 
 
+@pytest.mark.slow
 def test_hidden_labels_cannot_influence_training(monkeypatch):
     config = read_config([*TINY, "--steps=20"])
     data = digits.read(8)
@@ -158,6 +161,7 @@ def test_hidden_labels_cannot_influence_training(monkeypatch):
     assert_same_state("true", "scrambled")
 
 
+@pytest.mark.slow
 def test_a_profile_is_captured():
     run = train(read_config([*TINY, "--steps=10", "--profile"]), save=False)
     (trace,) = run.tensorboard.glob("plugins/profile/*/*.xplane.pb")

@@ -1,4 +1,4 @@
-"""Work done once and kept in the user's cache folder: decoded images and backbone features."""
+"""The disk cache, for decoded images and backbone features."""
 
 import functools
 import itertools
@@ -18,12 +18,12 @@ from mean_teacher_tf.base.hashing import digest
 from mean_teacher_tf.base.lazy_array import LazyArray
 
 MISSING = -1
-_keys_asked: dict[Path, int] = {}  # by store. This process may still hold positions in those.
+_keys_asked: dict[Path, int] = {}  # how many this process has asked of each store
 
 
 @functools.lru_cache(maxsize=8)
 def _checked(file: Path, rows: int, changed_at: int) -> np.ndarray:
-    """A mask of the rows that this process has found whole since the file last changed."""
+    """A mask of the rows whose digest this process has verified since the file last changed."""
     return np.zeros(rows, bool)
 
 
@@ -93,9 +93,9 @@ class Store:
         """
         positions = self.find(keys)
         missing = len(np.unique(keys[positions == MISSING]))
-        is_spare = self._note_use(keys)
+        is_mostly_unused = self._note_use(keys)
         if missing:
-            cache_dir.make_room(missing * self.row_bytes, self.path if is_spare else None)
+            cache_dir.make_room(missing * self.row_bytes, self.path if is_mostly_unused else None)
             with filelock.FileLock(self.path / "lock", mode=0o600):
                 firsts = np.sort(np.unique(keys, return_index=True)[1])
                 todo = firsts[self.find(keys[firsts]) == MISSING]
@@ -107,7 +107,7 @@ class Store:
         return positions
 
     def _note_use(self, keys: np.ndarray) -> bool:
-        """Whether the store may be emptied: neither this job nor the last needed much of it."""
+        """Record this use. Return whether the store may be emptied, since most of it is unused."""
         record, is_first = self.path / "asked", self.path not in _keys_asked
         record.touch(0o600)
         earlier = record.read_bytes()

@@ -97,10 +97,10 @@ def _size(entry: Path) -> int:
     return sum(file.stat().st_size for file in files)
 
 
-def make_room(needed: int, spare_store: Path | None = None) -> None:
+def make_room(needed: int, clearable_store: Path | None = None) -> None:
     """Evict entries, the least recently used first, until `needed` more bytes are within the limit.
 
-    If that is not enough, `spare_store` is emptied, unless another process uses it.
+    If that is not enough, `clearable_store` is emptied, unless another process uses it.
     """
     with _whole_cache():
         entries = sorted(_entries(path()), key=lambda entry: entry.stat().st_mtime_ns)
@@ -112,9 +112,9 @@ def make_room(needed: int, spare_store: Path | None = None) -> None:
                     shutil.rmtree(entry, ignore_errors=True)
                 else:
                     entry.unlink()
-        if excess > 0 and spare_store and not _has_other_users(spare_store):
+        if excess > 0 and clearable_store and not _has_other_users(clearable_store):
             for file in ("index.bin", "rows.bin"):
-                os.truncate(spare_store / file, 0)
+                os.truncate(clearable_store / file, 0)
 
 
 def load_archive(name: str) -> archives.Arrays:

@@ -40,7 +40,7 @@ def warn_once(text: str) -> None:
 
 
 class Progress:
-    """A piece of work of `total` units, of which `done` are already behind it."""
+    """Reports progress through `total` units, starting at `done`."""
 
     def __init__(self, topic: str, total: int, unit: str, done: int = 0) -> None:
         self.topic, self.total, self.unit, self.done = topic, total, unit, done

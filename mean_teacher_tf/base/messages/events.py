@@ -1,4 +1,4 @@
-"""What a job tells its user, as data. A terminal, a page or another process can show it."""
+"""Messages and progress as records, which a terminal, a page or another process can show."""
 
 import dataclasses
 import json

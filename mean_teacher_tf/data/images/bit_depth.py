@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageFile
 from mean_teacher_tf.data.images import formats
 
 FULL = 16
-OUTLIERS = 0.001  # this share of a picture, such as stuck pixels, may lie above its range
+OUTLIERS = 0.001  # this fraction of an image, such as stuck pixels, may lie above its range
 _DEEP_COLOUR = re.compile(r"[RGBAXLa]+;16[BLN]")  # Pillow's names for how a file holds its values
 
 
@@ -22,13 +22,13 @@ def _raw_mode(tile: ImageFile._Tile) -> str:
     return str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)
 
 
-class DeepImage:
-    """Gives all 16 bits of an open file's values, a band of rows at a time."""
+class SixteenBitImage:
+    """Reads all 16 bits of an open file's values, a band of rows at a time."""
 
     def __init__(self, path: str, image: Image.Image) -> None:
         self.path, self.image, self.low_bytes = path, image, None
         tags = getattr(image, "tag_v2", {})
-        # Pillow turns such files the right way round only if they have 8 bits or fewer.
+        # Pillow inverts such files only if they have 8 bits or fewer.
         self.white_is_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
         self.stated_bits = _stated_bits(image)
         if image.mode in ("RGB", "RGBA") and not _raw_mode(_tiles(image)[0]).startswith("LA"):
@@ -51,7 +51,7 @@ class DeepImage:
         return values[..., :3] << 8 | low
 
     def bits_used(self, boxes: list[tuple[int, int, int, int]]) -> int:
-        """How many bits this file needs of the range that a set shares."""
+        """How many bits its values need, or 0 if the file states its own range."""
         if self.stated_bits:
             return 0
         counts = sum(np.bincount(self._values(box).ravel(), minlength=2**FULL) for box in boxes)
@@ -83,7 +83,7 @@ def _stated_bits(image: Image.Image) -> int | None:
 
 
 def _significant_bits(path: str) -> int:
-    """A PNG's sBIT chunk. Some writers stretch such values to 16 bits, so it is only a least."""
+    """A PNG's sBIT chunk. Some writers stretch such values to 16 bits, so it is a lower bound."""
     with open(path, "rb") as file:
         header = file.read(4096).partition(b"IDAT")[0]
     chunk = re.search(rb"\0\0\0[\1-\4]sBIT([\1-\20])", header)
@@ -91,7 +91,7 @@ def _significant_bits(path: str) -> int:
 
 
 def _low_bytes(path: str) -> Image.Image:
-    """Of deep colour, Pillow keeps the high bytes. Told the wrong byte order, it keeps the low."""
+    """Pillow keeps the high bytes of 16-bit colour. With the byte order swapped, the low ones."""
     other_order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
     def swapped(tile: ImageFile._Tile) -> ImageFile._Tile:

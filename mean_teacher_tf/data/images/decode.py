@@ -1,4 +1,4 @@
-"""One image file to pixels. `exporting/decode.py` does the same inside the exported graph."""
+"""One image file to pixels. `exporting/graph_decode.py` does the same in an export."""
 
 import io
 import math
@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
@@ -20,7 +21,7 @@ from mean_teacher_tf.data.problems import Problem, Problems
 
 MAX_PIXELS = 120_000_000
 JPEG_ENDINGS = [filler * 4096 + b"\xff\xd9" for filler in (b"\x00", b"\xb7")]
-PIXELS_PER_BAND = 2**21  # a large picture is converted in bands, to keep few whole copies of it
+PIXELS_PER_BAND = 2**21  # a large image is converted in bands, to keep few whole copies of it
 _pixel_budget = parallel.Budget(64_000_000)  # pixels, over all threads
 # The C library returns blocks this large to the system. Smaller ones would pile up per thread.
 Image.core.set_block_size(64 * 2**20)
@@ -37,7 +38,7 @@ _UPRIGHT = {
 }
 
 
-# Given a picture's width and height: the parts to take, in shares of those sides.
+# Given an image's width and height: the regions to crop, in fractions of those sides.
 Boxes = Callable[[int, int], list[Box]]
 
 
@@ -46,16 +47,16 @@ class Unreadable(Exception):
 
 
 def read(path: str, preprocessing: Preprocessing) -> np.ndarray:
-    """The upright picture, on white, as uint8."""
+    """The upright image, on white, as uint8."""
     return read_regions(path, preprocessing)[0]
 
 
 def read_regions(
     file: str | bytes, preprocessing: Preprocessing, boxes: Boxes | None = None
 ) -> np.ndarray:
-    """`read` for a path or a file's contents, and for several parts of the picture at once.
+    """`read` for a path or a file's contents, and for several regions of the image at once.
 
-    Without `boxes`, the only part is the one that the frame keeps.
+    Without `boxes`, the only region is the one that the framing keeps.
     """
     with _failures_explained():
         if isinstance(file, bytes):
@@ -65,7 +66,7 @@ def read_regions(
         except OSError as error:
             if "truncated" not in str(error) or not _is_jpeg(file):
                 raise
-        # A JPEG that lacks only its end marker is the same picture whatever is put before one.
+        # If only the end marker is missing, any filler before a new one gives the same pixels.
         contents = Path(file).read_bytes()
         ended = [contents + ending for ending in JPEG_ENDINGS]
         first, second = (_decode(file, io.BytesIO(each), preprocessing) for each in ended)
@@ -96,19 +97,19 @@ def read_all(
         try:
             return read(path, preprocessing)
         except Unreadable as problem:
-            return Unreadable(str(problem))  # the original's traceback holds the whole picture
+            return Unreadable(str(problem))  # the original's traceback holds the whole image
 
     return parallel.in_order(attempt, paths)
 
 
 def bits_used(path: str) -> int:
-    """How many bits a 16-bit file needs of its set's range. It is 0 for any other file."""
+    """How many bits a 16-bit file's values need. It is 0 for any other file."""
     try:
         with opened(path) as image:
-            if not bit_depth.DeepImage.fits(image):
+            if not bit_depth.SixteenBitImage.fits(image):
                 return 0
             with _pixel_budget.borrowed(image.width * image.height), closing(image):
-                deep = bit_depth.DeepImage(path, image)
+                deep = bit_depth.SixteenBitImage(path, image)
                 image.load()
                 return deep.bits_used(_bands(image))
     except Unreadable:
@@ -204,9 +205,8 @@ def _decode(
             draft = image.draft(None, (math.ceil(2 * max(preprocessing.shape[:2]) / thinnest),) * 2)
         needed = whole if image.info.get("progressive") else image.width * image.height
         with _pixel_budget.borrowed(needed), closing(image):
-            return _preprocessed(
-                path, image, preprocessing, draft[1][2:] if draft else None, fractions
-            )
+            extent = draft[1][2:] if draft else None
+            return _preprocessed(path, image, preprocessing, extent, fractions)
 
 
 def _preprocessed(
@@ -216,16 +216,13 @@ def _preprocessed(
     extent: tuple[float, ...] | None = None,
     fractions: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A reduced JPEG's `extent` is fractional. `fractions` are the boxes of the parts to take."""
+    """A reduced JPEG's `extent` is fractional. `fractions` are the boxes of the regions to crop."""
     flat = _flatten(path, image, preprocessing)
-    extent = extent or flat.size  # loading may have turned the picture
-    parts = (
-        [preprocessing.box(*extent)]
-        if fractions is None
-        else map(tuple, fractions * (*extent, *extent))
-    )
+    extent = extent or flat.size  # loading may have turned the image
+    sides = np.tile(extent, 2)
+    boxes: Any = [preprocessing.box(*extent)] if fractions is None else fractions * sides
     turn = orientation(image)
-    squares = [upright(preprocessing.resize(flat, box), turn) for box in parts]
+    squares = [upright(preprocessing.resize(flat, tuple(box)), turn) for box in boxes]
     return np.stack([np.atleast_3d(np.asarray(square)) for square in squares])
 
 
@@ -237,7 +234,8 @@ def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
 
 def _flatten(path: str, image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     """Eight-bit RGB, with anything transparent laid on white."""
-    deep = preprocessing.deep_image(path, image) if bit_depth.DeepImage.fits(image) else None
+    is_deep = bit_depth.SixteenBitImage.fits(image)
+    deep = preprocessing.sixteen_bit_image(path, image) if is_deep else None
     if image.mode in ("I", "F") and not deep:
         raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")
     formats.load(image)
@@ -259,5 +257,5 @@ def orientation(image: Image.Image, unstated: int = 1) -> int:
     try:
         exif.load(image.info.get("exif") or b"")
         return int(exif.get(ExifTags.Base.Orientation, unstated))
-    except Exception:  # a damaged EXIF block does not spoil the picture
+    except Exception:  # a damaged EXIF block does not spoil the image
         return unstated

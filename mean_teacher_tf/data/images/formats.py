@@ -17,7 +17,7 @@ SUFFIXES = frozenset(
 )
 # Many cameras' raw files pass for a TIFF, of which only a small preview would be read.
 RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".pef"})
-# These are plainly pictures, so they are reported although they are not read.
+# Image formats that are not read. Such files are reported.
 UNREAD_SUFFIXES = RAW_SUFFIXES | {".jxl", ".jp2", ".j2k", ".svg", ".psd", ".dcm", ".exr", ".hdr"}
 UNREAD_SUFFIXES |= {".tga", ".pcx", ".dds", ".fits", ".raw"}
 _HEIF_BRANDS = b"heic heix heim heis hevc hevx hevm hevs mif1 msf1".split()
@@ -47,7 +47,7 @@ def opened(source: str | BinaryIO) -> ImageFile.ImageFile:
 
 
 def load(image: Image.Image) -> None:
-    """Decode it. Pillow's WebP decoder holds two more copies, which are let go before the last."""
+    """Decode it. Pillow's WebP decoder holds two more copies, which are freed first."""
     if image.format == "WEBP" and not getattr(image, "is_animated", False):
         allocate = image.load_prepare  # type: ignore[attr-defined]
         vars(image)["load_prepare"] = lambda: (vars(image).pop("_decoder", None), allocate())

@@ -1,4 +1,4 @@
-"""Pictures as they are stored, and the random crops that training takes straight from them."""
+"""Images as they are stored, and the random crops that training takes straight from them."""
 
 import functools
 import io
@@ -23,7 +23,7 @@ PUT_IT_BACK = "Put it back, and the same command carries on."
 
 @dataclass(frozen=True)
 class Original:
-    """One picture, of which nothing has been read yet."""
+    """One image, of which nothing has been read yet."""
 
     name: str  # its path, unless `contents` gives its bytes
     preprocessing: Preprocessing
@@ -32,9 +32,9 @@ class Original:
     digest: int | None = None  # and that of its preprocessed pixels
 
     def read(self, boxes: decode.Boxes | None = None) -> np.ndarray:
-        """[parts, height, width, channels]: the framed picture, or the parts in `boxes`.
+        """[regions, height, width, channels]: the preprocessed image, or the crops in `boxes`.
 
-        One that was damaged from the start is grey: to mend it would make the run another one.
+        A file that was damaged from the start reads as grey: repairing it would change the run.
         """
         try:
             source = self.contents() if self.contents else self.name
@@ -46,7 +46,7 @@ class Original:
             is_the_disks_fault = getattr(problem.__cause__, "errno", None)
             if self.key is not None or is_the_disks_fault:
                 raise UserError(f"{self.name} cannot be read: {problem}. {PUT_IT_BACK}") from None
-            messages.warn_once(f"{self.name} is taken as a grey picture: {problem}.")
+            messages.warn_once(f"{self.name} is replaced by a grey image: {problem}.")
             return np.full((CROPS if boxes else 1, *self.preprocessing.shape), GREY, np.uint8)
 
     def _has_changed(self) -> bool:
@@ -57,9 +57,8 @@ class Original:
 
 
 def lazily(count: int, original: Callable[[int], Original]) -> LazyArray:
-    return LazyArray.of(
-        OnDemand((count,), np.dtype(object), lambda ids: map(original, ids.tolist()))
-    )
+    rows = OnDemand((count,), np.dtype(object), lambda ids: map(original, ids.tolist()))
+    return LazyArray.of(rows)
 
 
 def of_files(paths: np.ndarray, preprocessing: Preprocessing) -> LazyArray:
@@ -67,18 +66,17 @@ def of_files(paths: np.ndarray, preprocessing: Preprocessing) -> LazyArray:
 
 
 def preprocessed(originals: LazyArray, preprocessing: Preprocessing) -> LazyArray:
-    """Their framed pictures, which are decoded whenever they are needed and never before."""
+    """Their preprocessed images, which are decoded whenever they are needed and never before."""
 
     def decode(ids: np.ndarray) -> Iterator[np.ndarray]:
         return parallel.in_order(lambda original: original.read()[0], originals[ids])
 
-    return LazyArray.of(
-        OnDemand((len(originals), *preprocessing.shape), np.dtype(np.uint8), decode)
-    )
+    shape = len(originals), *preprocessing.shape
+    return LazyArray.of(OnDemand(shape, np.dtype(np.uint8), decode))
 
 
 def of_pixels(images: LazyArray) -> LazyArray:
-    """Stand-ins for originals, where only the framed pictures are at hand."""
+    """Stand-ins for originals, where only the preprocessed images exist."""
 
     def encoded(position: int) -> bytes:
         file = io.BytesIO()
@@ -107,7 +105,7 @@ class RandomCrops:
         random = np.random.default_rng(seed)
 
         def boxes(width: int, height: int) -> list[Box]:
-            # A model that sees pictures stretched to a square learns on crops stretched alike.
+            # A model that sees images stretched to a square learns on crops stretched alike.
             aspect = 1.0 if original.preprocessing.framing == "stretch" else width / height
             return [self.crop.box(random, aspect) for _ in range(CROPS)]
 

@@ -48,5 +48,5 @@ class Preprocessing:
         """A JPEG decodes several times faster at a fraction of its size."""
         return image.format in ("JPEG", "MPO")
 
-    def deep_image(self, path: str, image: Image.Image) -> bit_depth.DeepImage:
-        return bit_depth.DeepImage(path, image)
+    def sixteen_bit_image(self, path: str, image: Image.Image) -> bit_depth.SixteenBitImage:
+        return bit_depth.SixteenBitImage(path, image)

@@ -22,9 +22,7 @@ def flatten(images: Any) -> Iterator[Path | Image.Image]:
         for each in images:
             yield from flatten(each)
     else:
-        raise UserError(
-            f"predict takes paths, PIL images and uint8 arrays, not {type(images).__name__}."
-        )
+        raise UserError(f"predict takes paths, PIL images and arrays, not {type(images).__name__}.")
 
 
 def _as_images(array: np.ndarray) -> Iterator[Image.Image]:

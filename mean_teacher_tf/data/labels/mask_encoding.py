@@ -1,4 +1,4 @@
-"""How a set's masks write their classes: as greys, palette indices or colours."""
+"""How a data set's masks encode their classes: as greys, palette indices or colours."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class MaskEncoding:
         for index in summary.indices:
             value = self.value_of(index, int(summary.colours[index]), summary.has_palette)
             if value not in class_of:
-                shown = self.in_words(value)
+                shown = self.value_text(value)
                 raise UserError(f"The mask {path} has the value {shown}, which is no known class.")
             table[index] = class_of[value]
         return table
@@ -50,7 +50,7 @@ class MaskEncoding:
         return rgba[:, : 4 if (rgba[:, 3] < 255).any() else 3].astype(np.uint8)
 
     def save(self, mask: np.ndarray, path: Path) -> None:
-        """Write class numbers as the set's own masks have them, and say that they are upright."""
+        """Write class indices in this encoding, as a PNG whose EXIF says that it is upright."""
         levels = self.levels()
         image = Image.fromarray(levels[mask, 0] if levels.shape[1] == 1 else levels[mask])
         if self.kind == "palette":
@@ -59,7 +59,7 @@ class MaskEncoding:
         exif[ExifTags.Base.Orientation] = 1
         image.save(path, "PNG", exif=exif)
 
-    def in_words(self, value: int) -> str:
+    def value_text(self, value: int) -> str:
         if self.kind != "colour" and value <= 255:
             return str(value)
         return "transparent" if value == TRANSPARENT else f"#{value:06x}"

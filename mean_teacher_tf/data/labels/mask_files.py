@@ -19,7 +19,7 @@ MAX_PIXELS = 30_000_000
 GREY = 0x010101  # times a grey level, this gives its colour
 TRANSPARENT = 0xFF000000
 UNUSED = -1
-TOO_MANY = (
+BLUR_ADVICE = (
     "It was probably blurred by resizing, or saved as a JPEG. Save it as a PNG, and resize it "
     "only by nearest neighbour."
 )
@@ -115,7 +115,7 @@ def _indexed(path: str, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
     pixels[alpha == 0] = TRANSPARENT
     colours = np.unique(pixels)
     if len(colours) > 256:
-        raise UserError(f"The mask {path} has {len(colours):,} colours. {TOO_MANY}")
+        raise UserError(f"The mask {path} has {len(colours):,} colours. {BLUR_ADVICE}")
     return np.searchsorted(colours, pixels).astype(np.uint8), colours.astype(np.int64)
 
 

@@ -10,53 +10,53 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.labels import class_names
 from mean_teacher_tf.data.labels.mask_encoding import IGNORED, MaskEncoding, is_grey
-from mean_teacher_tf.data.labels.mask_files import GREY, TOO_MANY, MaskSummary
+from mean_teacher_tf.data.labels.mask_files import BLUR_ADVICE, GREY, MaskSummary
 
 MAX_UNNAMED_CLASSES = 64  # more values than this are classes only if classes.txt names them
 MAX_SPARSE_INDEX = 36  # a few masks may show only some of a set's class indices
 MAX_VALUES_SHOWN = 12
 _VALUE = r"#[0-9a-fA-F]{6}|\d+[ ,\t]+\d+[ ,\t]+\d+|\d+|transparent"
-Files = dict[int, list[str]]  # for each value, the masks that have it
+Files = dict[int, list[str]]  # for each value, the paths of the masks that have it
 
 
 def infer(
     summaries: Mapping[str, MaskSummary], names_file: Path | None, ignore: str
 ) -> tuple[MaskEncoding, tuple[str, ...]]:
     """The encoding of these masks, and the class names. `ignore` is that flag's text."""
-    blank = _kind_of(list(summaries.values()))
-    having: Files = collections.defaultdict(list)
-    solid: Files = collections.defaultdict(list)
+    blank = _encoding_without_classes(list(summaries.values()))
+    masks_with: Files = collections.defaultdict(list)
+    solid_in: Files = collections.defaultdict(list)
     for path, summary in summaries.items():
         for index in summary.indices:
             value = blank.value_of(index, int(summary.colours[index]), summary.has_palette)
-            having[value].append(path)
-            solid[value] += [path] if summary.is_solid[index] else []
+            masks_with[value].append(path)
+            solid_in[value] += [path] if summary.is_solid[index] else []
     lines = _lines_of(names_file) if names_file else []
-    are_indices = blank.kind != "colour" and _are_indices(sorted(having), len(lines))
+    are_indices = blank.kind != "colour" and _are_indices(sorted(masks_with), len(lines))
 
-    ignored = {255} & having.keys() if are_indices and ignore != "none" else set()
+    ignored = {255} & masks_with.keys() if are_indices and ignore != "none" else set()
     if ignore not in ("auto", "none"):
         ignored.add(blank.parse_value(ignore))
-        if not ignored <= having.keys():
+        if not ignored <= masks_with.keys():
             raise UserError(f"--ignore={ignore}: no mask has that value.")
-    found = sorted(having.keys() - ignored)
+    found = sorted(masks_with.keys() - ignored)
     if len(found) > len(lines):
-        _check_for_blur(
-            summaries, [value for value in found if not solid[value]], found, are_indices
-        )
+        thin = [value for value in found if not solid_in[value]]
+        _check_for_blur(summaries, thin, found, are_indices)
 
-    named = {value: blank.in_words(value) for value in found}
+    named = {value: blank.value_text(value) for value in found}
     if names_file:
         named = _named(names_file, lines, found, blank, are_indices)
         ignored -= named.keys() if ignore == "auto" else set()
         named = {value: name for value, name in named.items() if value not in ignored}
-        for value in (each for each in found if each not in named):
+        if unnamed := [value for value in found if value not in named]:
+            value = unnamed[0]
             raise UserError(
-                f"The mask {having[value][0]} has the value {blank.in_words(value)}, which "
+                f"The mask {masks_with[value][0]} has the value {blank.value_text(value)}, which "
                 f"{names_file} does not name. Add it there, or give it as --ignore."
             )
     if ignore == "auto" and ignored:
-        _check_255_is_no_class(having, solid)
+        _check_255_is_no_class(masks_with, solid_in)
     if not 2 <= len(named) < IGNORED:
         fault = "are blank" if len(named) < 2 else f"have more than {IGNORED - 1} classes"
         raise UserError(f"The masks, such as {next(iter(summaries))}, {fault}.")
@@ -67,18 +67,18 @@ def infer(
 
 def _say(encoding: MaskEncoding, named: Mapping[int, str], ignore: str) -> None:
     kind = {"grey": "values", "palette": "palette indices", "colour": "colours"}[encoding.kind]
-    words = [(encoding.in_words(value), name) for value, name in named.items()]
+    words = [(encoding.value_text(value), name) for value, name in named.items()]
     listed = [value if value == name else f"{value} ({name})" for value, name in words]
     if len(listed) > MAX_VALUES_SHOWN:
         listed[MAX_VALUES_SHOWN - 2 : -1] = ["..."]
-    ignored = " and ".join(map(encoding.in_words, encoding.ignored)) or "no value"
-    advice = "; --ignore overrules that" * (ignore == "auto")
+    ignored = " and ".join(map(encoding.value_text, encoding.ignored)) or "no value"
+    advice = "; --ignore overrules that" if ignore == "auto" else ""
     messages.say(
         "Masks", f"the {kind} {', '.join(listed)} are classes; {ignored} is ignored{advice}"
     )
 
 
-def _kind_of(summaries: Sequence[MaskSummary]) -> MaskEncoding:
+def _encoding_without_classes(summaries: Sequence[MaskSummary]) -> MaskEncoding:
     """An encoding that has no classes yet. Palettes that disagree are read by their colours."""
     used = {(each.has_palette, i, int(each.colours[i])) for each in summaries for i in each.indices}
     entries = {(index, colour) for has_palette, index, colour in used if has_palette}
@@ -102,14 +102,14 @@ def _are_indices(values: Sequence[int], names: int) -> bool:
     return max(others, default=0) <= max(MAX_SPARSE_INDEX, names, len(others))
 
 
-def _check_255_is_no_class(having: Files, solid: Files) -> None:
-    """Where it only ever stands beside 0, it is most likely the object of a 0/255 mask."""
-    with_objects = {path for value in solid.keys() - {0, 255} for path in solid[value]}
-    if not with_objects & set(having[255]):
-        others = [paths[0] for value, paths in having.items() if value not in (0, 255)]
+def _check_255_is_no_class(masks_with: Files, solid_in: Files) -> None:
+    """If 255 occurs only together with 0, it is most likely the object of a 0/255 mask."""
+    with_objects = {path for value in solid_in.keys() - {0, 255} for path in solid_in[value]}
+    if not with_objects & set(masks_with[255]):
+        others = [paths[0] for value, paths in masks_with.items() if value not in (0, 255)]
         reason = f"{others[0]} has class indices" if others else "classes.txt names more classes"
         raise UserError(
-            f"{having[255][0]} seems to mark its object with 255, while {reason}. Save all the "
+            f"{masks_with[255][0]} seems to mark its object with 255, while {reason}. Save all the "
             "masks alike. If 255 does mean pixels to ignore, give --ignore=255."
         )
 
@@ -120,16 +120,16 @@ def _check_for_blur(
     found: Sequence[int],
     are_indices: bool,
 ) -> None:
-    """The steps of a blurred edge are `thin`: they never fill an area. So may a class be."""
+    """Refuse blurred masks. Their extra values are `thin`: they never fill 3x3 pixels."""
     path = max(summaries, key=lambda each: len(summaries[each].indices))
     if len(found) > MAX_UNNAMED_CLASSES or len(thin) > (2 if are_indices else 1):
         raise UserError(
             f"The masks have {len(found)} values, and {path} has {len(summaries[path].indices)}. "
-            f"{TOO_MANY} If they are all classes, name them in classes.txt."
+            f"{BLUR_ADVICE} If they are all classes, name them in classes.txt."
         )
     if thin and len(found) > 2:
         messages.warn(
-            f"Some values only ever make thin lines, in masks such as {path}. They are taken for "
+            f"Some values only ever make thin lines, in masks such as {path}. They are treated as "
             "classes. If they come from resizing, resize masks by nearest neighbour."
         )
 

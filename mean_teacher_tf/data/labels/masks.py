@@ -70,11 +70,9 @@ class MaskStore(LabelStore):
         digests, store = np.array(keys, np.uint64), cache.Store("masks", (side, side), np.uint8)
         positions = store.fill(digests, lambda todo: parallel.in_order(resized, todo), "Masks")
         first_with: dict[int, int] = {}
-        id_of = {file.path: first_with.setdefault(keys[i], i) for i, file in enumerate(files)}
+        ids = {file.path: first_with.setdefault(keys[i], i) for i, file in enumerate(files)}
         classes, masks = tuple(description["classes"]), store.read(positions)[0]
-        return cls(
-            classes, encoding=encoding, masks=masks, digests=digests, files=files, id_of=id_of
-        )
+        return cls(classes, encoding=encoding, masks=masks, digests=digests, files=files, id_of=ids)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"masks": dataclasses.asdict(self.encoding)}

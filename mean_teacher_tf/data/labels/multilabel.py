@@ -56,9 +56,8 @@ class TagStore(LabelStore):
 
     def ids(self, records: Sequence[Record]) -> np.ndarray:
         position = {row.tobytes(): i for i, row in enumerate(self.table)}
-        id_of = {
-            tags: position[row.tobytes()] for tags, row in _rows(records, self.classes).items()
-        }
+        rows = _rows(records, self.classes)
+        id_of = {tags: position[row.tobytes()] for tags, row in rows.items()}
         return np.array([id_of[r.tags] if r.tags else UNLABELED for r in records], np.int32)
 
     def values(self, ids: np.ndarray) -> np.ndarray:
@@ -86,9 +85,7 @@ class TagStore(LabelStore):
 def names_in(records: Iterable[Record]) -> tuple[str, ...]:
     """The tags that these records state to be present or absent."""
     stated = {record.tags for record in records if record.tags}
-    return class_names.names(
-        name for each in stated for name in (*each.present, *(each.absent or ()))
-    )
+    return class_names.names(name for yes, no in stated for name in (*yes, *(no or ())))
 
 
 def _rows(records: Iterable[Record], classes: Sequence[str]) -> dict[Tags, np.ndarray]:

@@ -41,9 +41,8 @@ def text(names: Iterable[str]) -> str:
 
 
 def _combinations(cells: Iterable[str], at_spaces: bool) -> set[frozenset[str]]:
-    return {frozenset(map(class_names.key, split(cell, at_spaces))) for cell in cells} - {
-        frozenset()
-    }
+    tags_by_cell = (split(cell, at_spaces) for cell in cells)
+    return {frozenset(map(class_names.key, tags)) for tags in tags_by_cell if tags}
 
 
 def _has_subset(combinations: set[frozenset[str]]) -> bool:

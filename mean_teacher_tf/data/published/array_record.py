@@ -39,7 +39,7 @@ def read_split(builder: Any, split: str, preprocessing: Preprocessing) -> Exampl
 
     def label_and_digest(position: int) -> np.ndarray:
         record = features(position)
-        # ImageNet holds some pictures twice, under different file names.
+        # ImageNet holds some images twice, under different file names.
         content = digest(*record[image_key].bytes_list.value, *record["file_name"].bytes_list.value)
         return np.array([record[label_key].int64_list.value[0], content // 2], np.int64)
 
@@ -56,11 +56,8 @@ def read_split(builder: Any, split: str, preprocessing: Preprocessing) -> Exampl
     labels, digests = store.read(filled)[0][:].T
     stored = originals.lazily(len(records), original)
     images = originals.preprocessed(stored, preprocessing)
-    labels, digests, label_store = (
-        labels.astype(np.int32),
-        digests.astype(np.uint64),
-        tfds_catalog.label_store(builder),
-    )
+    labels, digests = labels.astype(np.int32), digests.astype(np.uint64)
+    label_store = tfds_catalog.label_store(builder)
     return Examples.of(images, labels, digests, positions, label_store, originals=stored)
 
 

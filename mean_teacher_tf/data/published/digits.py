@@ -19,6 +19,5 @@ def read(size: int | None, preprocessing: Preprocessing | None = None) -> Splits
     examples = Examples.from_arrays(images, source.target, LabelStore(tuple("0123456789")))
     order = np.random.RandomState(0).permutation(len(examples))
     preprocessing = dataclasses.replace(preprocessing or Preprocessing(shape), shape=shape)
-    return Splits(
-        examples.take(order[500:]), examples.take([]), examples.take(order[:500]), preprocessing
-    )
+    train, test = examples.take(order[500:]), examples.take(order[:500])
+    return Splits(train, examples.take([]), test, preprocessing)

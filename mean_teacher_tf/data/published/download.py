@@ -1,4 +1,4 @@
-"""Downloading one large file from a slow or unreliable host, over as many starts as it takes."""
+"""A resumable download of one large file, with retries and a checksum."""
 
 import hashlib
 from contextlib import closing
@@ -17,11 +17,11 @@ CHUNK_BYTES = 2**16
 # How often in a row a try may bring nothing. The pauses between them double, from 1 s to 30 s.
 TRIES_AT_FIRST, TRIES_ONCE_BEGUN = 3, 8
 PAUSE = 1.0
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Failed(Exception):
-    """Says why, as a clause."""
+    """The message is a clause that says why."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RemoteFile:
 
 
 def fetch(remote: RemoteFile, path: Path) -> None:
-    """Make `path`, whole and checked. Until then the bytes wait beside it, for any later call."""
+    """Download to `path` and verify it. A partial download is kept for a later call."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.part")
     with filelock.FileLock(path.with_name(f".{path.name}.lock")):
@@ -52,10 +52,10 @@ def fetch(remote: RemoteFile, path: Path) -> None:
 
 
 def _complete(remote: RemoteFile, partial: Path) -> None:
-    """Every try that gets further than the ones before it earns a fresh set of tries."""
+    """Retry until the file is complete. Any progress resets the count of tries."""
     while (had := partial.stat().st_size) < remote.size:
         tries = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
+            retry=tenacity.retry_if_exception(_is_transient),
             stop=tenacity.stop_after_attempt(TRIES_ONCE_BEGUN if had else TRIES_AT_FIRST),
             wait=tenacity.wait_exponential(PAUSE, max=30),
             reraise=True,
@@ -96,9 +96,9 @@ def _is_another_file(response: requests.Response, expected_bytes: int) -> bool:
     return response.headers.get("Content-Type", "").startswith("text/html")
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     is_http = isinstance(error, requests.RequestException)
-    return is_http and _status(error) in (None, *_PASSING_STATUSES)
+    return is_http and _status(error) in (None, *_TRANSIENT_STATUSES)
 
 
 def _status(error: BaseException) -> int | None:

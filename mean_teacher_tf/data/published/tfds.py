@@ -38,9 +38,7 @@ def read(config: DataConfig, preprocessing: Preprocessing, cache_pixels: bool) -
     train = examples_of("train")
     if config.by_listing and builder.name == "imagenet2012_subset":
         train = _with_rest_of_imagenet(train, config.data_dir, preprocessing)
-    train = sum(
-        (examples_of(name) for name in ("unlabelled", "unlabeled") if name in splits), train
-    )
+    train = sum((examples_of(n) for n in ("unlabelled", "unlabeled") if n in splits), train)
 
     def labeled_part(*names: str) -> Examples:
         examples = next((examples_of(name) for name in names if name in splits), train.take([]))

@@ -62,9 +62,9 @@ def prepare(builder: Any, name: str, file_format: str | None) -> None:
 
 
 def _folder_for(builder: Any, shared: Path, archives: list[download.RemoteFile]) -> Path:
-    """TFDS's folder for archives if it has this set's, and otherwise one of the set's own in it.
+    """TFDS's manual folder if it has this data set's archives, or else a subfolder of its own.
 
-    File names are shared among sets, as by MNIST and Fashion-MNIST, and among a set's configs.
+    Archives of different data sets, such as MNIST and Fashion-MNIST, can have the same name.
     """
     is_there = any(_has_size(shared / each.name, each.size) for each in archives)
     if is_there or builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
@@ -79,7 +79,7 @@ def _has_size(path: Path, size: int) -> bool:
 
 
 def _is_left_to_tfds(remote: download.RemoteFile, its_caches: list[Path]) -> bool:
-    """So is what lies behind Google Drive's pages, and what TFDS has downloaded before."""
+    """Whether it is on Google Drive or not on HTTP, or TFDS has downloaded it before."""
     if not remote.url.startswith("http") or ".google.com/" in remote.url:
         return True
     return any(_has_size(file, remote.size) for cache in its_caches for file in cache.glob("*"))
@@ -106,7 +106,7 @@ def _download(remote: download.RemoteFile, folder: Path, not_prepared: str) -> N
 
 @contextlib.contextmanager
 def _before_each_download(fetch: Callable[[list[str]], bool]) -> Iterator[None]:
-    """Only the builder knows which of its archives a config needs, so we wait until it asks."""
+    """Call `fetch` with the URLs that a builder asks for, before TFDS would download them."""
     import tensorflow as tf
     import tensorflow_datasets as tfds
 

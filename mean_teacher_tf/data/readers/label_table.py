@@ -30,7 +30,7 @@ class LabelTable(Reader):
     def read(self, source: Source, loader: RecordLoader) -> list[Record]:
         table = Table.read(source.path)
         if not table.label_columns(prefer_tags=True):
-            raise UserError(f"{table.file} has no column of labels. Name one label.")
+            raise UserError(f"{table.file} has no column of labels. Give one the header label.")
         records = list(read_rows(table, loader).values())
         table.say_what_was_guessed()
         return records
@@ -40,9 +40,7 @@ def read_rows(table: Table, loader: RecordLoader) -> RecordsByLine:
     records = _with_tags(table, loader) if loader.task == "multilabel" else _with_classes(table)
     written = [(line, record.path) for line, record in records.items()]
     paths = match_paths.locate(table.file, written, loader.search_folders)
-    return {
-        line: records[line]._replace(path=path) for line, path in zip(records, paths, strict=True)
-    }
+    return {n: records[n]._replace(path=path) for n, path in zip(records, paths, strict=True)}
 
 
 def _parsed(
@@ -58,10 +56,8 @@ def _parsed(
                 raise ValueError(f"the label {fields['label']!r} has no path")
         except ValueError as fault:
             raise UserError(f"{table.file}, line {line}: {fault}.") from None
-        if picked_column is not None and (picked := cells[picked_column].strip().casefold()) in (
-            RANDOM,
-            SUGGESTED,
-        ):
+        picked = "" if picked_column is None else cells[picked_column].strip().casefold()
+        if picked in (RANDOM, SUGGESTED):
             fields["picked"] = picked
         if line in paths:
             records[line] = Record(paths[line], **fields)
@@ -69,9 +65,8 @@ def _parsed(
 
 
 def _with_classes(table: Table) -> RecordsByLine:
-    return _parsed(
-        table, table.label_columns(), lambda *row: {"label": label_cells.parse_class(*row)}
-    )
+    columns = table.label_columns()
+    return _parsed(table, columns, lambda *row: {"label": label_cells.parse_class(*row)})
 
 
 def _with_tags(table: Table, loader: RecordLoader) -> RecordsByLine:

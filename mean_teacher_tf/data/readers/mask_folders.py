@@ -71,9 +71,7 @@ class MaskFolders(Reader):
             if len(fits) > 1:
                 raise UserError(f"The mask {mask} fits both {fits[0]} and {fits[1]}. Rename one.")
             if mask_of.setdefault(fits[0], mask) != mask:
-                raise UserError(
-                    f"{fits[0]} has two masks, {mask_of[fits[0]]} and {mask}. Keep one."
-                )
+                raise UserError(f"{fits[0]} has two masks, {mask_of[fits[0]]} and {mask}.")
         return [Record(path, mask_of.get(path, "")) for path in paths]
 
 

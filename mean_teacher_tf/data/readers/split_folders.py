@@ -18,9 +18,7 @@ class SplitFolders(Reader):
 
     def accepts(self, path: Path) -> bool:
         """A class may well be called train. A split lies beside another split, or alone."""
-        names = (
-            {split_named(each.name) for each in scan.subfolders(path)} if path.is_dir() else set()
-        )
+        names = {split_named(f.name) for f in (scan.subfolders(path) if path.is_dir() else ())}
         return "train" in names and bool(names & {"test", "validation"} or None not in names)
 
     def detect_task(self, paths: Sequence[Path]) -> str:
@@ -40,9 +38,7 @@ def read_splits(source: Source, folders: Iterable[Path], loader: RecordLoader) -
         split = split_named(folder.name)
         if split is None:
             if scan.walk(folder, loader.problems):
-                raise UserError(
-                    f"{folder} holds images but is no split. Move it out of {source.path}."
-                )
+                raise UserError(f"{folder} holds images but is not a split. Move it out.")
         elif split == "unlabeled":
             records += map(Record, loader.images_under(folder))
         elif split != "train" and loader.reader_for(folder) is None:
@@ -59,5 +55,5 @@ def contents(folder: Path, loader: RecordLoader) -> tuple[list[Path], list[str]]
     subfolders, images = scan.children(folder, loader.problems)
     for path in images:
         if not os.path.exists(path) and not formats.has_suffix(path):
-            raise UserError(f"{path} is a link that leads nowhere. Mend it or remove it.")
+            raise UserError(f"{path} is a link that leads nowhere. Fix it or remove it.")
     return subfolders, images

@@ -42,22 +42,20 @@ class Table:
             if file.suffix.lower() != ".xlsx" and NOT_UTF8.search(_start_of(file)):
                 raise not_utf8(file)
             raise UserError(f"{file} needs a header row with path and label in it.")
-        best = max(found, key=lambda header: _fitness(header.cells))
-        has_labels = _fitness(best.cells)[0]
-        rivals = [each.sheet.name for each in found if _fitness(each.cells)[0] == has_labels]
-        if best.sheet.name and len(rivals) > 1:
-            raise UserError(
-                f"{file}: the sheets {' and '.join(rivals)} both list images. Keep one."
-            )
+        best = max(found, key=lambda header: _header_score(header.cells))
+        has_labels = _header_score(best.cells)[0]
+        names = [each.sheet.name for each in found if _header_score(each.cells)[0] == has_labels]
+        if best.sheet.name and len(names) > 1:
+            raise UserError(f"{file}: the sheets {' and '.join(names)} both list images. Keep one.")
         rows = [*best.below, *best.sheet.rows]
         return cls(file, best.sheet.separator, best.above, best.cells, rows)
 
     def column(self, known: Sequence[str]) -> int | None:
-        """Where the first of the `known` names stands."""
+        """The index of the column with the first of the `known` names that occurs."""
         name = _first(known, self.header)
         if name is None:
             return None
-        names = list(map(_bare, self.header))
+        names = list(map(_key, self.header))
         written = [cell.strip().casefold() for cell in self.header]
         if written.count(written[names.index(name)]) > 1:
             raise UserError(f"{self.file}: two columns have the same name, {name}.")
@@ -65,14 +63,14 @@ class Table:
 
     @functools.cached_property
     def path_column(self) -> int:
-        """The one that is named so, unless that holds bare ids and another holds file names."""
+        """The column with a path's header, unless it holds ids and another holds file names."""
         named = self.column(_PATH)
         assert named is not None  # or this would not be the header
         first_rows = [cells for _, cells in itertools.islice(self.body(), 50)]
         with_files = [
             i for i in range(len(self.header)) if any(_is_file_name(row[i]) for row in first_rows)
         ]
-        is_exact = _bare(self.header[named]) in _PATH[:3]
+        is_exact = _key(self.header[named]) in _PATH[:3]
         return with_files[0] if len(with_files) == 1 and not is_exact else named
 
     def label_columns(self, prefer_tags: bool = False) -> list[int]:
@@ -81,36 +79,36 @@ class Table:
             return [named]
         rows = [cells for _, cells in self.body()]
         booleans, others, nearly_booleans = [], [], []
-        for i, name in enumerate(map(_bare, self.header)):
+        for i, name in enumerate(map(_key, self.header)):
             values = {cells[i].strip().casefold() for cells in rows}
             if i == self.path_column or name in ("", "picked", "skipped", "revision"):
                 continue
             if values <= {*BOOLEANS, "-1"} and values != {""}:
                 booleans.append(i)
             elif name not in _NEVER_LABELS and 2 * len(values & BOOLEANS.keys()) > len(values):
-                nearly_booleans.append(i)  # it is empty, or has a slip that reading it will name
+                nearly_booleans.append(i)  # it is empty, or has a typo that is reported later
             is_numbering = len(values) == len(rows) >= 4 and "" not in values
             if name not in _NEVER_LABELS and not is_numbering:
                 others.append(i)
         if len(others) > 1:
-            others = [i for i in others if i in booleans or _bare(self.header[i]) not in _PATH]
+            others = [i for i in others if i in booleans or _key(self.header[i]) not in _PATH]
         if len(booleans) > 1 and set(others) <= {*booleans, *nearly_booleans}:
             return sorted(booleans + nearly_booleans)
         if len(others) <= 1:
             return others
         listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
         raise UserError(
-            f"{self.file}: the labels could be any of {listed}. Name their column label."
+            f"{self.file}: the labels could be any of {listed}. Give their column the header label."
         )
 
     def body(self) -> Iterator[Row]:
-        """The rows that say something, each at least as wide as the header."""
+        """The rows that are not empty, each padded to the header's width."""
         for line, cells in self.rows:
             if any(map(str.strip, cells)) and not self.repeats_header(cells):
                 yield line, cells + [""] * (len(self.header) - len(cells))
 
     def repeats_header(self, cells: list[str]) -> bool:
-        """Tables that were joined end to end do."""
+        """Whether this row is the header again, as in tables that were concatenated."""
         pairs = itertools.zip_longest(cells, self.header, fillvalue="")
         same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
         return len(self.header) > 1 and all(same)
@@ -141,12 +139,12 @@ def _start_of(file: Path) -> str:
         return text.read(1000)
 
 
-def _bare(name: str) -> str:
+def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
 def _first(known: Sequence[str], cells: list[str]) -> str | None:
-    names = set(map(_bare, cells))
+    names = set(map(_key, cells))
     return next((name for name in known if name in names), None)
 
 
@@ -161,8 +159,8 @@ class _Header(NamedTuple):
     below: list[Row]  # those that have been read, which the sheet's own rows follow
 
 
-def _fitness(cells: list[str]) -> tuple[bool, bool]:
-    """A title may name a path column too, but it names no labels and fills one cell."""
+def _header_score(cells: list[str]) -> tuple[bool, bool]:
+    """A title can contain a path's header too, but it names no labels and fills one cell."""
     return _first(_LABEL, cells) is not None, sum(map(bool, cells)) > 1
 
 
@@ -172,5 +170,5 @@ def _header_in(sheet: Sheet) -> _Header | None:
     candidates = [i for i, (_, cells) in enumerate(before_data) if _first(_PATH, cells)]
     if not candidates:
         return None
-    at = max(candidates, key=lambda i: _fitness(start[i][1]))
+    at = max(candidates, key=lambda i: _header_score(start[i][1]))
     return _Header(sheet, start[:at], start[at][1], start[at + 1 :])

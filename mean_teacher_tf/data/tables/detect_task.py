@@ -10,8 +10,8 @@ from mean_teacher_tf.data.tables.columns import Table
 from mean_teacher_tf.data.tables.label_cells import BOOLEANS
 from mean_teacher_tf.data.tables.table_io import plain
 
-MAX_TYPO_FRACTION = 0.1  # this share of the images may have two classes by mistake
-ENOUGH_ROWS = 20  # with several labels, to be no mistakes in a table of any length
+MAX_TYPO_FRACTION = 0.1  # this fraction of the images may have two classes by mistake
+ENOUGH_ROWS = 20  # this many rows with several labels are never typos
 
 
 def of(files: Iterable[Path]) -> str:
@@ -34,7 +34,7 @@ def of(files: Iterable[Path]) -> str:
     at_spaces = tag_syntax.are_spaced(distinct)
     sizes = {cell: len(tag_syntax.split(cell, at_spaces)) for cell in distinct}
     several = [(cell, place) for cell, place in cells if sizes[cell] > 1 or cell == "[]"]
-    if _are_no_slips(len(several), len(cells)) and tag_syntax.are_lists(distinct):
+    if _too_many_for_typos(len(several), len(cells)) and tag_syntax.are_lists(distinct):
         return "multilabel"
     ambiguities += [f"{place}: {cell!r} may be one class, or tags" for cell, place in several[:1]]
     if ambiguities:
@@ -42,19 +42,14 @@ def of(files: Iterable[Path]) -> str:
     return "classification"
 
 
-def _are_no_slips(several: int, rows: int) -> bool:
+def _too_many_for_typos(several: int, rows: int) -> bool:
     return several >= ENOUGH_ROWS or several > MAX_TYPO_FRACTION * rows
 
 
 def _columns_are_tags(table: Table, columns: list[int], ambiguities: list[str]) -> bool:
     """If they are not, any row that says otherwise is added to `ambiguities`."""
-    rows = {
-        line: [BOOLEANS.get(row[i].strip().casefold()) for i in columns]
-        for line, row in table.body()
-    }
-    rows = {
-        line: booleans for line, booleans in rows.items() if True in booleans or False in booleans
-    }
+    rows = {n: [BOOLEANS.get(row[i].strip().lower()) for i in columns] for n, row in table.body()}
+    rows = {line: values for line, values in rows.items() if True in values or False in values}
     several = [line for line, booleans in rows.items() if booleans.count(True) > 1]
     for i, column in enumerate(columns if several and len(columns) > 2 else ()):
         if all((booleans[:i] + booleans[i + 1 :]).count(True) == 1 for booleans in rows.values()):
@@ -63,10 +58,10 @@ def _columns_are_tags(table: Table, columns: list[int], ambiguities: list[str]) 
                 "one class. If that column is no tag, remove it"
             )
             return False
-    if _are_no_slips(len(several), len(rows)):
+    if _too_many_for_typos(len(several), len(rows)):
         return True
     ambiguities += [
-        f"{table.file}, line {line}: a second 1 may be a tag, or a slip" for line in several
+        f"{table.file}, line {line}: a second 1 may be a tag, or a typo" for line in several
     ]
     ambiguities += [
         f"{table.file}, line {line}: a row without a 1 may be an image with none of the tags, or "

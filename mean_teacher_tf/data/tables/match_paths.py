@@ -1,4 +1,4 @@
-"""From the paths that a table gives to the files that they mean."""
+"""Matching the paths in a table to files."""
 
 import collections
 import os
@@ -28,29 +28,29 @@ def locate(
     """
     folder = os.path.realpath(table.parent)
     paths = [_as_written(folder, written) for _, written in rows]
-    lost = [i for i, path in enumerate(paths) if not os.path.exists(path) or os.path.isdir(path)]
-    if lost:
-        # A file that another row names exactly is not the one that a lost path means.
+    missing = [i for i, path in enumerate(paths) if not os.path.exists(path) or os.path.isdir(path)]
+    if missing:
+        # A file that another row names exactly cannot be the match for a missing path.
         found = (scan.walk(root, [], strict=False) for root in (Path(folder), *also_under))
         by_real_path = {os.path.realpath(path): path for some in found for path in some}
         taken = set(map(os.path.realpath, paths))
         index = _Index(path for real, path in by_real_path.items() if real not in taken)
-        meant_by: dict[str, str] = {}
-        for i in lost:
+        written_as: dict[str, str] = {}
+        for i in missing:
             line, written = rows[i]
             fits, own_folder = index.fitting(written), os.path.dirname(paths[i])
-            if own_folder != folder and os.path.isdir(own_folder):  # then no other folder is meant
+            if own_folder != folder and os.path.isdir(own_folder):  # so it must lie in that folder
                 fits = [path for path in fits if path.startswith(own_folder + os.sep)]
             if not fits:
                 _refuse_garbled(table, line, written)
             elif len(fits) > 1:
                 raise _ambiguous(table, line, f"{written} could be {fits[0]} or {fits[1]}")
-            elif (other := meant_by.setdefault(fits[0], written)) != written:
+            elif (other := written_as.setdefault(fits[0], written)) != written:
                 raise _ambiguous(table, line, f"{fits[0]} could be {other} or {written}")
             else:
                 paths[i] = fits[0]
-        if meant_by:
-            messages.say("Table", f"{table.name}: {len(meant_by):,} paths are matched by file name")
+        if written_as:
+            messages.say("Table", f"{table.name}: {len(written_as):,} paths are matched by name")
     return paths
 
 
@@ -76,7 +76,7 @@ def _refuse_garbled(table: Path, line: int, written: str) -> None:
 
 
 def _parts(path: str) -> list[str]:
-    """The folders and the name, as loosely as they are compared."""
+    """The folders and the name, without case and with underscores for spaces."""
     return [class_names.folded(part).replace(" ", "_") for part in re.split(r"[/\\]+", path)]
 
 

@@ -1,4 +1,4 @@
-"""Cells in and out of CSV and .xlsx files. What they mean is in `tables`."""
+"""Cells in and out of CSV and .xlsx files. What they mean is in `columns`."""
 
 import csv
 import io
@@ -49,7 +49,7 @@ def plain(cell: str) -> str:
 def write(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], for_excel: bool = False
 ) -> None:
-    """`for_excel` starts the file with the mark by which Excel knows it for UTF-8."""
+    """`for_excel` starts the file with a byte-order mark, so that Excel reads it as UTF-8."""
     write_cells(path, ([as_text(cell) for cell in row] for row in (header, *rows)), ",", for_excel)
 
 

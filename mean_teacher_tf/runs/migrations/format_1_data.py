@@ -12,7 +12,7 @@ from PIL import Image
 from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.data import leakage
 from mean_teacher_tf.data.dataset import Examples, Splits
-from mean_teacher_tf.data.images.bit_depth import DeepImage
+from mean_teacher_tf.data.images.bit_depth import SixteenBitImage
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.load import Unsplit
@@ -31,8 +31,8 @@ class Format1Preprocessing(Preprocessing):
     def decodes_reduced(self, image: Image.Image) -> bool:
         return True
 
-    def deep_image(self, path: str, image: Image.Image) -> DeepImage:
-        deep = super().deep_image(path, image)
+    def sixteen_bit_image(self, path: str, image: Image.Image) -> SixteenBitImage:
+        deep = super().sixteen_bit_image(path, image)
         deep.stated_bits, deep.white_is_zero = None, False
         return deep
 
@@ -60,9 +60,8 @@ class Format1Split:
         return dataclasses.replace(splits, **sets)  # type: ignore[arg-type]
 
     def _was_trained_on(self, examples: Examples) -> np.ndarray:
-        return np.isin(
-            examples.digests, np.append(self.digests["labeled"], self.digests["unlabeled"])
-        )
+        trained_on = np.append(self.digests["labeled"], self.digests["unlabeled"])
+        return np.isin(examples.digests, trained_on)
 
     def _labels(self, examples: Examples, role: str, digests: np.ndarray) -> np.ndarray:
         """Each example's label among the rows of this role, or UNLABELED.
@@ -71,9 +70,7 @@ class Format1Split:
         is matched by its position too, since such a set may hold duplicates.
         """
         rows = [(name, self.classes.index(label)) for name, own, label in self.rows if own == role]
-        label_of = {
-            digest: label for digest, (_, label) in zip(digests.tolist(), rows, strict=False)
-        }
+        label_of = dict(zip(digests.tolist(), (label for _, label in rows), strict=False))
         positions, labels = dict(rows), np.full(len(examples), UNLABELED)
         for i in np.flatnonzero(np.isin(examples.digests, digests[: len(rows)])):
             if isinstance(name := examples.names[i], str) or str(name) in positions:

@@ -19,7 +19,7 @@ def _logits(probabilities: np.ndarray) -> np.ndarray:
 def temperature(held_out: Sequence[ClassScores]) -> float | None:
     """What to divide the logits by, or None if there are too few predictions to say.
 
-    A few predictions that are all right would ask for certainty, so it is drawn towards 1.
+    A prior pulls it towards 1, since a few correct predictions would drive it to 0.
     """
     if sum(scores.group_count for scores in held_out) < MIN_IMAGES:
         return None
@@ -41,7 +41,7 @@ def applied(probabilities: np.ndarray, temperature: float | None) -> np.ndarray:
 
 
 def expected_error(scores: ClassScores) -> float:
-    """The mean gap between confidence and accuracy, over equal bins of confidence."""
+    """Expected calibration error: the mean gap between confidence and accuracy, over bins."""
     confidence = scores.probabilities.max(1)
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
     gaps = np.bincount(bins, scores.weights * (~scores.wrong - confidence))

@@ -1,4 +1,4 @@
-"""A classifier's error, and the other figures that are made from its predictions.
+"""A classifier's error, and the other metrics that are made from its predictions.
 
 Near-duplicates are right or wrong together, so a group of them counts as one image.
 """
@@ -16,7 +16,7 @@ from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
 from mean_teacher_tf.evaluation.metrics import Interval, Metric, Scores
 
 THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
-EVEN = 1.5  # labels are balanced if no class has more than this many times the median class's
+MAX_IMBALANCE = 1.5  # the largest class's size over the median, up to which labels are balanced
 LOST_RECALL, MIN_IMAGES_FOR_RECALL = 0.15, 3
 MIN_CLASSES_FOR_TOP_5 = 100
 
@@ -34,7 +34,7 @@ class ClassScores(Scores):
         return self.error
 
     @property
-    def shortfall(self) -> float:
+    def gap_to_perfect(self) -> float:
         return self.error
 
     @property
@@ -73,9 +73,9 @@ class ClassScores(Scores):
 
     @property
     def balanced_interval(self) -> Interval:
-        """A small class weighs much, so there are in effect fewer images.
+        """Images of small classes weigh more, which lowers the effective sample size.
 
-        Kish's count allows for that, unless the small classes are also the uncertain ones.
+        That is Kish's, or less where the small classes are also the uncertain ones.
         """
         by_group = np.bincount(self.group_of, self._balanced_weights)
         count, error = by_group.sum() ** 2 / (by_group**2).sum(), self.balanced_error
@@ -111,7 +111,7 @@ class ClassScores(Scores):
         """Agresti and Min's interval for paired proportions, which holds for few images too.
 
         Each group of near-duplicates is one pair, whose difference is the mean of its images'.
-        The folds' own variation strikes both models alike, so it is not widened for that.
+        Variation between folds affects both models alike, so it is not widened for that.
         """
         by_image = self.weights * (self.wrong.astype(int) - baseline.wrong)
         differences = np.bincount(self.group_of, by_image)
@@ -122,12 +122,12 @@ class ClassScores(Scores):
 
     def stands_for(self, is_random: bool) -> str:
         sizes = np.bincount(self.labels)
-        is_even = sizes.max() <= EVEN * np.median(sizes[sizes > 0])
+        is_even = sizes.max() <= MAX_IMBALANCE * np.median(sizes[sizes > 0])
         return "balanced_error" if is_even and not is_random else "error"
 
-    def meaning(self, is_random: bool) -> str:
+    def interpretation(self, is_random: bool) -> str:
         if is_random:
-            return super().meaning(is_random)
+            return super().interpretation(is_random)
         if self.stands_for(is_random) == "balanced_error":
             return (
                 "The scored images are spread about evenly over the classes. Among new images "
@@ -161,20 +161,20 @@ class ClassScores(Scores):
         return metrics.confusion_matrix(self.labels, self.predicted, labels=self.classes)
 
     def recall(self) -> np.ndarray:
-        """For each class, the share of its images that were found. NaN if it has none."""
-        return self._right_share(self.labels)
+        """For each class, the fraction of its images that were found. NaN if it has none."""
+        return self._accuracy_by(self.labels)
 
     def precision(self) -> np.ndarray:
-        """For each class, the share of its predictions that were right. NaN if there are none."""
-        return self._right_share(self.predicted)
+        """For each class, the fraction of its predictions that were right, or else NaN."""
+        return self._accuracy_by(self.predicted)
 
-    def _right_share(self, class_of: np.ndarray) -> np.ndarray:
+    def _accuracy_by(self, class_of: np.ndarray) -> np.ndarray:
         right = np.bincount(class_of, self.weights * ~self.wrong, len(self.classes))
         total = np.bincount(class_of, self.weights, len(self.classes))
         return np.divide(right, total, out=np.full(len(total), np.nan), where=total > 0)
 
     def by_confidence(self) -> list[tuple[float, float, float]]:
-        """(threshold, share of images at least that sure, error on those or NaN)."""
+        """(threshold, fraction of images at least that confident, error on those or NaN)."""
         rows = []
         for threshold in THRESHOLDS:
             weights = self.weights * (self.probabilities.max(1) >= threshold)

@@ -2,19 +2,13 @@
 
 import collections
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from mean_teacher_tf.base.formatting import percent
-from mean_teacher_tf.reporting import charts, terminal
-from mean_teacher_tf.reporting.content import (
-    MAX_CLASSES_SHOWN,
-    SMALL_GALLERY,
-    Gallery,
-    Section,
-    Table,
-    Thumbnail,
-)
+from mean_teacher_tf.reporting import charts, content, terminal
+from mean_teacher_tf.reporting.content import Gallery, Section, Table, Thumbnail
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
 from mean_teacher_tf.tasks.interface import Reporter, SuspectLabel
 
@@ -30,9 +24,8 @@ class ClassReporter(Reporter):
             [f"{i + 1} {name}", percent(recall[i]), *(str(counts[i, j]) for j in columns)]
             for i, name in enumerate(self.classes)
         ]
-        terminal.say_table(
-            "Classes", Table(["", "recall", *(f"as {j + 1}" for j in columns)], rows), recall
-        )
+        table = Table(["", "recall", *(f"as {j + 1}" for j in columns)], rows)
+        terminal.say_table("Classes", table, recall)
         header, rows_by_threshold, *_ = _by_confidence(scores)
         first, *others = zip(header, *rows_by_threshold, strict=True)
         terminal.say_table("Confidence", Table(first, others))
@@ -42,11 +35,8 @@ class ClassReporter(Reporter):
 
     def sections(self, scores: ClassScores) -> list[Section]:
         hint = "What accepting only confident predictions gives."
-        return [
-            self._by_class(scores),
-            self._confusions(scores),
-            Section("Confidence", hint, _by_confidence(scores)),
-        ]
+        confidence = Section("Confidence", hint, _by_confidence(scores))
+        return [self._by_class(scores), self._confusions(scores), confidence]
 
     def _by_class(self, scores: ClassScores) -> Section:
         counts, recall, precision = scores.confusion(), scores.recall(), scores.precision()
@@ -70,10 +60,12 @@ class ClassReporter(Reporter):
     def _confusions(self, scores: ClassScores) -> Section:
         by_pair = collections.defaultdict(list)
         for path, label, predicted, confidence in self.mistakes(scores)[1]:
-            by_pair[label, predicted].append(Thumbnail(path, f"{confidence:.0%} sure"))
+            by_pair[label, predicted].append(Thumbnail(path, f"{confidence:.0%} confident"))
         commonest = sorted(by_pair.items(), key=lambda item: -len(item[1]))[:MAX_CONFUSED_PAIRS]
         galleries = [
-            Gallery(f"{label} taken for {predicted} ({len(shown):,})", shown[:SMALL_GALLERY])
+            Gallery(
+                f"{label} taken for {predicted} ({len(shown):,})", shown[: content.SMALL_GALLERY]
+            )
             for (label, predicted), shown in commonest
         ]
         hint = "The commonest confusions, each with its most confident mistakes."
@@ -85,13 +77,12 @@ class ClassReporter(Reporter):
         runner_up, predicted = np.argsort(predictions, stable=True)[:, -2:].T
         second, best = np.sort(predictions)[:, -2:].T
         sizes, rows = np.bincount(predicted, minlength=len(self.classes)), []
-        for label in np.argsort(-sizes, kind="stable")[:MAX_CLASSES_SHOWN].tolist():
+        for label in np.argsort(-sizes, kind="stable")[: content.MAX_CLASSES_SHOWN].tolist():
             ids = np.flatnonzero(predicted == label)
-            first, rest = np.split(
-                ids[np.argsort((second - best)[ids], stable=True)], [SMALL_GALLERY]
-            )
-            typical = [Thumbnail(paths[i], f"{best[i]:.0%} sure") for i in first]
-            last = rest[::-1][:SMALL_GALLERY]
+            by_margin = ids[np.argsort((second - best)[ids], stable=True)]
+            first, rest = np.split(by_margin, [content.SMALL_GALLERY])
+            typical = [Thumbnail(paths[i], f"{best[i]:.0%} confident") for i in first]
+            last = rest[::-1][: content.SMALL_GALLERY]
             borderline = [Thumbnail(paths[i], f"or {self.classes[runner_up[i]]}") for i in last]
             title = f"{self.classes[label]} ({sizes[label] / len(predicted):.0%} of them): typical"
             rows.append([Gallery(title, typical), Gallery("borderline", borderline)])
@@ -100,32 +91,20 @@ class ClassReporter(Reporter):
     def mistakes(self, scores: ClassScores) -> tuple[Sequence[str], list[tuple]]:
         wrong, confidence = np.flatnonzero(scores.wrong), scores.probabilities.max(1)
         order = wrong[np.argsort(-confidence[wrong], kind="stable")]
-        return ("path", "label", "predicted", "confidence"), self._rows(
-            scores, order, confidence, 6
-        )
+        rows = self._rows(scores, order, confidence, 6)
+        return ("path", "label", "predicted", "confidence"), rows
 
     def suspects(self, scores: ClassScores) -> list[SuspectLabel]:
         of_label = scores.probabilities[range(len(scores)), scores.labels]
         rows = self._rows(scores, np.argsort(of_label, kind="stable"), 1 - of_label, 4)
         return [SuspectLabel(*row) for row in rows]
 
-    def _rows(
-        self, scores: ClassScores, order: np.ndarray, values: np.ndarray, digits: int
-    ) -> list:
-        names, predicted = self.classes, scores.predicted
-        return [
-            (
-                scores.names[i],
-                names[scores.labels[i]],
-                names[predicted[i]],
-                round(float(values[i]), digits),
-            )
-            for i in order
-        ]
+    def _rows(self, scores: ClassScores, order: Any, values: np.ndarray, digits: int) -> list:
+        names = np.array(self.classes, object)
+        true, predicted, rounded = names[scores.labels], names[scores.predicted], values.tolist()
+        return [(scores.names[i], true[i], predicted[i], round(rounded[i], digits)) for i in order]
 
 
 def _by_confidence(scores: ClassScores) -> Table:
-    rows = [
-        [str(least), percent(kept), percent(error)] for least, kept, error in scores.by_confidence()
-    ]
+    rows = [[str(least), *map(percent, rest)] for least, *rest in scores.by_confidence()]
     return Table(["confidence at least", "images kept", "their error"], rows)

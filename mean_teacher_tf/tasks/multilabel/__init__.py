@@ -38,7 +38,7 @@ class MultiLabel(Task):
     @property
     def thresholds(self) -> np.ndarray:
         """A tag is present if its probability is at least this."""
-        return np.array(self.fitted_thresholds or [thresholds.USUAL] * len(self.classes), "f4")
+        return np.array(self.fitted_thresholds or [thresholds.DEFAULT] * len(self.classes), "f4")
 
     @property
     def reporter(self) -> TagReporter:
@@ -61,9 +61,8 @@ class MultiLabel(Task):
         nothing = np.zeros((0, len(self.classes)))
         probabilities = np.vstack([nothing, *(each.probabilities for each in held_out)])
         truth = np.vstack([nothing, *(each.truth for each in held_out)])
-        return dataclasses.replace(
-            self, fitted_thresholds=thresholds.fit(probabilities, truth).tolist()
-        )
+        fitted = thresholds.fit(probabilities, truth).tolist()
+        return dataclasses.replace(self, fitted_thresholds=fitted)
 
     @property
     def calibration(self) -> dict[str, Any]:
@@ -73,7 +72,7 @@ class MultiLabel(Task):
         return probabilities >= self.thresholds
 
     def labels(self, probabilities: np.ndarray) -> tuple[list[str], float]:
-        """It is as sure as its least sure tag."""
+        """The confidence is that of the least confident tag."""
         present = self.decisions(probabilities)
         names = [self.classes[i] for i in np.flatnonzero(present).tolist()]
         return names, float(np.where(present, probabilities, 1 - probabilities).min())
@@ -82,7 +81,7 @@ class MultiLabel(Task):
         return tag_syntax.text(names)
 
     def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
-        """That of each image's most doubtful tag."""
+        """For each image, that of its most uncertain tag."""
         return 1 - np.abs(2 * probabilities - 1).min(1)
 
     def outputs(self, probabilities: tf.Tensor, side: int) -> Tensors:

@@ -29,7 +29,7 @@ class TagScores(BootstrapScores):
         """Which tags each image is given."""
         if self.thresholds is not None:
             return self.probabilities >= self.thresholds
-        own = thresholds.from_the_others(self.probabilities, self.truth, self.group_of)
+        own = thresholds.cross_fitted(self.probabilities, self.truth, self.group_of)
         return self.probabilities >= own
 
     @property
@@ -66,12 +66,10 @@ class TagScores(BootstrapScores):
 
     def metrics(self) -> list[Metric]:
         f1, trials = float(mean_over_classes(self.by_class(self.f1))), (self.truth == 1).sum()
-        return [
-            Metric(
-                "map", "mAP", self.value, self.interval(self.value, self.metric_samples, trials)
-            ),
-            Metric("f1", "mean F1", f1, self.interval(f1, self.drawn(self.f1), trials)),
-        ]
+        map_interval = self.interval(self.value, self.metric_samples, trials)
+        f1_interval = self.interval(f1, self.resampled(self.f1), trials)
+        main = Metric("map", "mAP", self.value, map_interval)
+        return [main, Metric("f1", "mean F1", f1, f1_interval)]
 
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         names, sentences = np.array(classes, object), []
@@ -79,7 +77,5 @@ class TagScores(BootstrapScores):
         if len(lost := names[enough & (self.by_class(self.recall) <= LOST_RECALL)]):
             sentences.append(f"The model has lost {listed(lost)}. Label more images with that.")
         if len(unscored := names[np.isnan(self.by_class(self.metric_by_class))]):
-            sentences.append(
-                f"The scores leave out {listed(unscored)}: that takes images with it and without."
-            )
+            sentences.append(f"Not scored, for lack of positives or negatives: {listed(unscored)}.")
         return sentences

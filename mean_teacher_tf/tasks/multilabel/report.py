@@ -7,15 +7,8 @@ import numpy as np
 
 from mean_teacher_tf.base.formatting import percent
 from mean_teacher_tf.data.labels import tag_syntax
-from mean_teacher_tf.reporting import charts, terminal
-from mean_teacher_tf.reporting.content import (
-    MAX_CLASSES_SHOWN,
-    SMALL_GALLERY,
-    Gallery,
-    Section,
-    Table,
-    Thumbnail,
-)
+from mean_teacher_tf.reporting import charts, content, terminal
+from mean_teacher_tf.reporting.content import Gallery, Section, Table, Thumbnail
 from mean_teacher_tf.tasks.interface import Reporter, SuspectLabel
 from mean_teacher_tf.tasks.multilabel.metrics import TagScores
 
@@ -31,10 +24,8 @@ class TagReporter(Reporter):
 
     def _table(self, scores: TagScores) -> Table:
         metrics = scores.metric_by_class, scores.f1, scores.precision, scores.recall
-        values, sizes = (
-            np.transpose(list(map(scores.by_class, metrics))),
-            (scores.truth == 1).sum(0),
-        )
+        values = np.transpose(list(map(scores.by_class, metrics)))
+        sizes = (scores.truth == 1).sum(0)
         rows = [
             [name, f"{sizes[i]:,}", *map(percent, values[i]), f"{self.thresholds[i]:.2f}"]
             for i, name in enumerate(self.classes)
@@ -59,7 +50,9 @@ class TagReporter(Reporter):
         for tag, name in enumerate(self.classes):
             for truth, words in ((1, "missed"), (0, "given wrongly")):
                 ids = np.flatnonzero(wrong[:, tag] & (scores.truth[:, tag] == truth))
-                worst = ids[np.argsort(-error_scores[ids, tag], kind="stable")][:SMALL_GALLERY]
+                worst = ids[np.argsort(-error_scores[ids, tag], kind="stable")][
+                    : content.SMALL_GALLERY
+                ]
                 shown = [
                     Thumbnail(scores.names[i], f"{scores.probabilities[i, tag]:.0%} {name}")
                     for i in worst
@@ -73,21 +66,17 @@ class TagReporter(Reporter):
         self, paths: Sequence[str], predictions: np.ndarray
     ) -> list[list[Gallery]]:
         present, rows = predictions >= self.thresholds, []
-        for tag in np.argsort(-present.sum(0), kind="stable")[:MAX_CLASSES_SHOWN].tolist():
+        for tag in np.argsort(-present.sum(0), kind="stable")[: content.MAX_CLASSES_SHOWN].tolist():
             ids = np.argsort(-predictions[:, tag], kind="stable")[: present[:, tag].sum()]
-            typical, borderline = (
-                [
-                    Thumbnail(paths[i], f"{predictions[i, tag]:.0%} sure")
-                    for i in some[:SMALL_GALLERY]
-                ]
-                for some in (ids, ids[SMALL_GALLERY:][::-1])
-            )
+            shown = [Thumbnail(paths[i], f"{predictions[i, tag]:.0%} confident") for i in ids]
+            typical, rest = shown[: content.SMALL_GALLERY], shown[content.SMALL_GALLERY :]
+            borderline = rest[::-1][: content.SMALL_GALLERY]
             title = f"{self.classes[tag]} ({len(ids) / len(paths):.0%} of them): typical"
             rows.append([Gallery(title, typical), Gallery("borderline", borderline)])
         return rows
 
     def suspects(self, scores: TagScores) -> list[SuspectLabel]:
-        """The score is that of the label's most doubtful tag."""
+        """A label's error score is the highest among its tags."""
         names, worst = np.array(self.classes, object), scores.label_error_scores.max(1)
         return [
             SuspectLabel(

@@ -57,7 +57,7 @@ class Segmentation(Task):
         return np.concatenate([np.unique(mask) for mask in predictions["preview"]])
 
     def labels(self, probabilities: np.ndarray) -> tuple[list[str], float]:
-        """It is as sure as its average pixel."""
+        """The confidence is the mean over the pixels."""
         names = [self.classes[i] for i in np.unique(probabilities.argmax(-1))]
         return names, float(probabilities.max(-1).mean())
 

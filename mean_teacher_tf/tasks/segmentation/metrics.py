@@ -21,7 +21,7 @@ LOST_IOU = 0.05
 
 
 def counts_and_preview(
-    probabilities: np.ndarray, number: int, label_store: LabelStore
+    probabilities: np.ndarray, label_id: int, label_store: LabelStore
 ) -> np.ndarray:
     """One image's record: a small mask to look at, and pixel counts if it has a label.
 
@@ -29,21 +29,21 @@ def counts_and_preview(
     """
     classes, preview_size = probabilities.shape[-1], (PREVIEW_SIDE, PREVIEW_SIDE)
     counts = [(name, np.float64, (classes,)) for name in ("right", "predicted", "true")]
-    description = np.zeros((), [*counts, ("preview", np.uint8, preview_size)])
-    description["preview"] = upsampled_argmax(probabilities, preview_size).numpy()
-    if number == UNLABELED:
-        return description
+    record = np.zeros((), [*counts, ("preview", np.uint8, preview_size)])
+    record["preview"] = upsampled_argmax(probabilities, preview_size).numpy()
+    if label_id == UNLABELED:
+        return record
     assert isinstance(label_store, MaskStore)
-    mask = label_store.files[number].read()
+    mask = label_store.files[label_id].read()
     pixels = mask.width * mask.height
     mask.thumbnail((MAX_SCORED_SIDE, MAX_SCORED_SIDE), Image.Resampling.NEAREST, None)
     truth = np.asarray(mask)
     pairs = truth.astype(np.intp) * classes + upsampled_argmax(probabilities, truth.shape).numpy()
     found = np.bincount(pairs.ravel(), minlength=(IGNORED + 1) * classes)
     confusion = found.reshape(-1, classes)[:classes] * (pixels / truth.size)
-    description["right"] = confusion.diagonal()
-    description["predicted"], description["true"] = confusion.sum(0), confusion.sum(1)
-    return description
+    record["right"] = confusion.diagonal()
+    record["predicted"], record["true"] = confusion.sum(0), confusion.sum(1)
+    return record
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,9 @@ class MaskScores(BootstrapScores):
         sentences = []
         if len(lost := names[iou <= LOST_IOU]):
             sentences.append(
-                f"The model has all but lost {listed(lost)}. Draw more masks with that, or raise "
+                f"The model has nearly lost {listed(lost)}. Draw more masks with that, or raise "
                 "--image_size if it is thin or small."
             )
         if len(unscored := names[np.isnan(iou)]):
-            sentences.append(
-                f"mIoU leaves out {listed(unscored)}, which is in no mask and no prediction."
-            )
+            sentences.append(f"mIoU leaves out {listed(unscored)}: no mask or prediction has that.")
         return sentences

@@ -10,13 +10,13 @@ from mean_teacher_tf.augment import cutmix
 from mean_teacher_tf.augment.views import Augment, View
 from mean_teacher_tf.tasks.objective import Objective
 
-RARITY = 0.5  # a class with a quarter of another's pixels weighs 4 ** RARITY times as much a pixel
-MIN_CLASS_FRACTION = 0.001  # of the pixels. A class with less weighs no more for that.
+CLASS_WEIGHT_POWER = 0.5  # a pixel's weight is its class's frequency to the power of minus this
+MIN_CLASS_FRACTION = 0.001  # of the pixels. It caps the weight of a rarer class.
 
 
 @dataclass(frozen=True)
 class PixelObjective(Objective):
-    cutmix: float = 0.0  # the share of the unlabelled rows that get a box from another row
+    cutmix: float = 0.0  # the probability of CutMix on an unlabelled row
 
     def labels_for(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """Each cell of the output takes the label at its centre."""
@@ -42,7 +42,7 @@ class PixelObjective(Objective):
         """Small classes weigh more, so that they do not vanish. The mean weight is 1."""
         classes = logits.shape[-1]
         pixels = tf.math.unsorted_segment_sum(tf.ones_like(labels, tf.float32), labels, classes)
-        shares = pixels / tf.maximum(tf.reduce_sum(pixels), 1.0)
-        weights = (shares + MIN_CLASS_FRACTION) ** -RARITY
-        weights /= tf.maximum(tf.reduce_sum(weights * shares), 1e-6)
+        fractions = pixels / tf.maximum(tf.reduce_sum(pixels), 1.0)
+        weights = (fractions + MIN_CLASS_FRACTION) ** -CLASS_WEIGHT_POWER
+        weights /= tf.maximum(tf.reduce_sum(weights * fractions), 1e-6)
         return losses.classification(logits, labels) * tf.gather(weights, tf.maximum(labels, 0))

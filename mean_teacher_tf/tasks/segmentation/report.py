@@ -54,6 +54,7 @@ class MaskReporter(Reporter):
             return Section(title, hint, galleries=[galleries], colour_key=self.classes)
 
         worst, others = np.split(np.argsort(by_image, kind="stable"), [WORST_SHOWN])
+        others = others[evenly_spaced(len(others), OTHERS_SHOWN)]
         hint = (
             "IoU is the intersection of a class's prediction and its mask, over their union. "
             "Recall is the fraction of its pixels that were found, and precision the fraction of "
@@ -62,20 +63,15 @@ class MaskReporter(Reporter):
         return [
             Section("Classes", hint, self._table(scores)),
             masks("The worst masks", "Ignored pixels have no colour.", worst),
-            masks(
-                "Other masks",
-                "From poor to best.",
-                others[evenly_spaced(len(others), OTHERS_SHOWN)],
-            ),
+            masks("Other masks", "From poor to best.", others),
         ]
 
     def unlabeled_galleries(
         self, paths: Sequence[str], predictions: np.ndarray
     ) -> list[list[Gallery]]:
         ids = evenly_spaced(len(paths), UNLABELED_SHOWN).tolist()
-        return [
-            [Gallery("", [Thumbnail(paths[i], "", predictions["preview"][i]) for i in ids], SIDE)]
-        ]
+        shown = [Thumbnail(paths[i], "", predictions["preview"][i]) for i in ids]
+        return [[Gallery("", shown, SIDE)]]
 
     def mistakes(self, scores: MaskScores) -> tuple[Sequence[str], list[tuple]]:
         by_image = scores.by_image()

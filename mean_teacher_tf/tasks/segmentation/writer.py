@@ -17,9 +17,7 @@ class MaskWriter(Writer):
     def __post_init__(self) -> None:
         folder = self.output
         if self.with_probabilities:
-            raise UserError(
-                "--probabilities is not for segmentation. mean_teacher_tf.load gives them."
-            )
+            raise UserError("--probabilities is not for segmentation. Python's load gives them.")
         if folder.suffix.lower() == ".csv" or folder.is_file() or any(folder.glob("[!.]*")):
             raise UserError(f"--output={folder} must be a new or empty folder, for the masks.")
         root = Path(os.path.commonpath([os.path.dirname(path) for path in self.paths]))

@@ -1,4 +1,4 @@
-"""Signs that a run is going wrong although its numbers are finite. Each is said once."""
+"""Warnings that a run is going wrong although its loss is finite. Each is given once."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from mean_teacher_tf.base import messages
 
 
 class Health:
-    """Early on all of these are normal, so each check waits for a share of the run to pass."""
+    """Early on all of these are normal, so each check waits for a fraction of the run to pass."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -25,13 +25,11 @@ class Health:
             )
 
     def check_predictions(self, step: int, predicted: np.ndarray) -> None:
-        if (
-            len(predicted) >= 20
-            and (share := np.bincount(predicted).max() / len(predicted)) >= 0.95
-        ):
+        fraction = np.bincount(predicted).max() / len(predicted) if len(predicted) >= 20 else 0
+        if fraction >= 0.95:
             text = (
-                f"the teacher puts {share:.0%} of the unlabelled images in one class. Unless that "
-                "is right, lower --consistency_weight or raise --labeled_per_batch."
+                f"the teacher puts {fraction:.0%} of the unlabelled images in one class. Unless "
+                "that is right, lower --consistency_weight or raise --labeled_per_batch."
             )
             self._warn("collapse", step, 0.25, text)
 

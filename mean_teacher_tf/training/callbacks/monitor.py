@@ -107,7 +107,7 @@ class Evaluation(keras.callbacks.Callback):
             tagged = {f"{name}/{self.set_name}": value for name, value in curves.items()}
             self.writer.scalars(step, tagged, who)
         self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
-        self.health.check_errors(step, teacher.shortfall, student.shortfall)
+        self.health.check_errors(step, teacher.gap_to_perfect, student.gap_to_perfect)
 
         if len(self.unlabeled):
             predictions = predict(self.unlabeled)

@@ -16,7 +16,7 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.engine.devices import Devices
 
 WARM_UP = 3  # steps that include tracing and compiling, and are not timed
-MAX_EXECUTION_SECONDS = 0.5  # so that Ctrl-C is heard soon
+MAX_EXECUTION_SECONDS = 0.5  # so that Ctrl-C takes effect soon
 PROFILED_STEPS = 5
 
 
@@ -73,9 +73,8 @@ class ProgressBar(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self.progress is None:  # started late, so that tracing does not spoil the estimate
-            self.progress = messages.Progress(
-                self.topic, self.clock.total, "steps", self.clock.step
-            )
+            clock = self.clock
+            self.progress = messages.Progress(self.topic, clock.total, "steps", clock.step)
         else:
             steps = self.clock.step - self.progress.done
             self.progress.advance(steps, f"loss {logs['loss']:.3g}{self.note}")

@@ -15,16 +15,15 @@ from mean_teacher_tf.base import atomic
 class TensorBoardWriter:
     """Three TensorBoard runs: train/, and teacher/ and student/, which share their charts.
 
-    A board that is not `active` writes nothing. Every worker but the chief has such a one.
+    Only the chief worker's writer is `active`. The others write nothing.
     """
 
     def __init__(self, folder: Path, active: bool = True) -> None:
         def open_writer(who: str) -> Any:
             if not active:
                 return tf.summary.create_noop_writer()
-            return tf.summary.create_file_writer(
-                str(folder / who), max_queue=100, flush_millis=10_000
-            )
+            path = str(folder / who)
+            return tf.summary.create_file_writer(path, max_queue=100, flush_millis=10_000)
 
         self.writers = {who: open_writer(who) for who in ("train", "teacher", "student")}
 

@@ -9,7 +9,12 @@ from pathlib import Path
 
 import filelock
 
-from mean_teacher_tf.workflows.labelling.annotations import Annotations, LabelFormat
+from mean_teacher_tf.workflows.labelling.annotations import (
+    BLANK,
+    Annotation,
+    Annotations,
+    LabelFormat,
+)
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.journal import Journal
 from mean_teacher_tf.workflows.labelling.label_table import EditableTable
@@ -30,17 +35,18 @@ class AnnotationStore:
         self._processes = filelock.FileLock(self.file.with_name(f".{self.file.name}.lock"))
         with self._processes:
             self._seen = self._stamp()
-            table = (
-                EditableTable.read(self.file, images, label_format) if self._seen else self._table
-            )
+            table = self._read() if self._seen else self._table
             if not any(table.revisions().values()):  # a new table has taken the old one's name
                 self._journal.forget()
-            self._take(table)
+            self._adopt_table(table)
 
     @property
     def annotations(self) -> Annotations:
         """It is replaced at each change and never altered, so any thread may read it."""
         return self._table.annotations
+
+    def get(self, path: str) -> Annotation:
+        return self.annotations.get(path, BLANK)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -67,6 +73,9 @@ class AnnotationStore:
         stamp = stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns
         return stamp if stat.st_size else None
 
+    def _read(self) -> EditableTable:
+        return EditableTable.read(self.file, self._images, self.label_format)
+
     def _read_again(self) -> None:
         earlier, stamp = self._seen, self._stamp()
         while stamp != earlier:
@@ -74,11 +83,11 @@ class AnnotationStore:
             earlier, stamp = stamp, self._stamp()
         if stamp is None:  # we still have its content
             self._write(self._table, {})
-        elif not self._take(EditableTable.read(self.file, self._images, self.label_format)):
+        elif not self._adopt_table(self._read()):
             self._seen = stamp
 
-    def _take(self, table: EditableTable) -> bool:
-        """Go on from this copy of the table. It returns whether that had to be mended."""
+    def _adopt_table(self, table: EditableTable) -> bool:
+        """Make this the current table. Return whether changes had to be restored to it."""
         self._revision = max(self._journal.last_revision(), *table.revisions().values(), 0)
         if missing := self._journal.missing_from(table):
             self._write(table, missing)

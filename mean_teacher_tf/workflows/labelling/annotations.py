@@ -28,7 +28,7 @@ class Annotation(NamedTuple):
         return bool(self.picked) and not self.is_answered
 
 
-NO_ANNOTATION = Annotation()
+BLANK = Annotation()
 Annotations = Mapping[str, Annotation]  # by path
 
 
@@ -86,9 +86,7 @@ class TagFormat(LabelFormat):
     def checked(self, name: str) -> str:
         name = super().checked(name)
         if tag_syntax.split(name) != (name,):
-            raise UserError(
-                f"A tag cannot be called {tag_syntax.NONE}, or hold a comma, semicolon or bar."
-            )
+            raise UserError("A tag cannot be called none, or hold a comma, semicolon or bar.")
         return name
 
 

@@ -16,7 +16,7 @@ from mean_teacher_tf.workflows.labelling.session import Session, Status
 if TYPE_CHECKING:
     from mean_teacher_tf.workflows.labelling.learner import Learner
 
-CHUNK = 128  # images that are encoded between two looks at the labels
+CHUNK = 128  # images that are encoded between two checks for new labels
 MIN_ENCODING_SECONDS = 5.0  # in a row, so that cached features are not taken a chunk at a time
 MAX_LABELS = 3000  # the final model trains on all of them
 
@@ -41,7 +41,7 @@ class Background(threading.Thread):
         self.join(seconds)
 
     def run(self) -> None:
-        with messages.listening(self._hear), contextlib.suppress(_Stopped):
+        with messages.listening(self._stop_if_asked), contextlib.suppress(_Stopped):
             while not self.stopping.is_set():
                 try:
                     if not self._work():
@@ -58,7 +58,7 @@ class Background(threading.Thread):
                     if not self.stopping.is_set():
                         self.session.retry.wait()
 
-    def _hear(self, event: Event) -> None:
+    def _stop_if_asked(self, event: Event) -> None:
         if self.stopping.is_set():
             raise _Stopped
 
@@ -72,12 +72,8 @@ class Background(threading.Thread):
         annotations = session.store.annotations
         if annotations is self.finished_with:
             return False
-        answered = {
-            path: annotation for path, annotation in annotations.items() if annotation.is_answered
-        }
-        labeled = sorted(
-            (path for path in answered if answered[path].label), key=session.images.id_of
-        )
+        answered = {path: each for path, each in annotations.items() if each.is_answered}
+        labeled = sorted((p for p in answered if answered[p].label), key=session.images.id_of)
         wanted = list(dict.fromkeys([*labeled[:MAX_LABELS], *session.sample()]))
         waiting = [path for path in wanted if path not in self.readable]
         had_waiting, started = bool(waiting), time.monotonic()
@@ -86,7 +82,7 @@ class Background(threading.Thread):
             chunk, waiting = waiting[:CHUNK], waiting[CHUNK:]
             good = set(self.learner.encode(chunk))
             self.readable |= {path: path in good for path in chunk}
-            self._hear(Event("message"))
+            self._stop_if_asked(Event("message"))
 
         paths = [path for path in wanted if self.readable.get(path)]
         if not paths and not waiting:

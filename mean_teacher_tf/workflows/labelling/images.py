@@ -1,4 +1,4 @@
-"""The images that the page may show, each under a name that says nothing about the disk."""
+"""The images that the page may show, each under an id that reveals no path."""
 
 import functools
 import os

@@ -1,7 +1,7 @@
-"""A hidden record of the page's changes, by which a spreadsheet's save of an old copy is mended.
+"""A journal of the page's changes, to restore them when a spreadsheet saves an old copy.
 
-Each change has a number, which also goes into its rows of the table. A row with a lower number than
-its image's last change comes from a copy that was opened before that change.
+Each change has a revision number, which also goes into its rows of the table. A row with a lower
+number than its image's last change comes from a copy that was opened before that change.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mean_teacher_tf.workflows.labelling.annotations import NO_ANNOTATION, Annotation, Annotations
+from mean_teacher_tf.workflows.labelling.annotations import BLANK, Annotation, Annotations
 from mean_teacher_tf.workflows.labelling.label_table import EditableTable
 
 
@@ -25,7 +25,7 @@ class Journal:
         self.file.touch(0o600)
         with open(self.file, "a", encoding="ascii") as file:
             for path, annotation in changes.items():
-                replaced = before.get(path, NO_ANNOTATION).label
+                replaced = before.get(path, BLANK).label
                 file.write(f"\n{json.dumps([revision, path, replaced, *annotation])}")
             file.flush()
             os.fsync(file.fileno())
@@ -42,14 +42,14 @@ class Journal:
     def missing_from(self, table: EditableTable) -> dict[str, Annotation]:
         """The changes that this copy of the table never saw, unless it has a new label instead."""
         seen = table.revisions()
-        newest = max(seen.values(), default=0)  # a row that is gone although older was deleted
+        newest = max(seen.values(), default=0)  # a missing row of an older change was deleted
         latest: dict[str, Annotation] = {}
         outdated: dict[str, set[str]] = {}
         for revision, path, replaced, annotation in self._entries():
             if revision > seen.get(path, newest):
                 latest[path] = annotation
                 outdated.setdefault(path, {""}).add(replaced)
-        present = {path: table.annotations.get(path, NO_ANNOTATION) for path in latest}
+        present = {path: table.annotations.get(path, BLANK) for path in latest}
         return {
             path: annotation
             for path, annotation in latest.items()

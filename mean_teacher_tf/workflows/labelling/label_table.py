@@ -30,9 +30,8 @@ class EditableTable:
     @classmethod
     def empty(cls, file: Path, label_format: LabelFormat) -> "EditableTable":
         """A column that is called tags tells every command the task."""
-        return cls(
-            file, header=["path", "tags" if label_format.has_tags else "label", *COLUMNS[2:]]
-        )
+        label = "tags" if label_format.has_tags else "label"
+        return cls(file, header=["path", label, *COLUMNS[2:]])
 
     @classmethod
     def read(cls, file: Path, images: Images, label_format: LabelFormat) -> "EditableTable":
@@ -76,9 +75,8 @@ class EditableTable:
 
     def revisions(self) -> dict[str, int]:
         """For each image, the number of the page's last change to it that this copy has seen."""
-        cells = {
-            path: self.rows[i][self.columns["revision"]] for path, (i, *_) in self.rows_of.items()
-        }
+        column = self.columns["revision"]
+        cells = {path: self.rows[i][column] for path, (i, *_) in self.rows_of.items()}
         numbers = {path: cell.strip().removesuffix(".0") for path, cell in cells.items()}
         return {path: int(number) if number.isdecimal() else 0 for path, number in numbers.items()}
 

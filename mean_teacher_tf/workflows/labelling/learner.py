@@ -20,7 +20,7 @@ from mean_teacher_tf.training.build import TrainingState, build
 from mean_teacher_tf.training.predictions import Predicted
 from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
-from mean_teacher_tf.workflows.labelling.annotations import FORMATS, NO_ANNOTATION, Annotations
+from mean_teacher_tf.workflows.labelling.annotations import BLANK, FORMATS, Annotations
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
 from mean_teacher_tf.workflows.train import with_devices
 
@@ -55,35 +55,30 @@ class Learner:
         suggestions = Suggestions(unfamiliar=self._unfamiliar(train))
         if len(splits.classes) > 1 and len(np.unique(train.labels[train.labeled])) > 1:
             uncertainty, suggestions = self._train(splits, suggestions, estimates)
-        is_skipped = [annotations.get(name, NO_ANNOTATION).skipped for name in train.names]
+        is_skipped = [annotations.get(name, BLANK).skipped for name in train.names]
         taken, groups = train.labeled | is_skipped, train.group_ids
         is_first = np.isin(np.arange(len(train)), np.unique(groups, return_index=True)[1])
         is_open = is_first & ~np.isin(groups, groups[taken])
         vectors, pool = self.pipeline.similarity_vectors(train), np.flatnonzero(is_open)
         count = min(QUEUE_LENGTH, len(pool))
-        queue = pool[
-            active_learning.choose(vectors[pool], uncertainty[pool], vectors[taken], count)
-        ]
+        best = active_learning.select(vectors[pool], uncertainty[pool], vectors[taken], count)
         copies |= set(train.names[~is_open & ~taken])
-        return dataclasses.replace(suggestions, queue=list(train.names[queue]), duplicates=copies)
+        queue = list(train.names[pool[best]])
+        return dataclasses.replace(suggestions, queue=queue, duplicates=copies)
 
     def _splits(self, paths: Sequence[str], annotations: Annotations) -> tuple[Splits, set[str]]:
         """The data as `train` would have it, and the paths that are exact duplicates of others."""
         data = self.config.data
-        records = [
-            FORMATS[data.task].record(p, annotations.get(p, NO_ANNOTATION).label) for p in paths
-        ]
-        found = self.read(
-            records, data.task_entry.label_store.load().from_records(records, [], data)
-        )
-        picked = np.array([annotations.get(name, NO_ANNOTATION).picked for name in found.names])
+        labels = (annotations.get(path, BLANK).label for path in paths)
+        records = list(map(FORMATS[data.task].record, paths, labels))
+        store = data.task_entry.label_store.load().from_records(records, [], data)
+        found = self.read(records, store)
+        picked = np.array([annotations.get(name, BLANK).picked for name in found.names])
         # Of several duplicates the first is kept, which should be the one that has a label.
         train = leakage.merge_duplicates(found.take(np.argsort(~found.labeled, stable=True)), [])
         train, empty = leakage.group_near_duplicates({"train": train})["train"], train.take([])
         picks = [found.digests[found.labeled & (picked == how)] for how in (SUGGESTED, RANDOM)]
-        splits = Splits(
-            train, empty, empty, self.preprocessing, suggested=picks[0], random=picks[1]
-        )
+        splits = Splits(train, empty, empty, self.preprocessing, picks[0], picks[1])
         return splits, set(found.names) - set(train.names)
 
     def _train(
@@ -91,22 +86,18 @@ class Learner:
     ) -> tuple[np.ndarray, Suggestions]:
         """Each image's uncertainty, and `suggestions` with all that the model adds to them."""
         state, train = self.state, splits.train
-        if (
-            not state
-            or len(train) > len(state.inputs.train)
-            or len(splits.classes) != len(state.task.classes)
-        ):
+        is_too_small = state and len(train) > len(state.inputs.train)
+        if not state or is_too_small or len(splits.classes) != len(state.task.classes):
             state = self.state = build(self.config, train, self.devices.strategy)
         parts = folds.make(splits, self.config.seed) if estimates else []
         out_of_fold = Predicted.of_folds(train, parts, refit.cross_validate(state, parts))
         refit.fit_again(state, train)
-        probabilities, task = (
-            state.predict(train),
-            out_of_fold.task.calibrated_on([out_of_fold.scores]),
-        )
+        probabilities = state.predict(train)
+        task = out_of_fold.task.calibrated_on([out_of_fold.scores])
         estimate = Estimate.from_folds("cross-validation", splits, out_of_fold)
         if scores := estimate.scores:
-            notes = [scores.meaning(estimate.is_random), *scores.class_warnings(splits.classes)]
+            notes = [scores.interpretation(estimate.is_random)]
+            notes += scores.class_warnings(splits.classes)
             suggestions = dataclasses.replace(suggestions, metrics=_metrics(scores), notes=notes)
         guesses = zip(train.names, map(task.labels, task.calibrated(probabilities)), strict=True)
         disputed = [each[:3] for each in out_of_fold.suspects() if each.suggested != each.label]
@@ -139,9 +130,8 @@ def _weakest_class(train: Examples, out_of_fold: Predicted) -> str:
     """The class with the lowest out-of-fold recall, which is smoothed towards 0 for few labels."""
     store, task = train.label_store, out_of_fold.task
     found = np.zeros(len(store.classes))
-    for row, has in zip(
-        out_of_fold.predictions, store.presence(out_of_fold.examples.labels), strict=True
-    ):
+    presence = store.presence(out_of_fold.examples.labels)
+    for row, has in zip(out_of_fold.predictions, presence, strict=True):
         found += has & np.isin(range(len(found)), task.predicted_classes(row[None]))
     sizes = store.counts(train.labels)
     return store.classes[np.lexsort((sizes, found / (sizes + 1)))[0]]

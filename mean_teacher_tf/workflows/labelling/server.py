@@ -1,4 +1,4 @@
-"""The page's HTTP interface. Only this machine, with the address's token, is answered."""
+"""The page's HTTP interface. It answers only local requests that have the token."""
 
 import logging
 import secrets
@@ -151,13 +151,8 @@ def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
 
     @routes.post("/change")
     def change() -> Json:
-        kinds = Change.__annotations__.items()
-        return session.change(
-            [
-                Change(*(_field(each, name, kind) for name, kind in kinds))
-                for each in _field(flask.request.json, "changes", list)
-            ]
-        )
+        kinds, given = Change.__annotations__.items(), _field(flask.request.json, "changes", list)
+        return session.change([Change(*(_field(each, *kind) for kind in kinds)) for each in given])
 
     @routes.post("/rename")
     def rename() -> Json:
@@ -165,9 +160,8 @@ def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
 
     @routes.post("/folders")
     def folders() -> Json:
-        return session.adopt(
-            {path: Annotation(label) for path, label in session.images.by_folder.items()}
-        )
+        by_folder = session.images.by_folder
+        return session.adopt({path: Annotation(label) for path, label in by_folder.items()})
 
     @routes.post("/retry")
     def retry() -> Json:

@@ -1,4 +1,4 @@
-"""What the person at the page can ask for and do. Every method answers at once."""
+"""The labelling page's queries and actions. None of them waits for the model."""
 
 import itertools
 import random
@@ -11,16 +11,12 @@ from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.labels import class_names
 from mean_teacher_tf.data.records import RANDOM, RANDOM_FRACTION, SUGGESTED
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
-from mean_teacher_tf.workflows.labelling.annotations import (
-    NO_ANNOTATION,
-    Annotation,
-    Annotations,
-)
+from mean_teacher_tf.workflows.labelling.annotations import BLANK, Annotation, Annotations
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
 
 BATCH_SIZE = 15
-BATCH_WITHOUT_MODEL = 5  # all random, and few, since advice is on its way
+BATCH_WITHOUT_MODEL = 5  # all random, and few, since the model will soon suggest better ones
 MAX_SHOWN = 60  # of the rows that a table has waiting
 SAMPLE_SIZE, SAMPLE_STEP = 2000, 500  # unlabelled images for the model in the background
 Json = dict[str, Any]
@@ -55,37 +51,31 @@ class Session:
 
     def sample(self) -> list[str]:
         """The unlabelled images that the model sees. They are topped up in large steps."""
-        annotations, shuffled = self.store.annotations, self.images.shuffled
+        shuffled = self.images.shuffled
         sample: list[str] = []
         for start in range(0, len(shuffled), SAMPLE_STEP):
             some = shuffled[start : start + SAMPLE_STEP]
-            sample += [path for path in some if not annotations.get(path, NO_ANNOTATION).label]
+            sample += [path for path in some if not self.store.get(path).label]
             if len(sample) > SAMPLE_SIZE - SAMPLE_STEP:
                 break
         return sample
 
     def set_suggestions(self, suggestions: Suggestions) -> None:
         self.suggestions = suggestions
-        history = {
-            count: point for count, point in self.history.items() if count < suggestions.labels
-        }
+        history = {n: point for n, point in self.history.items() if n < suggestions.labels}
         if suggestions.metrics:
             history[suggestions.labels] = {"labels": suggestions.labels, **suggestions.metrics}
         self.history = history
 
     def state(self, ids: Iterable[str] = ()) -> Json:
-        """All that the page shows beside the images, and the present marks of those in `ids`."""
+        """All that the page shows besides the images, and the annotations of those in `ids`."""
         try:
             self.store.refresh()
             fault = ""
         except (UserError, OSError) as error:
             fault = str(error)
-        annotations, suggestions, path_of = (
-            self.store.annotations,
-            self.suggestions,
-            self.images.path_of,
-        )
-        return self._counts(annotations) | {
+        suggestions, path_of = self.suggestions, self.images.path_of
+        return self._counts(self.store.annotations) | {
             "table": self.store.file.name,
             "has_tags": self.label_format.has_tags,
             "fault": fault,
@@ -105,30 +95,22 @@ class Session:
         if self._counted is None or self._counted[0] is not annotations:
             self.images.allow(annotations)
             counts = self.label_format.counts(annotations)
-            folders = (
-                ()
-                if counts or self.label_format.has_tags
-                else class_names.names(self.images.by_folder.values())
-            )
-            metrics = {
+            offers_folders = not (counts or self.label_format.has_tags)
+            folders = self.images.by_folder.values() if offers_folders else ()
+            totals = {
                 "classes": list(counts.items()),
-                "labeled": sum(bool(annotation.label) for annotation in annotations.values()),
-                "skipped": sum(
-                    annotation.skipped and not annotation.label
-                    for annotation in annotations.values()
-                ),
+                "labeled": sum(bool(each.label) for each in annotations.values()),
+                "skipped": sum(each.skipped and not each.label for each in annotations.values()),
                 "total": len(self.images.path_of),
-                "folders": folders,
+                "folders": class_names.names(folders),
             }
-            self._counted = annotations, metrics
+            self._counted = annotations, totals
         return self._counted[1]
 
     def _spellings(self) -> dict[str, str]:
         """The table's classes by their keys."""
-        return {
-            class_names.key(name): name
-            for name, _ in self._counts(self.store.annotations)["classes"]
-        }
+        classes = self._counts(self.store.annotations)["classes"]
+        return {class_names.key(name): name for name, _ in classes}
 
     def _as_spelt(self, guess: str, known: dict[str, str]) -> str:
         """A model's guess in the table's present spelling. It is empty if a class has gone."""
@@ -136,7 +118,7 @@ class Session:
         return self.label_format.label(names) if guess and all(names) else ""
 
     def _annotation(self, path: str) -> Json:
-        annotation = self.store.annotations.get(path, NO_ANNOTATION)
+        annotation = self.store.get(path)
         return {"label": annotation.label, "skipped": annotation.skipped}
 
     def _card(self, path: str, **more: Any) -> Json:
@@ -146,17 +128,12 @@ class Session:
     def batch(self) -> list[Json]:
         """The images that wait in the table. If there are none, new ones are first put there."""
         with self.store.locked():
-            is_done = not any(
-                annotation.is_waiting for annotation in self.store.annotations.values()
-            )
+            is_done = not any(each.is_waiting for each in self.store.annotations.values())
             if is_done and (picks := self._pick()):
                 self.store.put(picks)
             annotations = self.store.annotations
-        known = self._spellings()
-        cards = []
-        for path in [path for path, annotation in annotations.items() if annotation.is_waiting][
-            :MAX_SHOWN
-        ]:
+        known, cards = self._spellings(), []
+        for path in [path for path, each in annotations.items() if each.is_waiting][:MAX_SHOWN]:
             # A guess beside a random pick would sway the labels by which the model is judged.
             is_random = annotations[path].picked == RANDOM
             name, confidence = self.suggestions.guesses.get(path, ("", 0.0))
@@ -170,19 +147,14 @@ class Session:
         picks: dict[str, Annotation] = {}
 
         def add(paths: Iterable[str], picked: str, up_to: int) -> None:
-            free = (
-                p
-                for p in paths
-                if annotations.get(p, NO_ANNOTATION) == NO_ANNOTATION and p not in picks
-            )
+            free = (p for p in paths if self.store.get(p) == BLANK and p not in picks)
             for path in itertools.islice(filter(_opens, free), max(0, up_to - len(picks))):
                 picks[path] = Annotation(picked=picked)
 
         def at_random() -> Iterator[str]:
             sample = self.sample()
-            random.Random(
-                sum(annotation != NO_ANNOTATION for annotation in annotations.values())
-            ).shuffle(sample)
+            seed = sum(each != BLANK for each in annotations.values())
+            random.Random(seed).shuffle(sample)
             everything = itertools.chain(sample, self.images.shuffled)
             return (path for path in everything if path not in suggestions.duplicates)
 
@@ -195,12 +167,11 @@ class Session:
 
     def _doubtful(self) -> list[tuple[str, str]]:
         """Paths and the model's own classes, for the labels that have not been changed since."""
-        annotations, known = self.store.annotations, self._spellings()
+        known, key = self._spellings(), self.label_format.key
         return [
             (path, self._as_spelt(guess, known))
             for path, label, guess in self.suggestions.doubtful
-            if self.label_format.key(annotations.get(path, NO_ANNOTATION).label)
-            == self.label_format.key(label)
+            if key(self.store.get(path).label) == key(label)
         ]
 
     def review(self) -> Json:
@@ -210,15 +181,15 @@ class Session:
         }
 
     def change(self, changes: Sequence[Change]) -> Json:
-        """It answers with the changes that would undo these, and the ids that were left alone."""
+        """Return the changes that would undo these, and the ids that another tab had changed."""
         with self.store.locked():
-            annotations, wanted, conflicts = self.store.annotations, {}, []
+            wanted, conflicts = {}, []
             known, key = self._spellings(), self.label_format.key
             for image_id, label, skipped, was in changes:
                 if image_id not in self.images.path_of:
                     raise UserError("That image is not among those listed. Reload the page.")
                 path = self.images.path_of[image_id]
-                annotation = annotations.get(path, NO_ANNOTATION)
+                annotation = self.store.get(path)
                 if key(annotation.label) not in (key(was), key(label)):
                     conflicts.append(image_id)
                     continue
@@ -227,7 +198,7 @@ class Session:
                     names = [known.get(class_names.key(name), name) for name in names]
                 label = label and self.label_format.label(names)
                 # An image that is new to the table was found by the model's review.
-                is_new = annotation == NO_ANNOTATION and path not in self._emptied
+                is_new = annotation == BLANK and path not in self._emptied
                 picked = SUGGESTED if is_new and label else annotation.picked
                 if annotation.label and not label:
                     self._emptied.add(path)
@@ -235,49 +206,32 @@ class Session:
             return self._apply(wanted) | {"conflicts": conflicts}
 
     def rename(self, old: str, new: str) -> Json:
-        """A name that another class has joins the two."""
+        """Renaming a class to another one's name merges the two."""
         new, keys = self.label_format.checked(new), {class_names.key(old), class_names.key(new)}
 
         def renamed(label: str) -> str:
             names = self.label_format.names(label)
-            return self.label_format.label(
-                new if class_names.key(name) in keys else name for name in names
-            )
+            return self.label_format.label(new if class_names.key(n) in keys else n for n in names)
 
         with self.store.locked():
-            annotations = self.store.annotations
-            labels = {
-                label: renamed(label) for label in {m.label for m in annotations.values()} if label
-            }
-            return self._apply(
-                {
-                    path: m._replace(label=labels[m.label])
-                    for path, m in annotations.items()
-                    if m.label
-                }
-            )
+            labeled = {path: each for path, each in self.store.annotations.items() if each.label}
+            labels = {label: renamed(label) for label in {each.label for each in labeled.values()}}
+            return self._apply({p: a._replace(label=labels[a.label]) for p, a in labeled.items()})
 
     def adopt(self, found: Annotations) -> Json:
         """Take over labels from elsewhere, for the images that the page has had no answer for."""
         with self.store.locked():
-            annotations = self.store.annotations
-            unlabeled = (
-                path for path in found if not annotations.get(path, NO_ANNOTATION).is_answered
-            )
+            unlabeled = (path for path in found if not self.store.get(path).is_answered)
             return self._apply({path: found[path] for path in unlabeled if found[path].label})
 
     def _apply(self, wanted: Annotations) -> Json:
-        before = {path: self.store.annotations.get(path, NO_ANNOTATION) for path in wanted}
-        changed = {
-            path: annotation for path, annotation in wanted.items() if annotation != before[path]
-        }
+        before = {path: self.store.get(path) for path in wanted}
+        changed = {path: new for path, new in wanted.items() if new != before[path]}
         if changed:
             self.store.put(changed)
         undo = (
-            Change(
-                self.images.id_of(path), before[path].label, before[path].skipped, annotation.label
-            )
-            for path, annotation in changed.items()
+            Change(self.images.id_of(path), before[path].label, before[path].skipped, new.label)
+            for path, new in changed.items()
         )
         return {"undo": [change._asdict() for change in undo]}
 

@@ -40,8 +40,8 @@ class Trial:
 
     config: Config
     held_out: tuple[str, ...]  # the names of the sets that it is scored on
-    metric: str  # the key of its task's headline figure
-    title: str  # and that figure's name for people
+    metric: str  # the key of its task's main metric
+    title: str  # and that metric's name for people
 
     @property
     def run(self) -> Run:
@@ -60,11 +60,11 @@ class Setting:
 @dataclass(frozen=True)
 class Plan:
     settings: list[Setting]
-    held_out: str  # "validation" or "test": the set whose figure is reported
+    held_out: str  # "validation" or "test": the set whose metric is reported
 
     @property
     def key(self) -> str:
-        """That figure's name in result.json, such as test_error."""
+        """That metric's name in result.json, such as test_error."""
         return f"{self.held_out}_{self.settings[0].trials[0].metric}"
 
     @property
@@ -152,7 +152,7 @@ def make(
         except UserError as error:
             raise UserError(f"With {_name(levels)}: {error}" if levels else str(error)) from None
     if len({each.metric for setting in settings for each in setting.trials}) > 1:
-        raise UserError("The runs have different tasks, whose figures cannot share a table.")
+        raise UserError("The runs have different tasks, whose metrics cannot share a table.")
     for name in ("validation", "test"):
         if all(name in each.held_out for setting in settings for each in setting.trials):
             return Plan(settings, name)

@@ -1,4 +1,4 @@
-"""A sweep's errors as a picture: the mean and standard deviation over seeds, and each seed."""
+"""A plot of a sweep's results: the mean and standard deviation over seeds, and each seed."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence

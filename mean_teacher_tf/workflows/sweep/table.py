@@ -13,7 +13,7 @@ from mean_teacher_tf.workflows.sweep.plan import Plan, Setting
 
 @dataclass(frozen=True)
 class Row:
-    """One setting's results. Its figures cover the runs that finished, and are None without any."""
+    """One setting's results. Its metrics cover the runs that finished, and are None without any."""
 
     setting: Setting
     by_seed: list[float | None]
@@ -76,7 +76,7 @@ def write(folder: Path, plan: Plan, rows: Sequence[Row], failures: Mapping[Path,
 
 def _markdown(plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> str:
     def cells(row: Row) -> list[str]:
-        evenly_spaced = [f"{100 * value:.2f}" for value in (row.mean, row.sd) if value is not None]
+        mean_and_sd = [f"{100 * value:.2f}" for value in (row.mean, row.sd) if value is not None]
         each = [
             f"{100 * error:.2f}"
             if error is not None
@@ -85,15 +85,11 @@ def _markdown(plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> 
         ]
         name = re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", str(row.setting))
         time = f"{row.seconds:.0f} s" if row.seconds else ""
-        return [name, " ± ".join(evenly_spaced), ", ".join(each), time]
+        return [name, " ± ".join(mean_and_sd), ", ".join(each), time]
 
     seeds = ", ".join(str(trial.config.seed) for trial in rows[0].setting.trials)
-    header = [
-        "Setting",
-        f"{plan.title[0].upper()}{plan.title[1:]}, %",
-        f"Seeds {seeds}",
-        "Training",
-    ]
+    title = f"{plan.title[0].upper()}{plan.title[1:]}, %"
+    header = ["Setting", title, f"Seeds {seeds}", "Training"]
     lines = [header, *map(cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

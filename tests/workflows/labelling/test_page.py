@@ -12,7 +12,10 @@ from selenium.webdriver import Keys
 from tests.browser import Browser
 from tests.helpers import class_folders, importing_the_checkout, read_csv, tagged_table
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium's driver")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium's driver"),
+]
 NAMES = {"red": "<i>red", "green": "green", "blue": "blue"}
 
 

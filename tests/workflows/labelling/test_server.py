@@ -185,8 +185,8 @@ def test_only_this_machine_with_the_token_gets_only_the_listed_images():
     page = Page()
     private = str(photo(Path("private.png"), "red", 0).absolute())
     listed = page.post("batch")["cards"][0]["id"]
-    picture = page.client.get(f"/secret/image/large/{listed}")
-    assert Image.open(io.BytesIO(picture.data)).size == (40, 30)
+    image = page.client.get(f"/secret/image/large/{listed}")
+    assert Image.open(io.BytesIO(image.data)).size == (40, 30)
     for path, headers, status in (
         ("/", {}, 403),
         ("/wrong/api/state", {}, 403),
