@@ -22,11 +22,10 @@ from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.resolve import labels_only
-from mean_teacher_tf.tasks.classification import calibration
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
 from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import TrainingState, build
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
 from mean_teacher_tf.workflows.train import with_devices
@@ -34,6 +33,7 @@ from mean_teacher_tf.workflows.train import with_devices
 SEEDS, ROUNDS, ROUND_SIZE = range(3), 3, 30
 RANDOM_COUNTS = (30, 100)
 WRONG_FRACTION = 0.05
+BINS = 10
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,17 @@ def scores_on(examples: Examples, probabilities: np.ndarray) -> ClassScores:
     return ClassScores(probabilities, examples.labels, groups=examples.group_ids)
 
 
-def cross_validated(state: TrainingState, data: Splits) -> Predicted:
+def calibration_error(scores: ClassScores) -> float:
+    """Expected calibration error: the mean gap between confidence and accuracy, over bins."""
+    confidence = scores.probabilities.max(1)
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    gaps = np.bincount(bins, scores.weights * (~scores.wrong - confidence))
+    return float(np.abs(gaps).sum() / scores.weights.sum())
+
+
+def cross_validated(state: TrainingState, data: Splits) -> ScoredSet:
     parts = folds.make(data, state.config.seed)
-    return Predicted.of_folds(data.train, parts, refit.cross_validate(state, parts))
+    return ScoredSet.of_folds(data.train, parts, refit.cross_validate(state, parts))
 
 
 class Trials:
@@ -133,13 +141,13 @@ def coverage_row(name: str, teachers: list[Outcome]) -> str:
     for outcome in teachers:
         scores, truth = outcome.estimate.scores, outcome.on_test
         if isinstance(scores, ClassScores):
-            meant = getattr(truth, scores.stands_for(outcome.estimate.is_random))
+            meant = getattr(truth, scores.estimated_metric(outcome.estimate.is_random))
             (low, high), balanced = scores.error_interval, scores.balanced_interval
             holds = [low <= meant <= high, low <= truth.error <= high]
             holds.append(balanced.low <= truth.balanced_error <= balanced.high)
             columns.append([*holds, scores.error, meant, high - low])
     cells = [f"{value:.0%}" for value in np.mean(columns, 0)]
-    miss = np.mean([calibration.expected_error(each.on_test) for each in teachers])
+    miss = np.mean([calibration_error(each.on_test) for each in teachers])
     return f"| {name} | {len(columns)} of {len(teachers)} | {' | '.join(cells)} | {miss:.3f} |"
 
 

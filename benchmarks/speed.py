@@ -53,17 +53,17 @@ class Turns(keras.callbacks.Callback):
     def bare_execution(self) -> None:
         """It ends by waiting for the device."""
         executor, loop = self.model.executor, self.model.loop
-        if loop.longest == 1:
+        if loop.max_steps == 1:
             float(executor.run_batch(self.batch)["loss"])
         else:
-            float(executor.run_stack(loop.stack, 0, loop.longest)["loss"])
+            float(executor.run_stack(loop.stack, 0, loop.max_steps)["loss"])
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if (batch + 1) % self.length:
             return
         self.times[LOOP].append((time.perf_counter() - self.started) / self.length)
         execution = seconds(self.bare_execution, min(self.length, 20))
-        self.times[BARE].append(execution / self.model.loop.longest)
+        self.times[BARE].append(execution / self.model.loop.max_steps)
         for name, rival in self.rivals.items():
             assert rival.stdin and rival.stdout
             print(500 if ON_GPU else 2, file=rival.stdin, flush=True)

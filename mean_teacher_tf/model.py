@@ -85,7 +85,7 @@ class MeanTeacher(FitAdapter):
         seed = tf.random.fold_in(tf.stack([self.seed, step]), tf.cast(replica, tf.int32))
         student_seed, teacher_seed, again_seed, shared_seed = tf.unstack(tf.random.split(seed, 4))
         inputs = self.shared_view(inputs, shared_seed, "student")
-        labels = objective.follow(labels, self.shared_view, shared_seed)
+        labels = objective.transform_labels(labels, self.shared_view, shared_seed)
         # The teacher runs in training mode too, with noise and batch statistics of its own.
         teacher_view = self.view(inputs, _reseed(self.teacher, teacher_seed), "teacher")
         teacher_logits, _ = self._heads(self.teacher, teacher_view)
@@ -140,12 +140,12 @@ class MeanTeacher(FitAdapter):
         """Training-mode logits for the labels and for consistency: the same, with one head."""
         outputs = tf.cast(network(inputs, training=True), tf.float32)
         first, second = tf.unstack(outputs, 2, 1) if len(outputs.shape) == 3 else (outputs, outputs)
-        return self.objective.choices(first), self.objective.choices(second)
+        return self.objective.as_logits(first), self.objective.as_logits(second)
 
     def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
         # Keras averages the replicas' results unweighted, so each scores the whole batch.
         logits, labels = gather(self.teacher_logits(batch.inputs), batch.labels)
-        logits = self.objective.choices(logits)
+        logits = self.objective.as_logits(logits)
         labels = self.objective.labels_for(logits, labels)
         loss = losses.classification(logits, labels)
         logs = self.record({"loss": loss}, logits, labels, tf.cast(labels >= 0, tf.float32))

@@ -43,5 +43,5 @@ def test_a_format_and_a_backbone_are_each_one_file_and_one_registration():
     roles = {(Path(row["image"]).stem[-1], row["role"]) for row in read_csv("run/split.csv")}
     assert len(roles) == len(dict(roles)) > 3  # no patient is on both sides
 
-    command("predict", "--run_dir=run", "--images=photos/red", "--output=out.csv")
-    assert [row["label"] for row in read_csv("out.csv")] == ["red"] * 6
+    command("predict", "--run_dir=run", "--images=labels.jsonl", "--output=out.csv")
+    assert [row["label"] for row in read_csv("out.csv")] == [row["label"] for row in rows]

@@ -37,6 +37,6 @@ def main(arguments: Sequence[str]) -> None:
     warn_of(loader.problems)
     notes = {"unfamiliar": sum(unfamiliar), "skipped": len(paths) - len(unfamiliar)}
     said = "".join(f"; {count:,} {kind}" for kind, count in notes.items() if count)
-    messages.say("Predicted", f"{len(unfamiliar):,} images into {output}{said}")
+    messages.say("ScoredSet", f"{len(unfamiliar):,} images into {output}{said}")
     for limit in classifier.limits:
         messages.say("Note", limit)

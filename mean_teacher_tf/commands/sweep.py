@@ -21,7 +21,7 @@ from mean_teacher_tf.commands import startup, train
 from mean_teacher_tf.commands.parsing import Flag, parse
 from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.config import flags_of
-from mean_teacher_tf.recipes.flagfiles import parse_value
+from mean_teacher_tf.recipes.flagfiles import as_arguments, parse_value
 from mean_teacher_tf.recipes.schema import RuntimeConfig
 from mean_teacher_tf.workflows.sweep import plan, runner, table
 
@@ -103,8 +103,7 @@ def _folder(named: str | None, base: Mapping[str, Any], axes: list[list[plan.Lev
 
 
 def _as_flagfile(given: Mapping[str, Any]) -> str:
-    lists = {name: value if isinstance(value, list) else [value] for name, value in given.items()}
-    return "".join(f"--{name}={value}\n" for name, values in lists.items() for value in values)
+    return "".join(f"{argument}\n" for argument in as_arguments(dict(given)))
 
 
 def _report(folder: Path, planned: plan.Plan, failures: Mapping[Path, str]) -> None:

@@ -1,1 +1,1 @@
-"""From files and published sets to examples: reading, the disk cache, the split and batches."""
+"""From files and published data sets to examples: reading, splitting and batching."""

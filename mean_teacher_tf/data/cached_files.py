@@ -40,7 +40,7 @@ def read(
         raise UserError(f"No image could be read. The first is {path}: {reason}.")
     problems += skipped
     for path, (bits, more_pages) in zip(paths, _depths_and_pages(paths).tolist(), strict=True):
-        problems += decode.losses(path, bits, more_pages, preprocessing)
+        problems += decode.decoding_problems(path, bits, more_pages, preprocessing)
     paths, keys, labels = paths[good], keys[good], labels[good]
     (images, digests), hashes = cached.read(positions[good]), None
     if not cache_pixels:

@@ -46,7 +46,7 @@ class Unsplit:
         """A published data set stays as published, unless the user's files take part."""
         return leakage.remove_leaks(splits) if self.records else splits
 
-    def completed(self, splits: Splits) -> Splits:
+    def with_other_sources(self, splits: Splits) -> Splits:
         """Add other sources last, so that a seed labels the same images with or without them."""
         splits = self.without_leaks(splits)
         splits = dataclasses.replace(splits, train=splits.train + self.extra_images)
@@ -83,7 +83,7 @@ def load_data(config: Config, recorded: RecordedSplit | None = None) -> Splits:
     suggested = np.setdiff1d(_picked(data, SUGGESTED), random)
     given = dataclasses.replace(data.splits(), suggested=suggested, random=random)
     drawn = split.draw(given.train, data.without_leaks(given), config.data, config.seed)
-    splits = data.completed(drawn)
+    splits = data.with_other_sources(drawn)
     if config.data.from_files:
         _check_classes(splits, config.data)
     return splits

@@ -22,7 +22,7 @@ class FitLoop(keras.callbacks.CallbackList):
         callbacks: those to run around each execution.
         executor: gives the executor, which a callback may replace when training begins.
         longest: how many steps an execution takes at most.
-        stacked: whether the input is stacks of `longest` batches, or else single batches.
+        stacked: whether the input is stacks of `max_steps` batches, or else single batches.
         params: for the callbacks, as Keras gives them: `verbose`, `epochs` and `steps`.
     """
 
@@ -31,22 +31,22 @@ class FitLoop(keras.callbacks.CallbackList):
         model: keras.Model,
         callbacks: Sequence[keras.callbacks.Callback],
         executor: Callable[[], Executor],
-        longest: int,
+        max_steps: int,
         stacked: bool,
         **params: Any,
     ) -> None:
         super().__init__(callbacks, True, params["verbose"] != 0, model, **params)
-        self.executor, self.longest = executor, longest
+        self.executor, self.max_steps = executor, max_steps
         self.execute = self._from_stacks if stacked else self._from_batches
-        self.limit = longest  # on the steps of the next execution
+        self.limit = max_steps  # on the steps of the next execution
         self.steps_ahead = 0  # that have run, and that Keras has yet to count
         self.logs: Logs = {}
-        self.stack, self.position = Batch(None, None), longest  # the next step's place in it
+        self.stack, self.position = Batch(None, None), max_steps  # the next step's place in it
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         if not self.steps_ahead:
             steps = self.params["steps"]
-            self.limit = min(self.longest, steps - batch) if steps else self.longest
+            self.limit = min(self.max_steps, steps - batch) if steps else self.max_steps
             super().on_train_batch_begin(batch, logs)
 
     def train_function(self, inputs: Iterator) -> Logs:
@@ -61,18 +61,18 @@ class FitLoop(keras.callbacks.CallbackList):
 
     def _from_stacks(self, stacks: Iterator) -> tuple[int, Logs]:
         """An execution that is cut short leaves the rest of its stack to the next one."""
-        if self.position == self.longest:
+        if self.position == self.max_steps:
             self.stack, self.position = next(stacks), 0
-        start, self.position = self.position, min(self.position + self.limit, self.longest)
+        start, self.position = self.position, min(self.position + self.limit, self.max_steps)
         return self.position - start, self.executor().run_stack(self.stack, start, self.position)
 
     def _from_batches(self, batches: Iterator) -> tuple[int, Logs]:
-        if self.longest == 1:
+        if self.max_steps == 1:
             return 1, self.executor().run_batch(as_batch(next(batches)))
         taken = [next(batches), *itertools.islice(batches, self.limit - 1)]
         for _, group in itertools.groupby(taken, _shapes):  # a dataset's last batch may be short
             alike = list(group)
-            padded = alike + alike[-1:] * (self.longest - len(alike))
+            padded = alike + alike[-1:] * (self.max_steps - len(alike))
             stack = tf.nest.map_structure(_stack, *padded, expand_composites=True)
             logs = self.executor().run_stack(as_batch(stack), 0, len(alike))
         return len(taken), logs

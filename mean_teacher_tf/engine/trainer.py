@@ -37,19 +37,19 @@ class Trainer(PrebuiltModel):
         callbacks: Sequence[keras.callbacks.Callback],
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        longest = min(self.steps_per_execution, MAX_STEPS_PER_EXECUTION)
+        max_steps = min(self.steps_per_execution, MAX_STEPS_PER_EXECUTION)
         steps = kwargs.get("steps_per_epoch")
         if isinstance(x, Steps):
             replicas = self.distribute_strategy.num_replicas_in_sync
-            longest = min(longest, x.batches.max_stack(replicas))
-            x, steps = x._replace(stack=longest), steps or x.stop - x.start
+            max_steps = min(max_steps, x.batches.max_stack(replicas))
+            x, steps = x._replace(stack=max_steps), steps or x.stop - x.start
             kwargs["steps_per_epoch"] = steps
         elif not steps and x.cardinality() > 0:
             steps = int(x.cardinality())
         params = {"verbose": kwargs.get("verbose", "auto"), "epochs": kwargs["epochs"]}
-        stacked = isinstance(x, Steps) and longest > 1
+        stacked = isinstance(x, Steps) and max_steps > 1
         self.loop = FitLoop(
-            self, callbacks, lambda: self.executor, longest, stacked, steps=steps, **params
+            self, callbacks, lambda: self.executor, max_steps, stacked, steps=steps, **params
         )
         kwargs |= {"callbacks": self.loop, "shuffle": False}
         with _user_errors_unwrapped(), self._counting_single_steps():

@@ -70,12 +70,12 @@ class Scores(ABC):
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         """Sentences about classes with a very low recall, and those that were never scored."""
 
-    def stands_for(self, is_random: bool) -> str:
+    def estimated_metric(self, is_random: bool) -> str:
         """Which metric on new images the main metric estimates."""
         return self.metrics()[0].key
 
     def interpretation(self, is_random: bool) -> str:
-        """`stands_for` in words. `is_random` says that the images are a random sample."""
+        """`estimated_metric` in words. `is_random` says that the images are a random sample."""
         if is_random:
             return "Only the random picks are scored, so this stands for your unlabelled images."
         return "It holds for new images that are like the scored ones."

@@ -20,7 +20,7 @@ from mean_teacher_tf.tasks.interface import Task
 WARMUP_FILE = "tf_serving_warmup_requests"
 
 
-def is_whole(version: Path) -> bool:
+def is_intact(version: Path) -> bool:
     """Whether every file that TF Serving reads is there and passes its format's own checks."""
     try:
         graphs = SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs

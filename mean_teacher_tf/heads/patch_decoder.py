@@ -16,7 +16,7 @@ from mean_teacher_tf.networks.layers import register
 
 COMPONENTS = 256
 FEATURE_LENGTH = 8.0  # the average norm of a patch's features after the PCA
-HIDDEN_WIDTH, RECELLSR_WIDTH = 48, 16
+HIDDEN_WIDTH, REFINER_WIDTH = 48, 16
 BIAS_SPEED = 10.0  # the bias learns this much faster, to keep up with its many weights
 
 
@@ -92,7 +92,7 @@ class PatchDecoder(keras.layers.Layer):
         self.linear = conv("linear", classes, 1, **blank, **penalized)
         self.hidden = conv("hidden", HIDDEN_WIDTH, 1, activation="relu", **penalized)
         self.around = conv("around", classes, 3, use_bias=False, **penalized)
-        self.edges = conv("edges", RECELLSR_WIDTH, 3, activation="relu")
+        self.edges = conv("edges", REFINER_WIDTH, 3, activation="relu")
         self.correction = conv("correction", classes, 1, **blank)
         self.bias = self.add_weight((classes,), "zeros", name="bias")
 
@@ -102,7 +102,7 @@ class PatchDecoder(keras.layers.Layer):
             (self.hidden, shape[-1] - PIXEL_CHANNELS),
             (self.around, HIDDEN_WIDTH),
             (self.edges, self.classes + 3),
-            (self.correction, RECELLSR_WIDTH),
+            (self.correction, REFINER_WIDTH),
         ):
             layer.build((None, None, None, channels))
 

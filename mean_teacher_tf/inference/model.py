@@ -44,7 +44,8 @@ class InferenceModel:
     @classmethod
     def from_layers(cls, pixel_shape: tuple[int, ...], layers: Iterable[Any]) -> "InferenceModel":
         """The parts of `to_keras`, or of any other layers in that order."""
-        *rest, output = (each for each in layers if not isinstance(each, keras.layers.Identity))
+        *rest, output = layers
+        rest = rest[1:] if isinstance(rest[0], keras.layers.Identity) else rest  # before a backbone
         backbone = rest.pop(0) if isinstance(rest[0], Backbone) else None
         logits = [layer.name for layer in rest].index("logits")
         return cls(tuple(pixel_shape), backbone, rest[:logits], rest[logits:], output)
@@ -52,9 +53,10 @@ class InferenceModel:
     def to_keras(self) -> keras.Sequential:
         first = [self.backbone] if self.backbone and not self.takes_features else []
         inputs = keras.Input(self.input_spec.shape[1:], dtype=self.input_spec.dtype.name)
-        return keras.Sequential(
-            [inputs, *first, *self.body, *self.head, self.output], name="teacher"
-        )
+        layers = [*first, *self.body, *self.head, self.output]
+        for i, layer in enumerate(layers):  # a user's layer may have the name of one of ours
+            layer.name += "_" if layer.name in (each.name for each in layers[:i]) else ""
+        return keras.Sequential([inputs, *layers], name="teacher")
 
     @functools.cached_property
     def on_features(self) -> "InferenceModel":

@@ -27,7 +27,7 @@ def read_flagfile(text: str) -> Values:
 
 
 def as_arguments(values: Values) -> list[str]:
-    repeated = {name: v if isinstance(v, tuple) else [v] for name, v in values.items()}
+    repeated = {name: v if isinstance(v, tuple | list) else [v] for name, v in values.items()}
     return [f"--{name}={_as_text(value)}" for name in repeated for value in repeated[name]]
 
 

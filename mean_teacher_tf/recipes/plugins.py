@@ -1,7 +1,4 @@
-"""A researcher's own method or network, named as MODULE:NAME.
-
-Nothing here runs until a run is trained, so reading a run's flags imports nothing.
-"""
+"""A researcher's own method or network, named as MODULE:NAME. Opening a run imports neither."""
 
 import importlib
 import importlib.util

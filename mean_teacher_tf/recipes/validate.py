@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.recipes.plugins import is_plugin
 from mean_teacher_tf.recipes.registry import NETWORKS
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ def _method(config: "Config") -> Iterator[str]:
             f"--labeled_per_batch={labeled} leaves no room for unlabelled images. Lower it, or use "
             "--method=supervised."
         )
-    if method.trains_target and algorithm.consistency in ("confident", "sharpened"):
+    is_hard_target = algorithm.consistency in ("confident", "sharpened")
+    if method.trains_target and is_hard_target and not is_plugin(algorithm.method):
         yield (
             f"--consistency={algorithm.consistency} passes no gradient to its target, which "
             f"--method={algorithm.method} needs. Use --method=pseudo_label."

@@ -30,7 +30,7 @@ def of_preset(config: Config) -> Values:
 
 
 def _all_labeled(data: DataConfig) -> bool:
-    """Among users' files, few images are taken to have a label."""
+    """Whether every image is labelled. Users' files are assumed not to be."""
     return not (data.labels or data.from_files or data.unlabeled or data.extra_images)
 
 

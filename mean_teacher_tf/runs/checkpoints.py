@@ -75,7 +75,7 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"step-{'[0-9]' * 10}.npz"), reverse=True)
 
 
-def is_whole(folder: Path, step: int) -> bool:
+def is_intact(folder: Path, step: int) -> bool:
     """Whether there is a readable checkpoint of this very step."""
     try:
         archives.load(_file_of(folder, step))

@@ -39,7 +39,7 @@ def load_task(run: Run) -> Task:
 
 
 def _load(run: Run) -> keras.Sequential:
-    if not is_whole(run.teacher_file):
+    if not is_intact(run.teacher_file):
         raise Damaged(f"{run.teacher_file} is damaged. {REBUILD_ADVICE}")
     try:
         return keras.saving.load_model(run.teacher_file, compile=False, safe_mode=True)
@@ -50,7 +50,7 @@ def _load(run: Run) -> keras.Sequential:
         raise UserError(f"{run.teacher_file} could not be loaded: {reason}{advice}") from error
 
 
-def is_whole(file: Path) -> bool:
+def is_intact(file: Path) -> bool:
     """A .keras file is a zip archive, which has a checksum for each part."""
     try:
         with zipfile.ZipFile(file) as archive:

@@ -9,22 +9,22 @@ from mean_teacher_tf.augment.views import View
 class Objective:
     """This is classification's. The other tasks override what differs.
 
-    To the step, every task is a set of choices: one for an image, one for each of its tags, or one
-    for each of its pixels. So logits are [rows, ..., options] and labels are [rows, ...], and every
+    To the step, every task is one softmax for each image, for each of its tags, or for each of its
+    pixels. So logits are [rows, ..., options] and labels are [rows, ...], and every
     loss and method works along the last axis.
     """
 
     activation = "softmax"  # by Keras's name: what turns a network's outputs into probabilities
 
-    def choices(self, outputs: tf.Tensor) -> tf.Tensor:
+    def as_logits(self, outputs: tf.Tensor) -> tf.Tensor:
         """A network's outputs as such logits."""
         return outputs
 
     def labels_for(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """One label for each choice in `logits`."""
+        """One label for each softmax in `logits`."""
         return labels
 
-    def follow(self, labels: tf.Tensor, shared_view: View, seed: tf.Tensor) -> tf.Tensor:
+    def transform_labels(self, labels: tf.Tensor, shared_view: View, seed: tf.Tensor) -> tf.Tensor:
         """The labels of the images that `shared_view` makes with this seed."""
         return labels
 
@@ -35,5 +35,5 @@ class Objective:
         return view, target
 
     def loss(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """The supervised loss of each choice. It is 0 where the label is -1."""
+        """The supervised loss of each softmax. It is 0 where the label is -1."""
         return losses.classification(logits, labels)

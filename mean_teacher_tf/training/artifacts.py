@@ -34,9 +34,9 @@ from mean_teacher_tf.runs.directory import Damaged, Run
 from mean_teacher_tf.tasks.interface import SuspectLabel, Task
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 
-PredictedBySet = dict[str, Predicted]  # under "validation" and "test"
+ScoredSets = dict[str, ScoredSet]  # under "validation" and "test"
 
 
 class Wanted(NamedTuple):
@@ -70,16 +70,16 @@ class Artifacts:
         run = self.run
         if not any(path.exists() for path in (run.teacher_file, self.export, run.result_file)):
             return False
-        self.to_write = [path for path in self.to_write if not self._is_whole(path)]
+        self.to_write = [path for path in self.to_write if not self._is_intact(path)]
         if not self.to_write:
             return True
         faults = ", ".join(
             f"{path} is {'damaged' if path.exists() else 'missing'}" for path in self.to_write
         )
-        if checkpoints.is_whole(run.checkpoints, self.config.optimization.steps):
+        if checkpoints.is_intact(run.checkpoints, self.config.optimization.steps):
             messages.say("Rebuilding", f"{faults}; the last checkpoint has the same weights")
             return False
-        if teacher.is_whole(run.teacher_file):
+        if teacher.is_intact(run.teacher_file):
             messages.say("Rebuilding", f"{faults}; teacher.keras has the same weights")
             self._write_from_teacher(teacher.load_teacher(run))
             return True
@@ -88,11 +88,11 @@ class Artifacts:
             "from. Restore them from a backup, or train again in another --run_dir."
         )
 
-    def _is_whole(self, path: Path) -> bool:
+    def _is_intact(self, path: Path) -> bool:
         if path == self.run.teacher_file:
-            return teacher.is_whole(path)
+            return teacher.is_intact(path)
         if path == self.export:
-            return saved_model.is_whole(path)
+            return saved_model.is_intact(path)
         if not path.exists():
             return False
         try:
@@ -104,16 +104,16 @@ class Artifacts:
             return False
         return True
 
-    def write(self, state: TrainingState, seconds_per_step: float | None, folds: Predicted) -> None:
+    def write(self, state: TrainingState, seconds_per_step: float | None, folds: ScoredSet) -> None:
         """Score the last step's weights on the whole of each held-out set, and save them."""
         task, model, step = state.task, state.model, self.config.optimization.steps
-        teachers: PredictedBySet = {}
-        students: PredictedBySet = {}
+        teachers: ScoredSets = {}
+        students: ScoredSets = {}
         with closing(TensorBoardWriter(self.run.tensorboard)) as writer:
             for name, examples in self.splits.held_out.items():
                 for kept, network in ((teachers, model.teacher), (students, model.student)):
                     predictions = state.predict(examples, network)
-                    kept[name] = Predicted(task, examples, predictions, is_test=name == "test")
+                    kept[name] = ScoredSet(task, examples, predictions, is_test=name == "test")
                 writer.charts(step, name, task.reporter.charts(teachers[name].scores))
                 writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
 
@@ -152,20 +152,20 @@ class Artifacts:
     def _write_from_teacher(self, model: InferenceModel) -> None:
         """The student and the timing are lost, so a rebuilt result has null for those."""
         task = tasks.from_description(self.splits.label_store.describe() | model.output.calibration)
-        teachers: PredictedBySet = {}
+        teachers: ScoredSets = {}
         if {self.run.predictions_file, self.run.result_file} & set(self.to_write):
             for name, examples in self.splits.held_out.items():
                 batches = (each.probabilities for each in model.predict_batches(examples.images))
                 predictions = task.predictions(batches, examples.labels, examples.label_store)
-                teachers[name] = Predicted(task, examples, predictions, is_test=name == "test")
+                teachers[name] = ScoredSet(task, examples, predictions, is_test=name == "test")
         self._write_files(task, model, teachers, {}, None, {})
 
     def _write_files(
         self,
         task: Task,
         model: InferenceModel,
-        teachers: PredictedBySet,
-        students: PredictedBySet,
+        teachers: ScoredSets,
+        students: ScoredSets,
         seconds_per_step: float | None,
         sample: Arrays,
     ) -> None:

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from mean_teacher_tf.tasks.interface import GroundTruth, SuspectLabel, Task
 
 
 @dataclass(frozen=True)
-class Predicted:
+class ScoredSet:
     task: Task
     examples: Examples
     predictions: np.ndarray
@@ -32,22 +33,22 @@ class Predicted:
     def suspects(self) -> list[SuspectLabel]:
         return self.task.reporter.suspects(self.scores) if len(self) else []
 
-    def take(self, which: np.ndarray) -> "Predicted":
+    def take(self, which: np.ndarray) -> Self:
         examples, predictions = self.examples.take(which), self.predictions[which]
-        return Predicted(self.task, examples, predictions, self.is_test)
+        return replace(self, examples=examples, predictions=predictions)
 
-    def calibrated(self, task: Task) -> "Predicted":
-        return Predicted(task, self.examples, task.calibrated(self.predictions), self.is_test)
+    def calibrated(self, task: Task) -> Self:
+        return replace(self, task=task, predictions=task.calibrated(self.predictions))
 
     @classmethod
-    def held_out(cls, run: Run, splits: Splits, name: str) -> "Predicted":
+    def held_out(cls, run: Run, splits: Splits, name: str) -> Self:
         """A finished run's predictions on its validation or its test set."""
         return cls(load_task(run), splits.held_out[name], run.predictions(name), name == "test")
 
     @classmethod
     def of_folds(
         cls, train: Examples, folds: Sequence[Splits] = (), predictions: Sequence[np.ndarray] = ()
-    ) -> "Predicted":
+    ) -> Self:
         """The out-of-fold predictions, from those on each fold's validation set."""
         if not folds:
             return cls._among(train, np.zeros(0), np.zeros((0, len(train.label_store.classes))))
@@ -55,7 +56,7 @@ class Predicted:
         return cls._among(train, digests, np.concatenate(predictions))
 
     @classmethod
-    def stored_folds(cls, run: Run, train: Examples) -> "Predicted | None":
+    def stored_folds(cls, run: Run, train: Examples) -> Self | None:
         try:
             return cls._among(train, **archives.load(run.folds_file))
         except archives.Unreadable:
@@ -66,7 +67,7 @@ class Predicted:
         archives.save(run.folds_file, arrays)
 
     @classmethod
-    def _among(cls, train: Examples, digests: np.ndarray, predictions: np.ndarray) -> "Predicted":
+    def _among(cls, train: Examples, digests: np.ndarray, predictions: np.ndarray) -> Self:
         row_of = {digest: row for row, digest in enumerate(digests.tolist())}
         examples = train.take(train.labeled & np.isin(train.digests, digests))
         rows = [row_of[each] for each in examples.digests.tolist()]

@@ -13,7 +13,7 @@ from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.reporting import terminal
 from mean_teacher_tf.reporting.content import Table
 from mean_teacher_tf.runs.directory import Run
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 
 SLOW_RUN_SECONDS = 2 * 3600  # on a CPU
 
@@ -69,7 +69,7 @@ def data(config: DataConfig, splits: Splits, run: Run) -> None:
 
 def results(run: Run, splits: Splits) -> None:
     for name in splits.held_out:
-        predicted = Predicted.held_out(run, splits, name)
+        predicted = ScoredSet.held_out(run, splits, name)
         task, scores = predicted.task, predicted.scores
         scored = f"{name} {task.title} on {scores.size_text()}"
         messages.say("Result", f"{scored}: teacher {scores.describe(2)}")

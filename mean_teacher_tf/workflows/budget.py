@@ -42,7 +42,7 @@ class _Stopwatch(keras.callbacks.Callback):
             self.model.stop_training = self.devices.any(seconds > self.seconds)
 
 
-def fitted(
+def with_budgeted_steps(
     config: Config, splits: Splits, wanted: Wanted, devices: Devices, started: float
 ) -> Config:
     """`config` with steps in place of its minutes. A run that has begun keeps the steps it has."""

@@ -16,7 +16,7 @@ from mean_teacher_tf.reporting.content import Page, Section
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
 from mean_teacher_tf.tasks.interface import Task
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import report
 from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
 from mean_teacher_tf.workflows.plan import PlannedRun
@@ -28,10 +28,10 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
     lines, verdict, choice = _compare(runs[0], load_task(run), *estimates)
     shipped, scores = runs[choice].run, estimates[choice].scores
     export, task = shipped.export / "1", load_task(shipped)
-    if shipped != run and not saved_model.is_whole(export):  # a baseline is exported only to ship
+    if shipped != run and not saved_model.is_intact(export):  # a baseline is exported only to ship
         saved_model.export_in_run(shipped, load_teacher(shipped), task)
 
-    out_of_fold = Predicted.stored_folds(shipped, splits.train)
+    out_of_fold = ScoredSet.stored_folds(shipped, splits.train)
     sample_warnings, sample_sections = _about_training_sample(shipped, splits, task)
     lines += scores.class_warnings(splits.classes) if scores else []
     lines += [*sample_warnings, *task.limits()]
@@ -55,8 +55,8 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
 def _estimate(planned: PlannedRun) -> Estimate:
     run, splits = planned.run, planned.splits
     if name := next(iter(splits.held_out), None):
-        return Estimate(f"the {name} set", Predicted.held_out(run, splits, name))
-    out_of_fold = Predicted.stored_folds(run, splits.train) or Predicted.of_folds(splits.train)
+        return Estimate(f"the {name} set", ScoredSet.held_out(run, splits, name))
+    out_of_fold = ScoredSet.stored_folds(run, splits.train) or ScoredSet.of_folds(splits.train)
     is_one_fold = any(fold.role == "fold" for fold in planned.folds)
     basis = "one held-out fold" if is_one_fold else "cross-validation"
     return Estimate.from_folds(basis, splits, out_of_fold.calibrated(load_task(run)))
@@ -90,7 +90,10 @@ def _compare(
     ]
     if not main.splits.held_out:
         lines.append("That estimate held labels out; the exported model was trained on them all.")
-    verdict: Any = {"basis": estimate.basis, "stands_for": scores.stands_for(estimate.is_random)}
+    verdict: Any = {
+        "basis": estimate.basis,
+        "stands_for": scores.estimated_metric(estimate.is_random),
+    }
     verdict |= {"images": len(scores), "groups": scores.group_count} | scores.as_dict()
     if baseline is None or baseline.scores is None:
         if main.config.algorithm.entry.uses_unlabeled:

@@ -12,7 +12,7 @@ from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.records import RANDOM_FRACTION
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.tasks.interface import Task
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 
 MIN_RANDOM_LABELS = 10  # for an estimate, where active learning selected the other labels
 # The folds' models share most of their labels, and none of them is the one that ships. So their
@@ -24,13 +24,13 @@ MIN_UNLABELED_PER_CLASS = 10  # to warn of a class that is never predicted
 @dataclass(frozen=True)
 class Estimate:
     basis: str  # how the images were held out, in words
-    predicted: Predicted | None  # None if there is no unbiased estimate
+    predicted: ScoredSet | None  # None if there is no unbiased estimate
     labels_needed: int = 0  # how many more random picks would give one
     is_random: bool = False  # whether the scored images are known to be a random sample
     effective_fraction: float = 1.0  # see `Scores`
 
     @classmethod
-    def from_folds(cls, basis: str, data: Splits, out_of_fold: Predicted) -> "Estimate":
+    def from_folds(cls, basis: str, data: Splits, out_of_fold: ScoredSet) -> "Estimate":
         """Labels that active learning selected are not scored, since they are a biased sample."""
         scored = out_of_fold.take(~np.isin(out_of_fold.examples.digests, data.suggested))
         count = len(np.unique(scored.examples.group_ids))
@@ -54,9 +54,8 @@ class Estimate:
             )
         count = math.ceil(self.labels_needed / RANDOM_FRACTION)
         return (
-            "No score is given yet, since images that were chosen for labelling are no random "
-            f"sample. It takes {self.labels_needed} more random picks, which labelling "
-            f"{count} more suggestions brings."
+            "Cannot estimate the error yet, since actively selected labels are biased. It takes "
+            f"{self.labels_needed} more random picks, so label {count} more suggestions."
         )
 
 

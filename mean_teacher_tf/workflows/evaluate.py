@@ -82,7 +82,7 @@ def _groups(
     trained = np.concatenate([known["labeled"], known["unlabeled"]])
     if "signatures" not in known:
         if run.recipe()["identify"] == "listing":
-            messages.warn("This run cannot tell its training images, so any of them are scored.")
+            messages.warn("With --identify=listing, training images cannot be left out of --test.")
         else:
             messages.say("Duplicates", "this run kept no perceptual hashes to find near ones")
         groups = near_duplicates.groups(hashes, digests, strata)

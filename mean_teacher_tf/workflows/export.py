@@ -59,7 +59,7 @@ class Check:
             float(np.median(seconds)),
         )
 
-    def fault(self, quantized: bool) -> str | None:
+    def mismatch(self, quantized: bool) -> str | None:
         if quantized:
             agrees = self.agreement >= QUANTIZED_AGREEMENT and self.mean_gap <= QUANTIZED_MEAN_GAP
         else:
@@ -92,9 +92,11 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
         check = Check.of(runner, classifier, images)
-        if fault := check.fault(quantize):
+        if mismatch := check.mismatch(quantize):
             advice = " Try it without --quantize." if quantize else ""
-            raise UserError(f"Nothing is published, since the export disagrees: {fault}.{advice}")
+            raise UserError(
+                f"Nothing is published, since the export disagrees: {mismatch}.{advice}"
+            )
         size = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
         messages.say("Check", str(check))
         speed = f"{1000 * check.seconds_per_image:.1f} ms an image"

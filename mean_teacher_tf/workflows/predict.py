@@ -109,5 +109,7 @@ class Classifier:
                     problems.append(Problem(path, "skipped", str(image)))
                     continue
                 bits = 0 if preprocessing.bits == bit_depth.FULL else decode.bits_used(path)
-                problems += decode.losses(path, bits, decode.has_more_pages(path), preprocessing)
+                problems += decode.decoding_problems(
+                    path, bits, decode.has_more_pages(path), preprocessing
+                )
                 yield path, image

@@ -16,8 +16,8 @@ def suspects(ranked: Sequence[SuspectLabel]) -> Section:
     disputed = [each for each in ranked if each.suggested != each.label][: content.LARGE_GALLERY]
     shown = [Thumbnail(each.path, f"{each.label}, or {each.suggested}?") for each in disputed]
     hint = (
-        "A model that did not train on these labels disagrees with them, the first most of "
-        "all. Some are just hard. suspects.csv ranks all that were checked."
+        "A model that did not train on these labels disagrees with them, the likeliest errors "
+        "first. Some are just hard. suspects.csv ranks all that were checked."
     )
     return Section("Doubtful labels", hint, galleries=[[Gallery("", shown)]])
 

@@ -20,7 +20,7 @@ from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.artifacts import Artifacts, Wanted
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.fit import fit
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import announce, budget, compare
 from mean_teacher_tf.workflows.plan import PlannedRun, plan
 
@@ -62,7 +62,9 @@ def train(
     named = Run(Path(config.runtime.run_dir)) if config.runtime.run_dir else None
     splits = data or load_data(config, named.recorded_split() if named else None)
     announce.data(config.data, splits, Run.for_config(config, splits))
-    runs = plan(budget.fitted(config, splits, wanted, devices, started), splits, wanted)
+    runs = plan(
+        budget.with_budgeted_steps(config, splits, wanted, devices, started), splits, wanted
+    )
     for planned in runs:  # before any training
         lock.check_same(planned.run, planned.config, splits)
 
@@ -113,12 +115,12 @@ def execute(planned: PlannedRun, devices: Devices, callbacks: Callbacks = ()) ->
 
 def _out_of_fold(
     planned: PlannedRun, devices: Devices, state: TrainingState | None = None
-) -> Predicted:
+) -> ScoredSet:
     """Train its folds, unless their predictions are stored. Only the chief gets the result."""
     train_set, folds = planned.splits.train, [fold.splits for fold in planned.folds]
-    stored = Predicted.stored_folds(planned.run, train_set) if folds and devices.is_chief else None
+    stored = ScoredSet.stored_folds(planned.run, train_set) if folds and devices.is_chief else None
     if not folds or devices.any(stored is not None):
-        return stored or Predicted.of_folds(train_set)
+        return stored or ScoredSet.of_folds(train_set)
     if planned.folds[0].role == "fold in memory":
         predictions = refit.cross_validate(state or planned.build(devices.strategy)[0], folds)
     else:
@@ -126,9 +128,9 @@ def _out_of_fold(
         for fold in planned.folds:
             execute(fold, devices)
         if not devices.is_chief:
-            return Predicted.of_folds(train_set)
+            return ScoredSet.of_folds(train_set)
         predictions = [fold.run.predictions("validation") for fold in planned.folds]
-    predicted = Predicted.of_folds(train_set, folds, predictions)
+    predicted = ScoredSet.of_folds(train_set, folds, predictions)
     if devices.is_chief:
         predicted.store_folds(planned.run)
     return predicted

@@ -9,7 +9,7 @@ from pathlib import Path
 import keras
 import pytest
 
-from mean_teacher_tf import resolve
+from mean_teacher_tf import load, resolve, train
 from mean_teacher_tf.workflows.sweep import runner
 from tests.helpers import ROOT, TINY, assert_same_state, last_checkpoint, photo, read_csv, read_json
 
@@ -32,6 +32,11 @@ class Ensemble(TemporalEnsembling):
 class Doubled(keras.layers.Layer):
     def call(self, x):
         return 2 * x
+
+def with_our_names(spec):
+    *hidden, last = mlp(spec)
+    hidden[1].name, last.name = "standardize", "output"
+    return [*hidden, last, keras.layers.Identity(name="logits")]
 
 def with_own_layer(spec):
     print("Building it")
@@ -96,6 +101,11 @@ def test_a_sweep_runs_own_code_and_its_own_layer_needs_the_module_later(cli, ref
     assert "--module" in refused(*command)
     cli(*command, "--module=example")
     assert len(read_csv("o.csv")) == 1
+
+
+def test_a_networks_layers_may_have_any_names():
+    run = train(resolve(network="example:with_our_names", steps=2, image_size=8), serve=False)
+    assert len(load(run).predict(photo(Path("a.png"), "red", 0))) == 1
 
 
 def test_a_sweep_stops_when_the_module_is_edited(refused, monkeypatch):

@@ -6,9 +6,11 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from mean_teacher_tf import MeanTeacher, load
+from mean_teacher_tf.augment import colour
 from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.runs.directory import Run
@@ -37,7 +39,7 @@ def assert_predicts_as_it_did(run, tolerance):
     expected = np.load(f"expected/{run}.npz")
     probabilities = [each.probabilities for each in found]
     assert_allclose(probabilities, expected["probabilities"], atol=tolerance)
-    assert tolerance > 1e-2 or [each.label for each in found] == list(expected["labels"])
+    assert [each.label for each in found] == list(expected["labels"])
 
 
 @pytest.fixture(autouse=True)
@@ -68,8 +70,18 @@ def test_its_first_command_and_its_flagfile_still_give_its_recipe(run):
     assert read_config([f"--flagfile={run}/config.flags"]).recipe() == recipe
 
 
+def jitter_of_that_release(pixels, strength, seed):
+    shape = [tf.shape(pixels)[0], 1, 1, 6]
+    draws = tf.random.stateless_uniform(shape, seed, -strength, strength)
+    contrast, saturation, brightness, tint = tf.split(draws, [1, 1, 1, 3], axis=3)
+    pixels += contrast * (pixels - tf.reduce_mean(pixels, [1, 2, 3], keepdims=True))
+    pixels += saturation * (pixels - tf.reduce_mean(pixels, 3, keepdims=True))
+    return pixels + 60 * (brightness + 0.4 * tint)
+
+
 @pytest.mark.parametrize("run", FINISHED[1:])
-def test_from_its_earlier_checkpoint_it_ends_as_it_did(run, cli):
+def test_from_its_earlier_checkpoint_it_ends_as_it_did(run, cli, monkeypatch):
+    monkeypatch.setattr(colour, "jitter", jitter_of_that_release)  # nothing else has changed
     stored = last_checkpoint(run)
     for name in ("result.json", "teacher.keras", "checkpoints/step-0000000020.npz"):
         Path(run, name).unlink()
@@ -78,12 +90,9 @@ def test_from_its_earlier_checkpoint_it_ends_as_it_did(run, cli):
     state = last_checkpoint(run)
     expected = with_current_names(stored, state)
     assert len(state) == len(stored)
-    # The masks recipe has colour jitter, which release 0.3.0 drew in another way.
-    tolerance = 0.1 if run == "masks" else 1e-3
     for name in (name for name in state if name.startswith("teacher/")):
-        gap = np.linalg.norm(state[name] - expected[name])
-        assert gap <= tolerance * np.linalg.norm(expected[name]) + 2e-3, name
-    assert_predicts_as_it_did(run, tolerance=0.05 if run == "masks" else 5e-3)
+        assert_allclose(state[name], expected[name], atol=2e-3, err_msg=name)
+    assert_predicts_as_it_did(run, tolerance=5e-3)
     assert Path(run, "export/1/saved_model.pb").exists()
 
 

@@ -16,9 +16,7 @@ def test_the_temperature_undoes_overconfidence():
     temperature = calibration.temperature([boastful])
     assert temperature == pytest.approx(3, rel=0.05)
     calibrated = ClassScores(calibration.applied(boastful.probabilities, temperature), labels)
-    assert (
-        calibration.expected_error(calibrated) < 0.03 < 0.2 < calibration.expected_error(boastful)
-    )
+    assert calibrated.probabilities.max(1).mean() == pytest.approx(1 - calibrated.error, abs=0.02)
 
 
 def test_a_few_right_answers_do_not_bring_certainty():

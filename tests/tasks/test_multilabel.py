@@ -26,10 +26,10 @@ TEACHER = "--run_dir=run", "--model=teacher"
 def test_each_tag_has_a_sigmoid_of_its_own_and_an_unknown_one_costs_nothing():
     z, target = np.array([[2.0, -1, 0.5]], "f4"), np.array([[0.0, 3, -2]], "f4")
     objective, p = TagObjective(), expit(z)[0]
-    logits = objective.choices(z)
+    logits = objective.as_logits(z)
     loss = objective.loss(logits, tf.constant([[1, 0, -1]]))
     assert_allclose(loss, [[-np.log(p[0]), -np.log(1 - p[1]), 0]], rtol=1e-5)
-    assert_allclose(losses.mse(logits, objective.choices(target)), (p - expit(target)) ** 2, 1e-5)
+    assert_allclose(losses.mse(logits, objective.as_logits(target)), (p - expit(target)) ** 2, 1e-5)
 
 
 @given(st.integers(0, 1000))

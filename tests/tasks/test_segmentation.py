@@ -51,7 +51,11 @@ def test_a_mask_follows_its_image_through_every_geometry(flip, shift, rotate, zo
     view, seed = Augment(flip, shift, rotate, zoom), tf.constant([seed, 0])
     places = np.tile(np.indices((12, 12)).transpose(1, 2, 0), (4, 1, 1, 1))
     moved = view(places, seed, "student").numpy()
-    masks = PixelObjective().follow(tf.constant(places @ [12, 1], tf.int32), view, seed).numpy()
+    masks = (
+        PixelObjective()
+        .transform_labels(tf.constant(places @ [12, 1], tf.int32), view, seed)
+        .numpy()
+    )
     assert np.abs(np.stack(np.divmod(masks, 12), -1) - moved).max() <= 0.501
 
 

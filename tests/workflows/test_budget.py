@@ -47,14 +47,16 @@ def test_the_budget_covers_reading_the_data(cli, monkeypatch):
 def test_an_explicit_decay_outlasts_a_short_budget(monkeypatch):
     monkeypatch.setattr(budget, "_affordable_steps", lambda *_: 30)
     config, devices = job.with_devices(resolve(minutes=1, ema_decay=0.97))
-    fitted = budget.fitted(config, load_data(config), Wanted(), devices, 0).algorithm
+    fitted = budget.with_budgeted_steps(config, load_data(config), Wanted(), devices, 0).algorithm
     assert (fitted.ema_decay, fitted.ema_decay_rampup) == (0.97, 0.5)
 
 
 def test_more_time_buys_more_steps_and_none_is_refused(refused, monkeypatch):
     monkeypatch.setattr(budget, "MAX_TIMED_STEPS", 10)
     config, devices = job.with_devices(resolve(width=4, image_size=8, minutes=10_000))
-    fitted = budget.fitted(config, load_data(config), Wanted(), devices, time.monotonic())
+    fitted = budget.with_budgeted_steps(
+        config, load_data(config), Wanted(), devices, time.monotonic()
+    )
     assert fitted.optimization.steps > 10_000 and fitted.optimization.minutes is None
     assert "leaves no time to train" in refused("train", *TINY, "--minutes=0.0001")
     assert not Path("runs").exists()

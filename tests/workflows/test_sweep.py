@@ -11,7 +11,9 @@ import pytest
 from PIL import Image
 
 from mean_teacher_tf.commands import main
+from mean_teacher_tf.commands.train import read_config
 from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.recipes.flagfiles import as_arguments
 from mean_teacher_tf.workflows.sweep import runner
 from mean_teacher_tf.workflows.sweep.worker import Worker
 from tests import helpers
@@ -25,6 +27,7 @@ def trained(monkeypatch):
 
     def pretend(worker, trial, log):
         configs.append(config := trial.config)
+        assert read_config(as_arguments(trial.flags)) == config  # as the worker resolves it
         errors = {"test_error": config.augment.noise + config.seed / 100, "validation_error": 0.5}
         trial.run.write("result.json", errors | {"step": 10, "seconds_per_step": 2.0})
 
@@ -63,6 +66,12 @@ def test_one_flag_at_a_time_shares_the_runs_that_are_equal(cli, trained):
     ]
     assert [row["validation_error_mean"] for row in read_csv("s/results.csv")] == ["0.5"] * 5
     assert "test" not in Path("s/results.md").read_text().lower()
+
+
+def test_a_run_keeps_its_labels_and_its_scaling_on_the_way_to_the_worker(cli, trained):
+    sgd = "--also=--preset=shake_shake --dataset=digits --method=supervised --labeled_per_batch=31"
+    cli("sweep", "--vary=network=pretrained", sgd, "--seeds=0")
+    assert trained[0].data.labels == 50 and trained[1].optimization.learning_rate < 0.1
 
 
 def test_other_data_or_another_precision_is_never_taken_for_finished(cli, trained):

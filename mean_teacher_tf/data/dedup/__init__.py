@@ -1,1 +1,1 @@
-"""Finding duplicate images, and keeping them from leaking between splits."""
+"""Finding near-duplicate images."""

@@ -35,7 +35,7 @@ class SixteenBitImage:
             self.low_bytes = _low_bytes(path)
 
     @staticmethod
-    def fits(image: Image.Image) -> bool:
+    def accepts(image: Image.Image) -> bool:
         """Whether a file that is not yet loaded has such values."""
         if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
             return True

@@ -106,7 +106,7 @@ def bits_used(path: str) -> int:
     """How many bits a 16-bit file's values need. It is 0 for any other file."""
     try:
         with opened(path) as image:
-            if not bit_depth.SixteenBitImage.fits(image):
+            if not bit_depth.SixteenBitImage.accepts(image):
                 return 0
             with _pixel_budget.borrowed(image.width * image.height), closing(image):
                 deep = bit_depth.SixteenBitImage(path, image)
@@ -126,7 +126,9 @@ def has_more_pages(path: str) -> bool:
         return False
 
 
-def losses(path: str, bits: int, more_pages: bool, preprocessing: Preprocessing) -> Problems:
+def decoding_problems(
+    path: str, bits: int, more_pages: bool, preprocessing: Preprocessing
+) -> Problems:
     """What decoding loses of a file, given its `bits_used` and `has_more_pages`."""
     found = []
     if more_pages:
@@ -234,7 +236,7 @@ def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:
 
 def _flatten(path: str, image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     """Eight-bit RGB, with anything transparent laid on white."""
-    is_deep = bit_depth.SixteenBitImage.fits(image)
+    is_deep = bit_depth.SixteenBitImage.accepts(image)
     deep = preprocessing.sixteen_bit_image(path, image) if is_deep else None
     if image.mode in ("I", "F") and not deep:
         raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")

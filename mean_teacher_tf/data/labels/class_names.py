@@ -24,7 +24,7 @@ def key(label: str) -> str:
     return number[1] + number[2] if number else folded(label)
 
 
-def _place(name: str) -> tuple[float, str]:
+def _natural_sort_key(name: str) -> tuple[float, str]:
     """Numbers come first, by value. Among the others, grade2 comes before grade10."""
     value = float(name) if _NUMBER.fullmatch(name) else np.inf
     return value, re.sub(r"\d+", lambda digits: digits[0].zfill(30), name)
@@ -38,7 +38,7 @@ def names(labels: Iterable[str]) -> tuple[str, ...]:
     for name in spellings.values():
         if any(unicodedata.category(character) == "Cs" for character in name):
             raise UserError(f"The class folder {name!r} has a name that is not UTF-8. Rename it.")
-    return tuple(spellings[each] for each in sorted(sorted(spellings), key=_place))
+    return tuple(spellings[each] for each in sorted(sorted(spellings), key=_natural_sort_key))
 
 
 class ClassIndex:

@@ -59,8 +59,13 @@ def _holds_masks(folder: Path, siblings: list[Path]) -> bool:
 def _refuse_splits(folders: list[Path]) -> None:
     """Refuse folders that look like splits, which must never become classes."""
     for folder in folders:
-        is_adjective = class_names.key(folder.name) == "valid" and not scan.subfolders(folder)
-        if (split := split_named(folder.name)) in ("validation", "test") and not is_adjective:
+        is_class_named_valid = class_names.key(folder.name) == "valid" and not scan.subfolders(
+            folder
+        )
+        if (split := split_named(folder.name)) in (
+            "validation",
+            "test",
+        ) and not is_class_named_valid:
             raise UserError(
                 f"{folder} stands among class folders. If it is the {split} set, move it out "
                 f"and give it as --{split}. If it is a class, rename it."

@@ -34,6 +34,10 @@ class Reader(ABC):
     def read(self, source: Source, loader: "RecordLoader") -> list[Record]:
         """Records with absolute paths. Nothing is decoded. Problems go to `loader.problems`."""
 
+    def images(self, source: Source, loader: "RecordLoader") -> list[str]:
+        """The paths alone, for a source whose labels are not needed."""
+        return [record.path for record in self.read(source, loader)]
+
     def detect_task(self, paths: Sequence[Path]) -> str:
         """The task of these sources, which it accepts, when --task is not given."""
         return self.tasks[0]

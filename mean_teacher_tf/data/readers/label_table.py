@@ -35,6 +35,10 @@ class LabelTable(Reader):
         table.say_what_was_guessed()
         return records
 
+    def images(self, source: Source, loader: RecordLoader) -> list[str]:
+        written = Table.read(source.path).paths()
+        return match_paths.locate(source.path, written, loader.search_folders)
+
 
 def read_rows(table: Table, loader: RecordLoader) -> RecordsByLine:
     records = _with_tags(table, loader) if loader.task == "multilabel" else _with_classes(table)

@@ -9,8 +9,6 @@ from mean_teacher_tf.data.images import formats, scan
 from mean_teacher_tf.data.problems import Problem, Problems
 from mean_teacher_tf.data.readers.interface import Reader, Source
 from mean_teacher_tf.data.records import SUGGESTED, Record
-from mean_teacher_tf.data.tables import match_paths
-from mean_teacher_tf.data.tables.columns import Table
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK, READERS
 
 
@@ -85,7 +83,8 @@ class RecordLoader:
         elif _is_one_image(path):
             paths = [str(path)]
         else:
-            paths = match_paths.locate(path, Table.read(path).paths(), self.search_folders)
+            reader = next(reader for reader in _readers() if reader.accepts(path))
+            paths = reader.images(Source(path, flag), self)
         return _not_empty(paths, Source(path, flag))
 
     def images_under(self, root: Path) -> list[str]:

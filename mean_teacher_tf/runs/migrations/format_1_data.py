@@ -54,8 +54,10 @@ class Format1Split:
             validation, train = train.take(held), train.take(~held & self._was_trained_on(train))
         if config.labels:
             train = train.relabeled(self._labels(train, "labeled", self.digests["labeled"]))
-        splits = data.completed(dataclasses.replace(splits, train=train, validation=validation))
-        sets = self._as_then(splits)
+        splits = data.with_other_sources(
+            dataclasses.replace(splits, train=train, validation=validation)
+        )
+        sets = self._restricted_to_recorded(splits)
         sets = leakage.group_near_duplicates(sets) if data.records else sets
         return dataclasses.replace(splits, **sets)  # type: ignore[arg-type]
 
@@ -77,7 +79,7 @@ class Format1Split:
                 labels[i] = label_of[int(examples.digests[i])]
         return labels
 
-    def _as_then(self, splits: Splits) -> leakage.Sources:
+    def _restricted_to_recorded(self, splits: Splits) -> leakage.Sources:
         """Without the images and labels that the run lacked, such as unreadable files."""
         train = splits.train.take(self._was_trained_on(splits.train))
         is_new = train.labeled & ~np.isin(train.digests, self.digests["labeled"])

@@ -9,7 +9,6 @@ from scipy.special import log_softmax, softmax
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
 
 MIN_IMAGES = 8
-BINS = 10
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:
@@ -38,11 +37,3 @@ def applied(probabilities: np.ndarray, temperature: float | None) -> np.ndarray:
     if temperature is None:
         return probabilities
     return softmax(_logits(probabilities) / temperature, axis=1)
-
-
-def expected_error(scores: ClassScores) -> float:
-    """Expected calibration error: the mean gap between confidence and accuracy, over bins."""
-    confidence = scores.probabilities.max(1)
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    gaps = np.bincount(bins, scores.weights * (~scores.wrong - confidence))
-    return float(np.abs(gaps).sum() / scores.weights.sum())

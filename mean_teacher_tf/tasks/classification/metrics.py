@@ -120,7 +120,7 @@ class ClassScores(Scores):
         low, high = max(total / n - margin, -1), min(total / n + margin, 1)
         return Comparison(total / len(differences), low, high, higher_is_better=False)
 
-    def stands_for(self, is_random: bool) -> str:
+    def estimated_metric(self, is_random: bool) -> str:
         sizes = np.bincount(self.labels)
         is_even = sizes.max() <= MAX_IMBALANCE * np.median(sizes[sizes > 0])
         return "balanced_error" if is_even and not is_random else "error"
@@ -128,7 +128,7 @@ class ClassScores(Scores):
     def interpretation(self, is_random: bool) -> str:
         if is_random:
             return super().interpretation(is_random)
-        if self.stands_for(is_random) == "balanced_error":
+        if self.estimated_metric(is_random) == "balanced_error":
             return (
                 "The scored images are spread about evenly over the classes. Among new images "
                 "where some classes are more common, the error will differ."

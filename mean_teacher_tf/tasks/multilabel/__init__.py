@@ -19,7 +19,7 @@ from mean_teacher_tf.tasks.objective import Objective
 class TagObjective(Objective):
     activation = "sigmoid"
 
-    def choices(self, outputs: tf.Tensor) -> tf.Tensor:
+    def as_logits(self, outputs: tf.Tensor) -> tf.Tensor:
         """Each tag is absent or present. The softmax of (0, z) gives the sigmoid of z."""
         return tf.stack([tf.zeros_like(outputs), outputs], axis=-1)
 

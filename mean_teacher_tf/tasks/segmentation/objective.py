@@ -27,7 +27,7 @@ class PixelObjective(Objective):
                 labels = tf.gather(labels, centres, axis=axis)
         return labels
 
-    def follow(self, labels: tf.Tensor, shared_view: View, seed: tf.Tensor) -> tf.Tensor:
+    def transform_labels(self, labels: tf.Tensor, shared_view: View, seed: tf.Tensor) -> tf.Tensor:
         return shared_view.move(labels, seed) if isinstance(shared_view, Augment) else labels
 
     def mix(

@@ -53,7 +53,7 @@ class ExecutionLength(keras.callbacks.Callback):
         self.affordable, self.first_batch, self.began = 1, 0, 0.0
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if self.model.loop.longest > 1:
+        if self.model.loop.max_steps > 1:
             until_due = (every - self.clock.step % every for every in self.intervals)
             steps = min([self.affordable if batch >= WARM_UP else 1, *until_due])
             self.model.limit_execution(self.devices.smallest(steps))  # workers must stay in step

@@ -17,7 +17,7 @@ from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import TrainingState, build
-from mean_teacher_tf.training.predictions import Predicted
+from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
 from mean_teacher_tf.workflows.labelling.annotations import BLANK, FORMATS, Annotations
@@ -90,7 +90,7 @@ class Learner:
         if not state or is_too_small or len(splits.classes) != len(state.task.classes):
             state = self.state = build(self.config, train, self.devices.strategy)
         parts = folds.make(splits, self.config.seed) if estimates else []
-        out_of_fold = Predicted.of_folds(train, parts, refit.cross_validate(state, parts))
+        out_of_fold = ScoredSet.of_folds(train, parts, refit.cross_validate(state, parts))
         refit.fit_again(state, train)
         probabilities = state.predict(train)
         task = out_of_fold.task.calibrated_on([out_of_fold.scores])
@@ -126,7 +126,7 @@ def _metrics(scores: Scores) -> dict[str, Any]:
     return first | {"others": others, "images": len(scores)}
 
 
-def _weakest_class(train: Examples, out_of_fold: Predicted) -> str:
+def _weakest_class(train: Examples, out_of_fold: ScoredSet) -> str:
     """The class with the lowest out-of-fold recall, which is smoothed towards 0 for few labels."""
     store, task = train.label_store, out_of_fold.task
     found = np.zeros(len(store.classes))

@@ -38,6 +38,7 @@ class Level:
 class Trial:
     """One run of one setting."""
 
+    flags: dict[str, Any]  # as given, for the worker to resolve to the same `config`
     config: Config
     held_out: tuple[str, ...]  # the names of the sets that it is scored on
     metric: str  # the key of its task's main metric
@@ -135,15 +136,15 @@ def make(
 
     def trial(levels: tuple[Level, ...], seed: int) -> Trial:
         varied = {name: value for level in levels for name, value in level.flags.items()}
-        config = resolve(**{**base, **varied, "seed": seed, "verdict": False})
+        config = resolve(**(flags := {**base, **varied, "seed": seed, "verdict": False}))
         data = data_of(config)
         if not data.held_out:
             raise UserError("A sweep scores every run: give --validation or --test.")
         name, tag = re.sub(r"[^\w=.]+", "-", _name(levels))[:60], _tag(config, data, varied)
         path = paths.setdefault(tag, folder / f"{name.strip('-.')}-seed{seed}-{tag}")
         task = config.data.task_entry.load()
-        config = config.replace(run_dir=str(path))
-        return Trial(config, tuple(data.held_out), task.metric, task.title)
+        flags["run_dir"], config = str(path), config.replace(run_dir=str(path))
+        return Trial(flags, config, tuple(data.held_out), task.metric, task.title)
 
     settings = []
     for levels in combinations:

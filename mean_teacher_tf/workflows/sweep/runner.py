@@ -22,10 +22,10 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
     done = len(runs) - len(todo)
     messages.say("Runs", f"{len(runs)}, of which {done} are finished")
     logs.mkdir(exist_ok=True)
-    planned_code = _own_code(plan)
+    planned_code = _plugin_hashes(plan)
     with open(logs / "stderr.txt", "a") as errors, closing(Worker(errors)) as worker:
         for number, (setting, trial) in enumerate(todo, done + 1):
-            if _own_code(plan) != planned_code:
+            if _plugin_hashes(plan) != planned_code:
                 raise UserError("Your module has changed, and one table must not mix two versions.")
             messages.say(f"Run {number}/{len(runs)}", f"{setting}, seed {trial.config.seed}")
             if trial.run.started:
@@ -38,7 +38,7 @@ def train_all(plan: Plan, logs: Path, failures: dict[Path, str]) -> None:
                 messages.say("Result", f"{plan.title} {trial.run.result()[plan.key]:.2%}")
 
 
-def _own_code(plan: Plan) -> set[str]:
+def _plugin_hashes(plan: Plan) -> set[str]:
     configs = [setting.trials[0].config for setting in plan.settings]
     names = {config.flags()[flag] for config in configs for flag in plugins.PLUGIN_FLAGS}
     return set(map(plugins.identity, filter(plugins.is_plugin, names)))
@@ -46,8 +46,6 @@ def _own_code(plan: Plan) -> set[str]:
 
 def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
     """Why the run failed, if it did. Ctrl-C and SIGTERM wait for it to save, and then stop all."""
-    values = trial.config.flags()
-    flags = as_arguments({name: values[name] for name in (*trial.config.explicit, "run_dir")})
     received: list[int] = []
     failure, is_done = "It failed unexpectedly, and stderr.txt beside its log may say why.", False
 
@@ -60,7 +58,7 @@ def _train(worker: Worker, trial: Trial, log: Path) -> str | None:
     with open(log, "a", encoding="utf-8", buffering=1) as file, signals.sent_to(stop):
         write_to_log = Console(file)
         worker.start(trial.config.runtime.replicas)
-        for event in () if received else worker.train(flags):
+        for event in () if received else worker.train(as_arguments(trial.flags)):
             write_to_log(event)
             is_done = event.kind == "done"
             if event.kind == "error":
