@@ -28,6 +28,7 @@ from mean_teacher_tf.training.build import TrainingState, build
 from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.estimate import Estimate
+from mean_teacher_tf.workflows.plan import with_scenes
 from mean_teacher_tf.workflows.train import with_devices
 
 SEEDS, ROUNDS, ROUND_SIZE = range(3), 3, 30
@@ -58,7 +59,7 @@ def calibration_error(scores: ClassScores) -> float:
 
 
 def cross_validated(state: TrainingState, data: Splits) -> ScoredSet:
-    parts = folds.make(data, state.config.seed)
+    parts = folds.make(with_scenes(state.config, data), state.config.seed)
     return ScoredSet.of_folds(data.train, parts, refit.cross_validate(state, parts))
 
 

@@ -52,10 +52,17 @@ def servable(path: Path) -> bytes:
     elif 16 in tags.get(BITS, ()) and max(upright.convert("RGB").tobytes()) < 64:
         raise ValueError(PART_OF_RANGE)
     else:
-        upright = upright.convert("RGBA")
+        upright = upright.convert("RGB" if tags and _has_other_band(upright) else "RGBA")
     png = io.BytesIO()
     upright.save(png, "PNG", compress_level=1, exif=exif)
     return png.getvalue()
+
+
+def _has_other_band(image: Image.Image) -> bool:
+    """A TIFF's fourth band may be infrared. It is transparency if it is mostly clear or opaque."""
+    clear, *_, opaque = image.histogram()[-256:]
+    is_alpha = opaque > 0 and 2 * (clear + opaque) >= image.width * image.height
+    return image.mode == "RGBA" and not is_alpha
 
 
 def _deep_grey(image: Image.Image, tags: dict[int, Any], stretched: bool) -> Image.Image:
@@ -76,7 +83,7 @@ def classify(files: list[bytes], url: str = URL) -> list[dict[str, Any]]:
     instances = [{"b64": base64.b64encode(contents).decode()} for contents in files]
     body = json.dumps({"instances": instances}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request, timeout=60) as response:
+    with urllib.request.urlopen(request, timeout=300) as response:
         return json.load(response)["predictions"]
 
 

@@ -198,3 +198,8 @@ def as_inference_model(shape, *layers):
     output = CalibratedOutput()
     output.call = lambda values: values
     return InferenceModel(shape, None, list(layers), [], output)
+
+
+def overridden(*flags):
+    """The last of each flag, since a data flag may be typed only once."""
+    return list({flag.partition("=")[0]: flag for flag in flags}.values())

@@ -41,3 +41,12 @@ def writing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with writing(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def clear_partials(folder: Path) -> None:
+    """Delete what killed writes have left in a folder. Nothing else may be writing there."""
+    for path in list(folder.glob(f"{PARTIAL}*")):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)

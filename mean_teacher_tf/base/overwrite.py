@@ -1,8 +1,11 @@
 """Output files that may be written again only while nobody has changed them.
 
-A hidden file beside each holds the hash of what was written.
+A hidden file beside each holds the hash of what was written. It is updated first,
+so that a kill between the two writes does not block the next command.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mean_teacher_tf.base import atomic
@@ -15,12 +18,12 @@ def _receipt(path: Path) -> Path:
 
 
 def is_free(path: Path) -> bool:
-    """Whether the file is absent, empty, or unchanged since `record`."""
+    """Whether the file is absent, empty, or unchanged since `writing` wrote it."""
     if not path.exists() or (path.is_file() and path.stat().st_size == 0):
         return True
     receipt = _receipt(path)
     has_receipt = path.is_file() and receipt.is_file()
-    return has_receipt and receipt.read_bytes() == str(file_digest(path)).encode()
+    return has_receipt and str(file_digest(path)).encode() in receipt.read_bytes().split()
 
 
 def check(path: Path, flag: str) -> None:
@@ -29,5 +32,10 @@ def check(path: Path, flag: str) -> None:
         raise UserError(f"--{flag}={path} {fault or 'holds something else'}. Name a new file.")
 
 
-def record(path: Path) -> None:
-    atomic.write_text(_receipt(path), str(file_digest(path)))
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """As `atomic.writing`, for a file that `is_free`."""
+    with atomic.writing(path) as partial:
+        yield partial
+        digests = [file_digest(each) for each in (partial, path) if each.is_file()]
+        atomic.write_text(_receipt(path), " ".join(map(str, digests)))

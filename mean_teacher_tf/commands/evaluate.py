@@ -11,23 +11,22 @@ from typing import Any
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.commands import model_flags, startup
+from mean_teacher_tf.commands import model_flags, reading_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data.problems import Problem, warn_of
-from mean_teacher_tf.data.readers.loader import RecordLoader
 
 FLAGS = model_flags.FLAGS | {
     "test": Flag("The images to score, laid out as for train.", required=True),
     "output_dir": Flag("Where its report and mistakes go. Default: under RUN/evaluations/."),
+    **reading_flags.FOR_LABELS,
 }
 
 
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run = model_flags.chosen_model(given)
-    description = run.description()
-    loader = RecordLoader(description["task"], known_classes=description["classes"])
     test = existing("test", given["test"])
+    loader = reading_flags.loader(given, test, run)
     folder = _folder(given, test)
     listed = loader.scorable(test, "test")
     records = [record for record in listed if record.label]

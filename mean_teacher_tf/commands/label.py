@@ -16,14 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 from mean_teacher_tf.base import messages, signals
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.commands import startup
+from mean_teacher_tf.commands import reading_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data.labels import multilabel
 from mean_teacher_tf.data.problems import warn_of
 from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.tables import detect_task
-from mean_teacher_tf.data.tables.columns import Table
+from mean_teacher_tf.data.tables.table import Table
 from mean_teacher_tf.recipes.flagfiles import as_arguments
+from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.workflows.configure import resolve
 from mean_teacher_tf.workflows.labelling import server
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
@@ -45,6 +46,7 @@ FLAGS = {
     "browser": Flag("Open the page in a browser. Default: when run in a terminal.", switch=True),
     "backbone": Flag("A keras-hub preset or its folder, as for train."),
     "image_size": Flag("The side in pixels, as for train."),
+    **{name: flag for name, flag in reading_flags.FOR_LABELS.items() if name != "masks"},
 }
 SECONDS_TO_STOP = 3.0
 
@@ -56,9 +58,12 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(f"--port={port} must be a whole number up to 65535.")
     own = {name: given[name] for name in ("backbone", "image_size") if name in given}
     source = existing("images", given["images"])
-    task = _task(given)
+    # The flags that choose columns are for the table that is read, not for the page's own.
+    earlier = existing("start_from", given["start_from"]) if "start_from" in given else None
+    options = reading_flags.options(given, earlier or source)
+    task = _task(given, options)
     config = resolve(dataset=source, task=task, **own)
-    session = _open_session(given, source, task)
+    session = _open_session(given, source, task, options)
     table = os.path.join(".", os.path.expanduser(given["output"]))
     flags = {"dataset": table, "unlabeled": given["images"]} | own
     final = FinalRun(as_arguments(flags), task)
@@ -86,7 +91,7 @@ def main(arguments: Sequence[str]) -> None:
             os._exit(0)
 
 
-def _task(given: Mapping[str, Any]) -> str:
+def _task(given: Mapping[str, Any], options: DataConfig) -> str:
     task = given.get("task", "auto")
     if task not in ("auto", *FORMATS):
         raise UserError(f"--task={task} must be auto, classification or multilabel.")
@@ -94,17 +99,21 @@ def _task(given: Mapping[str, Any]) -> str:
         return task
     named = (Path(given[name]).expanduser() for name in ("output", "start_from") if name in given)
     files = [file for file in named if file.is_file() and file.stat().st_size]
-    if files and (table := Table.read(files[0])).column(["revision"]) is not None:  # the page's own
+    if (
+        files and (table := Table(files[0], options)).column(["revision"]) is not None
+    ):  # the page's own
         return "classification" if table.column(["tags"]) is None else "multilabel"
-    return detect_task.of(files)
+    return detect_task.of(Table(file, options) for file in files)
 
 
-def _open_session(given: Mapping[str, Any], source: Path, task: str) -> Session:
+def _open_session(
+    given: Mapping[str, Any], source: Path, task: str, options: DataConfig
+) -> Session:
     output = Path(given["output"]).expanduser()
     if output.suffix.lower() != ".csv":
         advice = " To carry on from it, give it as --start_from." if output.exists() else ""
         raise UserError(f"--output={output} must end in .csv.{advice}")
-    loader = RecordLoader(task, search_folders=[source] if source.is_dir() else [])
+    loader = RecordLoader(task, search_folders=[source] if source.is_dir() else [], options=options)
     images = Images(source, loader.images(source, "images"))
     session = Session(AnnotationStore(output, images, FORMATS[task]), images)
     if "start_from" in given:

@@ -1,5 +1,6 @@
 """Reading a command's flags with absl, and its --help."""
 
+import itertools
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ class Flag:
     required: bool = False
     switch: bool = False
     repeated: bool = False
+    overridable: bool = False  # whether it may be given twice, and the last value then wins
 
 
 def parse(
@@ -53,9 +55,21 @@ def parse(
         raise UserError(f"{stray[0]} is not a flag. Write flags as --name=value.")
     given = {name: values[name].value for name in known if values[name].present}
     for name, flag in known.items():
+        if len(typed := typed_values(arguments, name)) > 1 and not flag.repeated | flag.overridable:
+            raise UserError(f"--{name} is given twice, as {typed[0]} and {typed[1]}. Give it once.")
         if flag.required and not given.get(name):
             raise UserError(f"--{name} is required. {flag.help}")
     return given
+
+
+def typed_values(arguments: Sequence[str], name: str) -> list[str]:
+    """The different values that the command line itself gives a flag, outside any flag file."""
+    found = []
+    for argument, following in itertools.pairwise([*arguments, ""]):
+        flag, equals, value = argument.partition("=")
+        if flag in (f"--{name}", f"-{name}") and (equals or not following.startswith("-")):
+            found.append(value if equals else following)
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def existing(flag: str, path: str) -> Path:

@@ -8,22 +8,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mean_teacher_tf.base import messages
-from mean_teacher_tf.commands import model_flags, startup
+from mean_teacher_tf.commands import model_flags, reading_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data.problems import warn_of
-from mean_teacher_tf.data.readers.loader import RecordLoader
 
 FLAGS = model_flags.FLAGS | {
     "images": Flag("An image, a tree of images, or a table of paths.", required=True),
     "output": Flag("The CSV file to write, or for segmentation a new folder.", required=True),
     "probabilities": Flag("Add a column for each class's probability.", switch=True),
+    **reading_flags.FOR_IMAGES,
 }
 
 
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments, __doc__, FLAGS)
     run, output = model_flags.chosen_model(given), Path(given["output"]).expanduser()
-    loader, source = RecordLoader(run.description()["task"]), existing("images", given["images"])
+    source = existing("images", given["images"])
+    loader = reading_flags.loader(given, source, run)
     paths = loader.images(source, "images")
     startup.load_tensorflow()
     from mean_teacher_tf.runs.teacher import load_task
@@ -37,6 +38,6 @@ def main(arguments: Sequence[str]) -> None:
     warn_of(loader.problems)
     notes = {"unfamiliar": sum(unfamiliar), "skipped": len(paths) - len(unfamiliar)}
     said = "".join(f"; {count:,} {kind}" for kind, count in notes.items() if count)
-    messages.say("ScoredSet", f"{len(unfamiliar):,} images into {output}{said}")
+    messages.say("Predicted", f"{len(unfamiliar):,} images into {output}{said}")
     for limit in classifier.limits:
         messages.say("Note", limit)

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.commands import model_flags, startup
+from mean_teacher_tf.commands import model_flags, reading_flags, startup
 from mean_teacher_tf.commands.parsing import Flag, existing, parse
 from mean_teacher_tf.data.problems import Problems, warn_of
 from mean_teacher_tf.data.readers.loader import RecordLoader, detect_task
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK, TASKS
+from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.workflows.configure import resolve
 
 FLAGS = {
@@ -29,6 +30,8 @@ FLAGS = {
     "output": Flag("The CSV file to write.", required=True),
     "backbone": Flag("Without a run: a keras-hub preset or its folder, as for train."),
     "image_size": Flag("Without a run: the side in pixels, as for train."),
+    **reading_flags.FOR_IMAGES,
+    "masks": reading_flags.FOR_LABELS["masks"],
 }
 _KEEP = ", and keep the column picked"
 INSTRUCTIONS = {
@@ -58,9 +61,12 @@ def main(arguments: Sequence[str]) -> None:
     suggest.check_new(output)
     problems: Problems = []
     if run:
-        task, columns = run.description()["task"], suggest.next_round(run, images, count, problems)
+        loader = reading_flags.loader(given, images or run.path, run)
+        paths = loader.images(images, "images") if images else None
+        task, problems = loader.task, loader.problems
+        columns = suggest.next_round(run, paths, count, problems)
     elif images:
-        task, paths = _pool(images, problems)
+        task, paths = _pool(images, reading_flags.options(given, images), problems)
         config = resolve(dataset=images, task=DEFAULT_TASK, **own)  # for one vector an image
         columns = suggest.first_round(config, paths, count, problems)
     warn_of(problems)
@@ -70,11 +76,11 @@ def main(arguments: Sequence[str]) -> None:
     messages.say("Images", str(sheet))
 
 
-def _pool(images: Path, problems: Problems) -> tuple[str, list[str]]:
+def _pool(images: Path, options: DataConfig, problems: Problems) -> tuple[str, list[str]]:
     """The task, and the paths to choose from: all, or in segmentation those without a mask."""
-    loader = RecordLoader(problems=problems)
+    loader = RecordLoader(problems=problems, options=options)
     with contextlib.suppress(UserError):  # labels that are ambiguous are not needed here
-        loader = RecordLoader(detect_task([images]), problems)
+        loader = RecordLoader(detect_task([images], options), problems, options=options)
     if not TASKS[loader.task].per_pixel:
         return DEFAULT_TASK, loader.images(images, "images")
     records = loader.read(images, "images")

@@ -17,6 +17,7 @@ from mean_teacher_tf.base.messages.events import Event
 from mean_teacher_tf.commands import parsing, startup
 from mean_teacher_tf.recipes import config, plugins, presets
 from mean_teacher_tf.recipes.fields import BOOLEAN, PATHS
+from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.workflows.configure import resolve
 
 
@@ -24,7 +25,9 @@ def _flag(name: str) -> parsing.Flag:
     flag = config.FLAGS[name]
     choices = presets.names() if name == "preset" else flag.type.choices
     text = f"{flag.help} It is one of {', '.join(choices)}." if choices else flag.help
-    return parsing.Flag(text, switch=flag.type is BOOLEAN, repeated=flag.type is PATHS)
+    repeated = flag.type is PATHS or name == "label_column"
+    overridable = name not in config.flags_of(DataConfig)  # a second source must not be dropped
+    return parsing.Flag(text, False, flag.type is BOOLEAN, repeated, overridable)
 
 
 FLAGS = {name: _flag(name) for name in config.FLAGS}
@@ -32,6 +35,8 @@ FLAGS = {name: _flag(name) for name in config.FLAGS}
 
 def read_config(arguments: Sequence[str]) -> config.Config:
     values = parsing.parse(arguments, __doc__, FLAGS)
+    for name in ("unlabeled", "label_column"):  # as for any flag, these beat a flag file's values
+        values |= {name: typed} if (typed := parsing.typed_values(arguments, name)) else {}
     plugins.check_named_on_command_line(values, arguments)
     if plugins.is_plugin(values.get("method")):
         startup.load_tensorflow()  # quietly, before `resolve` imports the user's module

@@ -39,8 +39,8 @@ def read(
         path, _, reason = skipped[0]
         raise UserError(f"No image could be read. The first is {path}: {reason}.")
     problems += skipped
-    for path, (bits, more_pages) in zip(paths, _depths_and_pages(paths).tolist(), strict=True):
-        problems += decode.decoding_problems(path, bits, more_pages, preprocessing)
+    for path, facts in zip(paths, _inspect(paths).tolist(), strict=True):
+        problems += decode.decoding_problems(path, facts, preprocessing)
     paths, keys, labels = paths[good], keys[good], labels[good]
     (images, digests), hashes = cached.read(positions[good]), None
     if not cache_pixels:
@@ -102,23 +102,23 @@ def bits_in_use(paths: Sequence[str]) -> int:
 
     A few files with a much wider range are outliers, and do not darken all the others.
     """
-    bits = _depths_and_pages(np.array(paths, object))[:, 0]
+    bits = _inspect(np.array(paths, object))[:, 0]
     if not bits.any():
         return bit_depth.FULL
     usual = np.quantile(bits[bits > 0], 0.75, method="higher")
     return int(bits[bits <= usual + 2].max())
 
 
-def _depths_and_pages(paths: np.ndarray) -> np.ndarray:
-    """For each file: `decode.bits_used` and `decode.has_more_pages`."""
+def _inspect(paths: np.ndarray) -> np.ndarray:
+    """For each file: `decode.bits_used`, and the three answers of `decode.unused_parts`."""
     plain_suffixes = ".jpg", ".jpeg", ".webp", ".heic"
     which = np.array([not path.lower().endswith(plain_suffixes) for path in paths], bool)
-    inspected, facts = paths[which], np.zeros((len(paths), 2), np.uint8)
+    inspected, facts = paths[which], np.zeros((len(paths), 4), np.uint8)
 
     def inspect(i: int) -> np.ndarray:
-        return np.array([decode.bits_used(inspected[i]), decode.has_more_pages(inspected[i])])
+        return np.array([decode.bits_used(inspected[i]), *decode.unused_parts(inspected[i])])
 
-    store = cache.Store("file-depths", (2,), np.uint8)
+    store = cache.Store("file-depths", (4,), np.uint8)
     positions = store.fill(
         file_keys(inspected), lambda todo: parallel.in_order(inspect, todo), "Measuring"
     )

@@ -21,6 +21,11 @@ def digests_of(images: Iterable[np.ndarray]) -> np.ndarray:
     return np.array([digest(image.tobytes()) for image in images], np.uint64)
 
 
+def numbered(groups: np.ndarray) -> np.ndarray:
+    """With a negative number of its own in place of each NO_GROUP."""
+    return np.where(groups == NO_GROUP, -1 - np.arange(len(groups)), groups)
+
+
 def inference_batch_size(shape: tuple[int, ...], on_gpu: bool = False) -> int:
     values = 6_400_000 if on_gpu else 400_000
     return int(np.clip(values // np.prod(shape), 4, 512))
@@ -33,7 +38,8 @@ class Examples:
     digests: np.ndarray  # uint64 hashes of the pixels
     names: np.ndarray  # paths, or positions in a published data set
     perceptual_hashes: LazyArray
-    groups: np.ndarray  # a number shared by near-duplicates and by a `Record.group`, or NO_GROUP
+    duplicates: np.ndarray  # a number that near-duplicates share, or NO_GROUP
+    groups: np.ndarray  # one that those share too, and so do a patient's or a scene's images
     label_store: LabelStore
     originals: LazyArray | None = None  # an `Original` for each image, if it can be read again
 
@@ -56,8 +62,8 @@ class Examples:
 
         on_demand = OnDemand((len(images), perceptual_hash.SIZE), np.dtype(np.int8), compute)
         lazy_hashes = LazyArray.of(on_demand if hashes is None else hashes)
-        groups = np.full(len(labels), NO_GROUP)
-        return cls(images, labels, digests, names, lazy_hashes, groups, label_store, originals)
+        none = np.full(len(labels), NO_GROUP)
+        return cls(images, labels, digests, names, lazy_hashes, none, none, label_store, originals)
 
     @classmethod
     def from_arrays(cls, images: np.ndarray, labels: np.ndarray, store: LabelStore) -> "Examples":
@@ -79,6 +85,7 @@ class Examples:
             np.concatenate([self.digests, other.digests]),
             np.concatenate([self.names.astype(object), other.names]),
             self.perceptual_hashes + other.perceptual_hashes,
+            np.concatenate([self.duplicates, other.duplicates]),
             np.concatenate([self.groups, other.groups]),
             self.label_store,
             originals,
@@ -100,8 +107,8 @@ class Examples:
 
     @property
     def group_ids(self) -> np.ndarray:
-        """`groups`, with a number of its own for each image that is in no group."""
-        return np.where(self.groups == NO_GROUP, -1 - np.arange(len(self)), self.groups)
+        """`groups`, in which an image without a group is one of its own."""
+        return numbered(self.groups)
 
     def take(self, which: np.ndarray | Sequence[int]) -> "Examples":
         """The examples at these positions, or under this boolean mask."""
@@ -112,6 +119,7 @@ class Examples:
             self.digests[ids],
             self.names[ids],
             self.perceptual_hashes.take(ids),
+            self.duplicates[ids],
             self.groups[ids],
             self.label_store,
             None if self.originals is None else self.originals.take(ids),

@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from mean_teacher_tf.data.dataset import NO_GROUP, Examples, Splits
+from mean_teacher_tf.data.dataset import NO_GROUP, Examples, Splits, numbered
 from mean_teacher_tf.data.dedup import near_duplicates
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.problems import Problem, Problems
@@ -22,20 +23,31 @@ def group_near_duplicates(sources: Sources) -> Sources:
         np.concatenate([part.strata for part in parts]),
         searched=np.array([isinstance(name, str) for part in parts for name in part.names]),
     )
-    return join_groups(sources, groups)
+    groups = _without_singletons(groups)
+    return _replaced(sources, duplicates=groups, groups=groups)
 
 
-def join_groups(sources: Sources, keys: np.ndarray | Sequence) -> Sources:
-    """Add to the groups: images with equal keys, one key for each image in turn, share a group."""
-    known = np.concatenate([part.groups for part in sources.values()])
-    known = np.where(known == NO_GROUP, -1 - np.arange(len(known)), known)
-    groups = near_duplicates.union(known, np.asarray(keys))
-    groups = np.where(np.bincount(groups)[groups] > 1, groups, NO_GROUP)
-    pieces = np.split(groups, np.cumsum([len(part) for part in sources.values()])[:-1])
-    return {
-        name: dataclasses.replace(part, groups=piece)
-        for (name, part), piece in zip(sources.items(), pieces, strict=True)
-    }
+def join_groups(sources: Sources, keys: Sequence | np.ndarray, sides: Any = 0) -> Sources:
+    """Add to the groups: images with equal keys, one key for each image in turn, share a group.
+
+    `sides` has a number from 0 to 2 for each image. No group so far joins two sides.
+    """
+    known = numbered(np.concatenate([part.groups for part in sources.values()]))
+    groups = near_duplicates.union(3 * known + sides, np.asarray(keys))
+    return _replaced(sources, groups=_without_singletons(groups))
+
+
+def _without_singletons(groups: np.ndarray) -> np.ndarray:
+    return np.where(np.bincount(groups)[groups] > 1, groups, NO_GROUP)
+
+
+def _replaced(sources: Sources, **columns: np.ndarray) -> Sources:
+    """Each column has a value for every image of every source in turn."""
+    ends, replaced = np.cumsum([len(part) for part in sources.values()]), {}
+    for (name, part), end in zip(sources.items(), ends, strict=True):
+        own: dict[str, Any] = {key: each[end - len(part) : end] for key, each in columns.items()}
+        replaced[name] = dataclasses.replace(part, **own)
+    return replaced
 
 
 def remove_leaks(splits: Splits) -> Splits:
@@ -83,9 +95,12 @@ def _separate(
             labels[j] = UNLABELED
             reason = f"{name} is the same image with another label"
             problems.append(Problem(held_out.names[j], "label ignored", reason))
-    member_of = dict(zip(held_out.groups.tolist(), held_out.names, strict=True))
-    related = (examples.groups != NO_GROUP) & np.isin(examples.groups, held_out.groups) & ~leaked
-    for name, group in zip(examples.names[related], examples.groups[related], strict=True):
-        reason = f"it is a near-duplicate of {member_of[group]} in the {role} set, or in its group"
-        problems.append(Problem(name, "held out", reason))
-    return examples.take(~(leaked | related)), held_out.relabeled(labels)
+    for field, relation in (("duplicates", "a near-duplicate of"), ("groups", "in the group of")):
+        own, theirs = getattr(examples, field), getattr(held_out, field)
+        member_of = dict(zip(theirs.tolist(), held_out.names, strict=True))
+        related = (own != NO_GROUP) & np.isin(own, theirs) & ~leaked
+        for name, group in zip(examples.names[related], own[related], strict=True):
+            reason = f"it is {relation} {member_of[group]} in the {role} set"
+            problems.append(Problem(name, "held out", reason))
+        leaked |= related
+    return examples.take(~leaked), held_out.relabeled(labels)

@@ -1,6 +1,7 @@
 """`load_data`, the one way in: read records, decode the images, remove leaks and split."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ from mean_teacher_tf.recipes.schema import DataConfig
 # By role: "train", "validation", "test", and what --extra_labels and --unlabeled add to training.
 RecordsByRole = dict[str, list[Record]]
 ADDED_ROLES = ("extra", "unlabeled")
+SIDES = {"validation": 1, "test": 2}  # every other role is on the side of training, 0
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,9 @@ def _read(
     options, problems = config.data, Problems()
     records = _records(options, classes, problems)
     store = _label_store(options, records, classes) if options.from_files else None
-    preprocessing = preprocessing or Preprocessing((), options.framing, _bits(options, records))
+    if preprocessing is None:
+        bits = _bits(options, records)
+        preprocessing = Preprocessing((), options.framing, bits, options.fourth_band)
     if store:
         preprocessing = dataclasses.replace(preprocessing, shape=(options.side, options.side, 3))
         no_images = np.zeros((0, *preprocessing.shape), np.uint8)
@@ -126,8 +130,7 @@ def _read(
 
 def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> RecordsByRole:
     """With `classes`, the records of any other class are left out."""
-    pool = Path(config.unlabeled) if config.unlabeled else None
-    loader = RecordLoader(config.task, problems, [pool] if pool and pool.is_dir() else [], classes)
+    loader = RecordLoader(config.task, problems, known_classes=classes, options=config)
     records: RecordsByRole = {}
     for record in loader.read(Path(config.dataset), "dataset") if config.from_files else ():
         records.setdefault(record.split or "train", []).append(record)
@@ -142,8 +145,8 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
         train = records.get("train", [])
         merged = config.task_entry.label_store.load().merge(train + extra)
         train[:], records["extra"] = merged[: len(train)], merged[len(train) :]
-    if pool:
-        records["unlabeled"] = list(map(Record, loader.images(pool, "unlabeled")))
+    if pools := [loader.images(Path(each), "unlabeled") for each in config.unlabeled]:
+        records["unlabeled"] = list(map(Record, dict.fromkeys(itertools.chain(*pools))))
     if classes:
         known = ClassIndex(classes)
         for some in records.values():
@@ -197,18 +200,34 @@ def _with_test_set(data: Unsplit, config: DataConfig) -> Unsplit:
 
 
 def _with_groups(data: Unsplit, config: DataConfig) -> Unsplit:
-    """A named group stays within each split that the data gives, since that split is the user's."""
+    """A split that the data gives is kept, and any group that it divides is reported."""
     sources = data.sources
     if data.records and not config.by_listing:
         sources = leakage.group_near_duplicates(sources)
     if any(record.group for some in data.records.values() for record in some):
-        keys = []
+        keys, sides = [], []
         for role, examples in sources.items():
-            side = "train" if role in ADDED_ROLES else role
+            side = SIDES.get(role, 0)
             named = {r.path: f"{side} {r.group}" for r in data.records.get(role, ()) if r.group}
-            keys += [named.get(name, f"{role}:{name}") for name in examples.names]
-        sources = leakage.join_groups(sources, keys)
+            keys += [named.get(name, f"{side}:{name}") for name in examples.names]
+            sides += [side] * len(examples)
+        sources = leakage.join_groups(sources, keys, np.array(sides))
+        _report_shared_groups(data.records, data.problems)
     return dataclasses.replace(data, sources=sources)
+
+
+def _report_shared_groups(records: RecordsByRole, problems: Problems) -> None:
+    trained = {r.group for role in records if role not in SIDES for r in records[role]} - {""}
+    for role in (role for role in SIDES if role in records):
+        shared = {record.group: record.path for record in records[role] if record.group in trained}
+        for group, path in shared.items():
+            reason = f"its group {group} is both in the {role} set and in training"
+            problems.append(Problem(path, "shared group", reason))
+        if shared:
+            messages.warn(
+                f"The given split has {len(shared):,} groups both in training and in the {role} "
+                f"set: {formatting.listed(shared)}. On new groups, the error may be far higher."
+            )
 
 
 def _picked(data: Unsplit, how: str) -> np.ndarray:
@@ -236,5 +255,5 @@ def _check_classes(splits: Splits, config: DataConfig) -> None:
     elif missing:
         raise UserError(
             f"The class {missing[0]!r} has no label left to train on: its images are unreadable, "
-            "have conflicting labels, are held out, or are near-duplicates of held-out ones."
+            "have conflicting labels, are held out, or share a group with held-out ones."
         )

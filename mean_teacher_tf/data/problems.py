@@ -13,6 +13,8 @@ Kind = Literal[
     "label ignored",
     "not scored",
     "first page only",
+    "band unused",  # a TIFF's fourth, such as infrared
+    "shared group",  # the given split has its group on both sides
     "too bright",  # its bit depth is greater than the training images'
 ]
 

@@ -1,5 +1,6 @@
 """What the metrics of every task have in common."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
+
+LOST_RECALL, LOST_RECALL_HIGH = 0.15, 0.35
 
 
 class Interval(NamedTuple):
@@ -27,6 +30,13 @@ class Interval(NamedTuple):
         return f"{100 * self.low:.1f} to {self.high:.1%}"
 
 
+def is_lost(recall: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """For each class: whether its recall is near zero, and its 95% interval supports that."""
+    pairs = zip(np.nan_to_num(recall, nan=1), np.maximum(trials, 1e-9), strict=True)
+    highs = np.array([Interval.around(value, count).high for value, count in pairs])
+    return (recall <= LOST_RECALL) & (highs <= LOST_RECALL_HIGH)
+
+
 class Metric(NamedTuple):
     key: str  # its name in files
     title: str  # its name for people
@@ -39,7 +49,8 @@ class Scores(ABC):
     """Predictions on held-out images, with the ground truth."""
 
     names: Sequence[str] = ()  # the images' paths
-    groups: np.ndarray | None = None  # without them, no image has a near-duplicate
+    groups: np.ndarray | None = None  # intervals count these, not images
+    duplicates: np.ndarray | None = None  # each of these weighs as one image. Default: the groups
     effective_fraction: float = 1.0  # the effective sample size, as a fraction of the groups
 
     @abstractmethod
@@ -80,7 +91,7 @@ class Scores(ABC):
             return "Only the random picks are scored, so this stands for your unlabelled images."
         return "It holds for new images that are like the scored ones."
 
-    @property
+    @functools.cached_property
     def group_of(self) -> np.ndarray:
         """Each image's group, numbered from 0."""
         if self.groups is None:
@@ -91,12 +102,30 @@ class Scores(ABC):
     def group_count(self) -> int:
         return len(np.unique(self.group_of))
 
+    @property
+    def residuals(self) -> np.ndarray:
+        """How much more than the average each image adds to the error."""
+        return np.zeros(len(self))
+
+    def design_effect(self, clusters: np.ndarray) -> float:
+        """The factor by which the error's variance grows, as mistakes come in these clusters."""
+        by_cluster, by_group = (
+            (np.bincount(np.unique(each, return_inverse=True)[1], self.residuals) ** 2).sum()
+            for each in (clusters, self.group_of)
+        )
+        return max(1.0, float(by_cluster / by_group)) if by_group > 1e-12 else 1.0
+
+    def trials(self, has_class: np.ndarray) -> np.ndarray:
+        """The effective number of groups with each class, given a mask [images, classes]."""
+        counts = [len(np.unique(self.group_of[column])) for column in has_class.T]
+        return self.effective_fraction * np.array(counts)
+
     def size_text(self) -> str:
-        """Such as "250 images, or 110 with near-duplicates counted once"."""
+        """Such as "250 images in 110 groups"."""
         images = f"{len(self):,} image{'' if len(self) == 1 else 's'}"
         if self.group_count == len(self):
             return images
-        return f"{images}, or {self.group_count:,} with near-duplicates counted once"
+        return f"{images} in {self.group_count:,} groups"
 
     def describe(self, digits: int = 1) -> str:
         first, *others = self.metrics()

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import logging
 import os
+import shutil
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.resources import shipped_folder
 from mean_teacher_tf.inference.model import InferenceModel
 from mean_teacher_tf.tasks.interface import Task, Tensors
 
@@ -54,8 +56,11 @@ class Format(ABC):
             )
 
     def write(self, teacher: InferenceModel, task: Task, file: Path, quantize: bool) -> None:
+        """The model, and beside it a script that runs it."""
         with _quietly(), self._failures_explained():
             self._convert(_Exported(teacher, task), file, quantize)
+        for name in ("preprocessing.py", f"classify_{self.name}.py"):
+            shutil.copyfile(shipped_folder("export") / name, file.with_name(name))
 
     def runner(self, file: Path) -> Runner:
         """The file, loaded in the format's own runtime."""
@@ -116,6 +121,7 @@ class LiteRT(Format):
             target_spec={"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]},
             optimizations=[tf.lite.Optimize.DEFAULT] if quantize else [],
         )
+        _order_outputs(file)
 
     def _load(self, file: Path) -> Runner:
         from ai_edge_litert.interpreter import Interpreter
@@ -128,6 +134,19 @@ class LiteRT(Format):
             return outputs["probabilities"], outputs["unfamiliar"]
 
         return run
+
+
+def _order_outputs(file: Path) -> None:
+    """LiteRT's converter shuffles them, and an app that runs the file takes them by position."""
+    from ai_edge_litert.schema_py_generated import Model
+
+    model = Model.GetRootAs(contents := bytearray(file.read_bytes()))
+    signature = model.SignatureDefs(0)
+    named = map(signature.Outputs, range(signature.OutputsLength()))
+    index_of = {output.Name().decode(): output.TensorIndex() for output in named}
+    names = dict.fromkeys(["probabilities", "unfamiliar", *index_of])
+    model.Subgraphs(signature.SubgraphIndex()).OutputsAsNumpy()[:] = [index_of[n] for n in names]
+    file.write_bytes(contents)
 
 
 FORMATS = {each.name: each for each in (Onnx(), LiteRT())}

@@ -22,7 +22,9 @@ def read_flagfile(text: str) -> Values:
             if name not in FLAGS:
                 raise UserError(f"--{name} is unknown to this version; upgrade mean-teacher-tf.")
             value = parse_value(name, written)
-            values[name] = (*values.get(name, ()), value) if FLAGS[name].type is PATHS else value
+            if FLAGS[name].type is PATHS:
+                value = tuple(filter(None, (*values.get(name, ()), value)))
+            values[name] = value
     return values
 
 

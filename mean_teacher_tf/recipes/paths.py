@@ -30,14 +30,17 @@ def locate(explicit: Values) -> Values:
     values = dict(explicit)
     if "dataset" in values:
         values["dataset"] = _dataset(str(values["dataset"]))
-    for flag in ("unlabeled", "test", "validation"):
+    for flag in ("test", "validation"):
         if flag in values:
             text = str(values[flag] or "")
             is_count = flag == "validation" and text.isdecimal()
             values[flag] = existing(flag, text) if text and not is_count else text
-    if extra := values.get("extra_labels"):
-        paths = [extra] if isinstance(extra, str | Path) else extra
-        values["extra_labels"] = tuple(existing("extra_labels", path) for path in paths)
+    for flag in values.keys() & {"unlabeled", "extra_labels"}:
+        given = values[flag] or ()
+        paths = [given] if isinstance(given, str | Path) else given
+        values[flag] = tuple(existing(flag, path) for path in paths if path)
+    if values.get("masks"):
+        values["masks"] = locate_masks(str(values["masks"]), values.get("dataset", ""))
     for flag in ("data_dir", "run_dir"):
         if flag in values:
             values[flag] = os.path.expanduser(values[flag])
@@ -45,6 +48,21 @@ def locate(explicit: Values) -> Values:
         if os.path.isdir(values.get(flag, "")):
             values[flag] = os.path.abspath(values[flag])
     return values
+
+
+def split_pattern(masks: str) -> tuple[Path, str]:
+    """The value of --masks as a folder or file, and a pattern for the names of the files in it."""
+    path = Path(masks)
+    return (path.parent, path.name) if "*" in path.name else (path, "*")
+
+
+def locate_masks(masks: str, dataset: str) -> str:
+    """It may be relative to the data set, or to one of its splits. So is a bare pattern."""
+    path, pattern = split_pattern(os.path.expanduser(masks))
+    root = Path(dataset)
+    inside = [root / path, *(each / path for each in sorted(root.glob("*/")))] if dataset else []
+    found = next((each for each in ([path] if path.parts else []) + inside if each.exists()), path)
+    return os.path.join(existing("masks", found), "" if pattern == "*" else pattern).rstrip(os.sep)
 
 
 def _dataset(text: str) -> str:

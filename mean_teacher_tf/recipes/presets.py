@@ -1,17 +1,15 @@
 """The files in flags/, and which of them a command starts from."""
 
 import os
-from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.resources import shipped_folder
 from mean_teacher_tf.recipes.config import Values
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
 from mean_teacher_tf.recipes.paths import base_name
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK, METHODS, NETWORKS, TASKS
 
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries flags/ inside the package; in a checkout it lies beside it.
-FOLDER = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.parent / "flags"
+FOLDER = shipped_folder("flags")
 
 _BY_DATASET = {"digits": "digits", "cifar10": "cifar10", "svhn_cropped": "svhn"}
 _BY_DATASET |= {"imagenet2012": "imagenet", "imagenet2012_subset": "imagenet"}

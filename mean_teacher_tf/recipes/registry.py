@@ -25,7 +25,13 @@ class Entry:
 # Subclasses of `data.readers.interface.Reader`. A path is read by the first that accepts it.
 READERS = [
     Entry(".data.readers.mask_folders:MaskFolders"),
+    Entry(".data.readers.coco:Coco"),
+    Entry(".data.readers.yolo:Yolo"),
     Entry(".data.readers.split_folders:SplitFolders"),
+    Entry(".data.readers.labelme:LabelMe"),
+    Entry(".data.readers.masks_beside:MasksBeside"),
+    Entry(".data.readers.mask_table:MaskTable"),
+    Entry(".data.readers.voc_boxes:VocBoxes"),
     Entry(".data.readers.class_folders:ClassFolders"),
     Entry(".data.readers.label_table:LabelTable"),
 ]

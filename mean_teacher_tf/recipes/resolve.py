@@ -1,5 +1,6 @@
 """From the flags that a user gave to a whole config."""
 
+import os
 from collections.abc import Container
 from typing import Any
 
@@ -18,6 +19,9 @@ def normalize(flags: Values) -> Values:
     def parsed(name: str, value: Any) -> Any:
         if name not in FLAGS:
             raise UserError(f"--{name} is not a flag.{did_you_mean(name, FLAGS)}")
+        if name == "label_column" and isinstance(value, list | tuple):
+            value = ",".join(map(str, value))
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
         value = value.item() if isinstance(value, np.generic) else value
         return parse_value(name, value) if isinstance(value, str) else value
 

@@ -32,7 +32,9 @@ class DataConfig:
     """A run's identity includes the content of the data, not its paths."""
 
     dataset: str = setting(
-        "digits", TEXT, "What to train on: digits, a TFDS name, a folder or a label table."
+        "digits",
+        TEXT,
+        "What to train on: digits, a TFDS name, a folder, a table or an annotation file.",
     )
     task: str = setting(
         "auto",
@@ -53,7 +55,9 @@ class DataConfig:
     extra_labels: tuple[str, ...] = setting(
         (), fields.PATHS, "A folder or table of further labels. It can be repeated."
     )
-    unlabeled: str = setting("", TEXT, "A folder tree or a table of unlabelled images.")
+    unlabeled: tuple[str, ...] = setting(
+        (), fields.PATHS, "A folder tree or a table of unlabelled images. It can be repeated."
+    )
     extra_images: int = flag(
         0, integer(0), "How many unlabelled images to add from SVHN's extra split."
     )
@@ -61,6 +65,39 @@ class DataConfig:
         "", TEXT, "The validation set: a number of images to hold out, a folder or a table."
     )
     test: str = setting("", TEXT, "A folder or table of test images.")
+    image_column: str = setting("", TEXT, "The table's column of images, by name or number.")
+    label_column: str = setting(
+        "", TEXT, "The table's column of labels, or its columns of 0 and 1, with commas between."
+    )
+    split_column: str = setting(
+        "", TEXT, "The table's column that says train, val or test. With none, all rows are used."
+    )
+    group_column: str = setting(
+        "",
+        TEXT,
+        "The table's column, such as a patient id, whose groups no fold or hold-out divides. "
+        "With none, no column, subfolder or scene makes a group.",
+    )
+    class_level: str = setting(
+        "first", one_of(["first", "last"]), "Which of an image's nested folders names its class."
+    )
+    masks: str = setting(
+        "",
+        TEXT,
+        "The folder or annotation file that holds the masks. It may end in a pattern, such as "
+        "gtFine/*_labelIds.png.",
+    )
+    mask_values: str = setting(
+        "auto",
+        one_of(["auto", "classes", "instances"]),
+        "Whether a mask's values are classes, or numbers of objects that are all one class. With "
+        "auto, masks that look blurred or like instance masks are refused.",
+    )
+    fourth_band: str = setting(
+        "auto",
+        one_of(["auto", "alpha", "ignore"]),
+        "Whether a TIFF's fourth band is transparency. With auto it is if it looks like that.",
+    )
     data_dir: str = setting("", TEXT, "Where TFDS keeps its data. The default is TFDS_DATA_DIR.")
     image_size: int | None = flag(
         None,

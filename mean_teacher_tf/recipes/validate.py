@@ -94,7 +94,9 @@ def _task(config: "Config") -> Iterator[str]:
             "--features=mixed": model.features == "mixed",
         }
         yield from (f"{flag} is not for segmentation." for flag in is_used if is_used[flag])
-    elif config.augment.cutmix or data.ignore != "auto":
-        yield f"--{'cutmix' if config.augment.cutmix else 'ignore'} is only for segmentation."
+    else:
+        is_used = {"cutmix": config.augment.cutmix, "masks": bool(data.masks)}
+        is_used |= {"ignore": data.ignore != "auto", "mask_values": data.mask_values != "auto"}
+        yield from (f"--{flag} is only for segmentation." for flag in is_used if is_used[flag])
     if model.l2_penalty and not (task.per_pixel and model.pretrained):
         yield "--l2_penalty is for segmentation on a backbone. Use --weight_decay."

@@ -25,7 +25,7 @@ def of_preset(config: Config) -> Values:
     """The values that replace the preset's own, given the data and the method."""
     data, method = config.data, config.algorithm.entry
     if not method.uses_unlabeled:  # it never sees these images, so they must not change its recipe
-        data = dataclasses.replace(data, unlabeled="", extra_images=0)
+        data = dataclasses.replace(data, unlabeled=(), extra_images=0)
     return _BY_PRESET[config.preset](data, method) if config.preset in _BY_PRESET else {}
 
 

@@ -16,8 +16,9 @@ from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.data.load import RecordedSplit
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config, Values
 from mean_teacher_tf.recipes.flagfiles import read_flagfile
+from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.runs.identity import identity
-from mean_teacher_tf.runs.migrations import files, format_1_data
+from mean_teacher_tf.runs.migrations import files, format_1_data, recipes
 
 FORMAT_VERSION = 3
 MODELS = ("shipped", "teacher", "labels_only")
@@ -147,7 +148,9 @@ class Run:
         description = self.description()
         is_format_1 = files.began_in_format_1(description)
         kind = format_1_data.Format1Preprocessing if is_format_1 else Preprocessing
-        return kind(shape, self.recipe()["framing"], description["bits"])
+        return kind(
+            shape, self.recipe()["framing"], description["bits"], description["fourth_band"]
+        )
 
     def config(self) -> Config:
         file, description = self.path / "config.flags", self.description()
@@ -155,7 +158,16 @@ class Run:
         values = read_flagfile(text) if text.endswith("\n") else {}
         if not {"dataset", *description["recipe"]} <= values.keys():
             raise Damaged(f"{file} is damaged. {REBUILD_ADVICE}")
-        return Config.from_flags(values | {"task": description["task"]})
+        return Config.from_flags(
+            recipes.reading(description) | values | {"task": description["task"]}
+        )
+
+    def data_config(self) -> DataConfig:
+        """How its files were read. Predicting does not depend on an intact config.flags."""
+        try:
+            return self.config().data
+        except (UserError, OSError):
+            return DataConfig()
 
     def predictions(self, name: str) -> np.ndarray:
         """The teacher's predictions on the validation or the test set."""

@@ -18,8 +18,8 @@ def describe(config: Config, data: Splits) -> dict[str, Any]:
     for flag in plugins.PLUGIN_FLAGS:
         if plugins.is_plugin(recipe.get(flag)):
             recipe[flag] = plugins.identity(recipe[flag])
-    own = {"bits": data.preprocessing.bits, "recipe": recipe, "data": data.fingerprints()}
-    return data.label_store.describe() | own
+    decoding = {"bits": data.preprocessing.bits, "fourth_band": data.preprocessing.fourth_band}
+    return data.label_store.describe() | decoding | {"recipe": recipe, "data": data.fingerprints()}
 
 
 def identity(config: Config, data: Splits) -> int:

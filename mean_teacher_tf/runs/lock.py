@@ -1,7 +1,6 @@
 """Taking a run directory for training: only one process, and only the run that it belongs to."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -38,7 +37,8 @@ def locked(run: Run, config: Config, data: Splits) -> Iterator[None]:
             run.write("run.json", {"release": __version__} | identity.describe(config, data))
         elif run.description()["format_version"] != FORMAT_VERSION:
             run.write("run.json", with_backbone_identity(run.description(), config.model.backbone))
-        _clear_partial_writes(run)
+        for folder in (run.path, run.checkpoints, run.export):
+            atomic.clear_partials(folder)
         _record_inputs(run, config, data)
         yield
     finally:
@@ -55,15 +55,6 @@ def check_same(run: Run, config: Config, data: Splits) -> None:
         raise UserError(f"{run.path} holds another run: {'; '.join(differences)}. {advice}")
 
 
-def _clear_partial_writes(run: Run) -> None:
-    for folder in (run.path, run.checkpoints, run.export):
-        for leftover in folder.glob(f"{atomic.PARTIAL}*"):
-            if leftover.is_dir():
-                shutil.rmtree(leftover)
-            else:
-                leftover.unlink()
-
-
 def _record_inputs(run: Run, config: Config, data: Splits) -> None:
     """These files are rewritten at every start, since the data may have moved."""
     atomic.write_text(run.path / "config.flags", as_flagfile(config))
@@ -73,7 +64,7 @@ def _record_inputs(run: Run, config: Config, data: Splits) -> None:
         for role, examples in (("labeled", labeled), ("validation", data.validation))
         for name, label in zip(examples.names, examples.labels, strict=True)
     )
-    table_io.write(run.path / "split.csv", ("image", "role", "label"), rows)
+    table_io.write(run.path / "split.csv", ("image", "role", "label"), rows, for_excel=False)
     digests = {
         "labeled": labeled.digests,
         "unlabeled": unlabeled.digests,

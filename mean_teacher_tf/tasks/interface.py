@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.data.dataset import Examples, numbered
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.reporting.content import Gallery, Section
@@ -23,10 +23,12 @@ class GroundTruth(NamedTuple):
     labels: np.ndarray
     label_store: LabelStore
     groups: np.ndarray
+    duplicates: np.ndarray
 
     @classmethod
     def of(cls, examples: Examples) -> "GroundTruth":
-        return cls(list(examples.names), examples.labels, examples.label_store, examples.group_ids)
+        groups = examples.group_ids, numbered(examples.duplicates)
+        return cls(list(examples.names), examples.labels, examples.label_store, *groups)
 
 
 class SuspectLabel(NamedTuple):

@@ -47,8 +47,8 @@ class Writer:
             rows.append([*row_of(each, self.output), *(round(value, 6) for value in probabilities)])
             unfamiliar.append(each.unfamiliar)
         overwrite.check(self.output, "output")  # again, since predicting took a while
-        table_io.write(self.output, header, rows)
-        overwrite.record(self.output)
+        with overwrite.writing(self.output) as partial:
+            table_io.write(partial, header, rows)
         return unfamiliar
 
 

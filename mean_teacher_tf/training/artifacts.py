@@ -124,8 +124,8 @@ class Artifacts:
         teachers = {name: each.calibrated(task) for name, each in teachers.items()}
         suspects, file = folds.calibrated(task).suspects(), self.run.path / "suspects.csv"
         if suspects and overwrite.is_free(file):  # a list that someone has edited stays as it is
-            table_io.write(file, SuspectLabel._fields, suspects)
-            overwrite.record(file)
+            with overwrite.writing(file) as partial:
+                table_io.write(partial, SuspectLabel._fields, suspects)
         is_saved = self.wanted.teacher
         saved, sample = self._calibrated(state, task) if is_saved else (state.inference, {})
         self._write_files(task, saved, teachers, students, seconds_per_step, sample)

@@ -22,6 +22,7 @@ class ScoredSet:
     examples: Examples
     predictions: np.ndarray
     is_test: bool = False
+    scenes: np.ndarray | None = None  # the groups that the folds kept whole, as `Examples.groups`
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -35,7 +36,8 @@ class ScoredSet:
 
     def take(self, which: np.ndarray) -> Self:
         examples, predictions = self.examples.take(which), self.predictions[which]
-        return replace(self, examples=examples, predictions=predictions)
+        scenes = None if self.scenes is None else self.scenes[which]
+        return replace(self, examples=examples, predictions=predictions, scenes=scenes)
 
     def calibrated(self, task: Task) -> Self:
         return replace(self, task=task, predictions=task.calibrated(self.predictions))
@@ -53,7 +55,8 @@ class ScoredSet:
         if not folds:
             return cls._among(train, np.zeros(0), np.zeros((0, len(train.label_store.classes))))
         digests = np.concatenate([fold.validation.digests for fold in folds])
-        return cls._among(train, digests, np.concatenate(predictions))
+        scenes = np.concatenate([fold.validation.groups for fold in folds])
+        return cls._among(train, digests, np.concatenate(predictions), scenes)
 
     @classmethod
     def stored_folds(cls, run: Run, train: Examples) -> Self | None:
@@ -64,12 +67,22 @@ class ScoredSet:
 
     def store_folds(self, run: Run) -> None:
         arrays = {"digests": self.examples.digests, "predictions": self.predictions}
-        archives.save(run.folds_file, arrays)
+        archives.save(
+            run.folds_file, arrays | ({} if self.scenes is None else {"scenes": self.scenes})
+        )
 
     @classmethod
-    def _among(cls, train: Examples, digests: np.ndarray, predictions: np.ndarray) -> Self:
+    def _among(
+        cls,
+        train: Examples,
+        digests: np.ndarray,
+        predictions: np.ndarray,
+        scenes: np.ndarray | None = None,
+    ) -> Self:
         row_of = {digest: row for row, digest in enumerate(digests.tolist())}
         examples = train.take(train.labeled & np.isin(train.digests, digests))
         rows = [row_of[each] for each in examples.digests.tolist()]
         task = tasks.from_description(train.label_store.describe())
-        return cls(task, examples, predictions[rows])
+        return cls(
+            task, examples, predictions[rows], scenes=None if scenes is None else scenes[rows]
+        )

@@ -57,8 +57,7 @@ def _estimate(planned: PlannedRun) -> Estimate:
     if name := next(iter(splits.held_out), None):
         return Estimate(f"the {name} set", ScoredSet.held_out(run, splits, name))
     out_of_fold = ScoredSet.stored_folds(run, splits.train) or ScoredSet.of_folds(splits.train)
-    is_one_fold = any(fold.role == "fold" for fold in planned.folds)
-    basis = "one held-out fold" if is_one_fold else "cross-validation"
+    basis = "one held-out fold" if planned.fold_role == "fold" else "cross-validation"
     return Estimate.from_folds(basis, splits, out_of_fold.calibrated(load_task(run)))
 
 
@@ -88,13 +87,19 @@ def _compare(
         f"Teacher's {task.title}: {scores.describe()}.",
         f"That is by {estimate.basis} ({scores.size_text()}). {meaning}",
     ]
+    if estimate.scenes:
+        lines.append(
+            f"Photos of a class that look alike were held out together, as {estimate.scenes:,} "
+            "scenes. --group_column=none turns that off."
+        )
     if not main.splits.held_out:
         lines.append("That estimate held labels out; the exported model was trained on them all.")
     verdict: Any = {
         "basis": estimate.basis,
         "stands_for": scores.estimated_metric(estimate.is_random),
     }
-    verdict |= {"images": len(scores), "groups": scores.group_count} | scores.as_dict()
+    verdict |= {"images": len(scores), "groups": scores.group_count, "scenes": estimate.scenes}
+    verdict |= scores.as_dict()
     if baseline is None or baseline.scores is None:
         if main.config.algorithm.entry.uses_unlabeled:
             lines.append("There are no unlabelled images, so there is nothing to compare.")

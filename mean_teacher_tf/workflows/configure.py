@@ -6,17 +6,19 @@ from typing import Any
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.readers.loader import detect_task
+from mean_teacher_tf.data.tables import in_memory
 from mean_teacher_tf.recipes import plugins, presets
-from mean_teacher_tf.recipes.config import Config, Values
+from mean_teacher_tf.recipes.config import Config, Values, flags_of
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK
 from mean_teacher_tf.recipes.resolve import complete, normalize
+from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.migrations import recipes
 
 
 def resolve(**flags: Any) -> Config:
     """The config that the command line makes of these flags."""
-    explicit = normalize(flags)
+    explicit = normalize({name: in_memory.as_path(name, value) for name, value in flags.items()})
     if explicit.get("task") == "auto":
         del explicit["task"]
     explicit = (recipes.of_flagfile(explicit) or _stored_recipe(explicit)) | explicit
@@ -48,4 +50,6 @@ def _task(explicit: Values) -> str:
     if not os.path.isabs(explicit.get("dataset", "")):
         return DEFAULT_TASK
     sources = explicit["dataset"], *explicit.get("extra_labels", ())
-    return detect_task(list(map(Path, sources)))
+    data_flags = flags_of(DataConfig).keys() & explicit.keys()
+    options = DataConfig(**{name: explicit[name] for name in data_flags})
+    return detect_task(list(map(Path, sources)), options)

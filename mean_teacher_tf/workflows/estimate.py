@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mean_teacher_tf.base.formatting import listed
-from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.dataset import Splits, numbered
 from mean_teacher_tf.data.records import RANDOM_FRACTION
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.tasks.interface import Task
@@ -28,6 +28,7 @@ class Estimate:
     labels_needed: int = 0  # how many more random picks would give one
     is_random: bool = False  # whether the scored images are known to be a random sample
     effective_fraction: float = 1.0  # see `Scores`
+    scenes: int | None = None  # how many there were, if the folds joined any images into scenes
 
     @classmethod
     def from_folds(cls, basis: str, data: Splits, out_of_fold: ScoredSet) -> "Estimate":
@@ -37,7 +38,14 @@ class Estimate:
         is_random = data.scores_only_random
         if is_random and count < MIN_RANDOM_LABELS:
             return cls(basis, None, MIN_RANDOM_LABELS - count)
-        return cls(basis, scored if count else None, 0, is_random, FOLD_EFFECTIVE_FRACTION)
+        if not count:
+            return cls(basis, None, 0, is_random)
+        scenes = scored.examples.group_ids if scored.scenes is None else numbered(scored.scenes)
+        fraction = FOLD_EFFECTIVE_FRACTION / scored.scores.design_effect(scenes)
+        scene_count = len(np.unique(scenes))
+        return cls(
+            basis, scored, 0, is_random, fraction, scene_count if scene_count < count else None
+        )
 
     @functools.cached_property
     def scores(self) -> Scores | None:

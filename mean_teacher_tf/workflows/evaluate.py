@@ -35,8 +35,8 @@ class Evaluated:
     def write(self, folder: Path, summary: Sequence[str], problems: Problems) -> None:
         """Write the report, the mistakes with the worst first, and the problems in the files."""
         reporter = self.classifier.task.reporter
-        table_io.write(folder / MISTAKES, *reporter.mistakes(self.scores))
-        overwrite.record(folder / MISTAKES)
+        with overwrite.writing(folder / MISTAKES) as partial:
+            table_io.write(partial, *reporter.mistakes(self.scores))
         table_io.write_problems(folder / "problems.csv", problems)
         sections = reporter.sections(self.scores)
         sections += [report.unfamiliar(self.unfamiliar_paths), report.problems(problems)]
@@ -64,17 +64,19 @@ def score(run: Run, records: Sequence[Record], problems: Problems) -> Evaluated:
         batches.append((np.array(some, object), ids, predictions, outputs.unfamiliar, *hashes))
     columns = map(np.concatenate, zip(*batches, strict=True))
     names, labels, predictions, unfamiliar, *identities = columns
-    groups, leaked = _groups(run, store.strata(labels), *identities)
+    duplicates, leaked = _duplicates(run, store.strata(labels), *identities)
     named = {record.path: record.group for record in records if record.group}
-    groups = near_duplicates.union(np.array([named.get(name, name) for name in names]), groups)
+    groups = near_duplicates.union(np.array([named.get(name, name) for name in names]), duplicates)
     reason = "the model was trained on this image, or on a near-duplicate"
     problems += [Problem(name, "not scored", reason) for name in names[leaked]]
-    truth = GroundTruth(list(names[~leaked]), labels[~leaked], store, groups[~leaked])
+    truth = GroundTruth(
+        list(names[~leaked]), labels[~leaked], store, groups[~leaked], duplicates[~leaked]
+    )
     scores = task.scores(predictions[~leaked], truth, is_test=True)
     return Evaluated(classifier, scores, list(names[unfamiliar & ~leaked]))
 
 
-def _groups(
+def _duplicates(
     run: Run, strata: np.ndarray, digests: np.ndarray, hashes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image's group of near-duplicates, and whether the run was trained on one of that."""

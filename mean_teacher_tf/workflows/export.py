@@ -11,19 +11,25 @@ import numpy as np
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.lazy_array import LazyArray, evenly_spaced
+from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.data.load import load_data, needs_download
 from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.evaluation.metrics import Interval
 from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
 from mean_teacher_tf.inference.model import Outputs
 from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.workflows.predict import Classifier
 
 MAX_IMAGES = 100
 FLOAT_GAP = 0.005  # how far any probability of a float32 export may be from the teacher's
 QUANTIZED_AGREEMENT, QUANTIZED_MEAN_GAP = 0.9, 0.05
 FLAG_AGREEMENT = 0.75
+CLASS_AGREEMENT = 0.6  # a class is lost if its agreement's 95% interval lies below this
+IMAGES_PER_CLASS, MAX_ADDED = 5, 400  # for a quantised export, to check rare classes too
+MAX_TRIALS_PER_IMAGE = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Check:
     mean_gap: float  # of each image's or pixel's largest difference in a probability
     largest_gap: float
     seconds_per_image: float  # one at a time
+    lost_classes: list[str]
 
     @classmethod
     def of(cls, runner: portable.Runner, classifier: Classifier, images: np.ndarray) -> "Check":
@@ -57,6 +64,7 @@ class Check:
             float(gaps.mean()),
             float(gaps.max()),
             float(np.median(seconds)),
+            lost_classes(classifier.task, expected, found),
         )
 
     def mismatch(self, quantized: bool) -> str | None:
@@ -66,6 +74,8 @@ class Check:
             agrees = self.largest_gap <= FLOAT_GAP
         if not agrees:
             return f"its {self}"
+        if quantized and self.lost_classes:
+            return f"it has lost {formatting.listed(self.lost_classes)}, which the teacher finds"
         if self.unfamiliar_agreement < FLAG_AGREEMENT:
             return "it finds other images unfamiliar than the teacher does"
         return None
@@ -75,6 +85,21 @@ class Check:
             f"agreement with the teacher is {self.agreement:.1%} on {self.images} images, and no "
             f"probability is off by more than {self.largest_gap:.4f}"
         )
+
+
+def lost_classes(task: Task, expected: np.ndarray, found: np.ndarray) -> list[str]:
+    """Those that an export's probabilities clearly fail to give where the teacher's give them."""
+    theirs, ours, lost = task.decisions(expected), task.decisions(found), []
+    for index, name in enumerate(task.classes):
+        wanted, given = (
+            (each[:, index] if each.dtype == bool else each == index).reshape(len(each), -1)
+            for each in (theirs, ours)
+        )
+        # Neighbouring pixels are not independent trials.
+        trials = np.minimum(np.sqrt(wanted.sum(1)), MAX_TRIALS_PER_IMAGE).sum()
+        if trials and Interval.around(given[wanted].mean(), trials).high < CLASS_AGREEMENT:
+            lost.append(name)
+    return lost
 
 
 def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | None) -> Path:
@@ -140,13 +165,24 @@ def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.nd
                 data = load_data(config, run.recorded_split())
             choices = *data.held_out.values(), data.train.take(~data.train.labeled), data.train
             examples = next(each for each in choices if len(each))
-            return examples.images[evenly_spaced(len(examples), MAX_IMAGES)]
+            some = examples.take(evenly_spaced(len(examples), MAX_IMAGES))
+            return (some + _of_rare_classes(some, data.train) if quantize else some).images[:]
     except (UserError, OSError):
         pass
     if quantize:
         raise UserError("The run's images are gone, and --quantize needs real ones. Give --images.")
     messages.warn("The run's images are gone, so synthetic ones check the export. Give --images.")
     return _synthetic_images(preprocessing.shape)
+
+
+def _of_rare_classes(checked: Examples, train: Examples) -> Examples:
+    """Training images with the classes of which too few of the `checked` ones are known to be."""
+    store, labeled = train.label_store, train.take(train.labeled)
+    if len(store.classes) > MAX_ADDED:
+        return labeled.take([])
+    presence = store.presence(labeled.labels)[:, store.counts(checked.labels) < IMAGES_PER_CLASS]
+    is_among_first = (presence & (presence.cumsum(0) <= IMAGES_PER_CLASS)).any(1)
+    return labeled.take(np.flatnonzero(is_among_first)[:MAX_ADDED])
 
 
 def _synthetic_images(shape: tuple[int, ...]) -> np.ndarray:

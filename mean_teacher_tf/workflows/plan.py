@@ -1,5 +1,6 @@
 """The runs that a training job consists of. `train` carries them out, and --minutes counts them."""
 
+import functools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ import tensorflow as tf
 from mean_teacher_tf import pipelines
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.hashing import hex_digest
-from mean_teacher_tf.data import folds
+from mean_teacher_tf.data import folds, scenes
 from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.directory import Run
@@ -29,11 +31,21 @@ class PlannedRun:
     splits: Splits
     wanted: Wanted = RESULT_ONLY
     start: "PlannedRun | None" = None  # trained first, in memory, to initialise this one's head
-    folds: tuple["PlannedRun", ...] = ()  # trained afterwards, for out-of-fold predictions
+    fold_role: Role | None = None  # of its folds, if it has any
 
     @property
     def run(self) -> Run:
         return Run.for_config(self.config, self.splits)
+
+    @functools.cached_property
+    def folds(self) -> list["PlannedRun"]:
+        """They are trained afterwards, for out-of-fold predictions."""
+        if self.fold_role is None:
+            return []
+        splits, seed = with_scenes(self.config, self.splits), self.config.seed
+        if self.fold_role == "fold":
+            return [_fold_on_disk(self.config, each) for each in folds.make_one(splits, seed)]
+        return [PlannedRun(self.fold_role, self.config, each) for each in folds.make(splits, seed)]
 
     def with_dependencies(self) -> Iterator["PlannedRun"]:
         """In the order in which they are trained."""
@@ -74,11 +86,17 @@ def _planned(role: Role, config: Config, splits: Splits, wanted: Wanted) -> Plan
     calibrates = wanted.teacher and config.data.from_files and pipeline.always_cross_validates
     if not (calibrates or (wanted.verdict and not splits.held_out)):
         return PlannedRun(role, config, splits, wanted, start)
-    if pipeline.trains_quickly:
-        parts = [PlannedRun("fold in memory", config, f) for f in folds.make(splits, config.seed)]
-    else:
-        parts = [_fold_on_disk(config, each) for each in folds.make_one(splits, config.seed)]
-    return PlannedRun(role, config, splits, wanted, start, tuple(parts))
+    fold_role: Role = "fold in memory" if pipeline.trains_quickly else "fold"
+    return PlannedRun(role, config, splits, wanted, start, fold_role)
+
+
+def with_scenes(config: Config, splits: Splits) -> Splits:
+    """Random picks need none: they estimate the error on the pool, whose scenes they share."""
+    pipeline = pipelines.for_config(pipelines.for_config(config).start_config or config)
+    are_wanted = config.data.from_files and config.data.group_column != "none"
+    if are_wanted and isinstance(pipeline, FrozenFeatures) and not len(splits.random):
+        return scenes.grouped(splits, pipeline.similarity_vectors)
+    return splits
 
 
 def _fold_on_disk(config: Config, fold: Splits) -> PlannedRun:

@@ -20,7 +20,7 @@ from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
 from mean_teacher_tf.tasks.writer import Prediction
 
-Source = str | Image.Image  # a file's path, or an image in memory
+Source = str | bytes | Image.Image  # a file's path or contents, or an image in memory
 
 
 class PredictedBatch(NamedTuple):
@@ -49,13 +49,13 @@ class Classifier:
     def predict(self, images: Any) -> list[Prediction]:
         """One prediction for each image, in order.
 
-        `images` is a path, a folder, a PIL image, a uint8 array, or a list of those, of any size.
+        `images` is a path, a folder, a file's bytes, a PIL image, a uint8 array, or a list of them.
         An array is [height, width], [height, width, channels] in RGB order, or a stack of the
         latter. In a folder, a file that cannot be read is skipped with a warning.
         """
         loader, named = RecordLoader(self.task_name), set()
 
-        def expanded(each: Path | Image.Image) -> Sequence[Source]:
+        def expanded(each: Path | bytes | Image.Image) -> Sequence[Source]:
             if not isinstance(each, Path):
                 return [each]
             if each.is_dir():
@@ -101,7 +101,7 @@ class Classifier:
         preprocessing = self.preprocessing
         for is_file, group in itertools.groupby(sources, lambda each: isinstance(each, str)):
             if not is_file:
-                yield from ((image, decode.read_open(image, preprocessing)) for image in group)
+                yield from ((image, decode.read_in_memory(image, preprocessing)) for image in group)
                 continue
             paths = list(map(str, group))
             for path, image in zip(paths, decode.read_all(paths, preprocessing), strict=True):
@@ -109,7 +109,6 @@ class Classifier:
                     problems.append(Problem(path, "skipped", str(image)))
                     continue
                 bits = 0 if preprocessing.bits == bit_depth.FULL else decode.bits_used(path)
-                problems += decode.decoding_problems(
-                    path, bits, decode.has_more_pages(path), preprocessing
-                )
+                facts = bits, *decode.unused_parts(path)
+                problems += decode.decoding_problems(path, facts, preprocessing)
                 yield path, image

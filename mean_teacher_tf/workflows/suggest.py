@@ -12,7 +12,6 @@ from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.data.problems import Problems
-from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.inference.model import Outputs
@@ -43,7 +42,7 @@ def first_round(config: Config, paths: list[str], count: int, problems: Problems
     return _columns(pool.names[picks], is_random)
 
 
-def next_round(run: Run, images: Path | None, count: int, problems: Problems) -> Columns:
+def next_round(run: Run, images: list[str] | None, count: int, problems: Problems) -> Columns:
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, used = run.config(), run.digests()
     if config.data.task_entry.per_pixel:
@@ -55,8 +54,7 @@ def next_round(run: Run, images: Path | None, count: int, problems: Problems) ->
         )
     classifier = Classifier(run)
     if images:
-        paths = RecordLoader(problems=problems).images(images, "images")
-        found = _read(paths, classifier.preprocessing, problems, config.caches_pixels)
+        found = _read(images, classifier.preprocessing, problems, config.caches_pixels)
     elif config.data.from_files or config.data.unlabeled:
         found = load_data(config, run.recorded_split()).train
     else:
@@ -119,7 +117,7 @@ def write(table: Path, columns: Columns, label_column: str) -> Path:
     cells = [table_io.path_cell(path, table) for path in paths]
     filled = {"path": cells, label_column: [""] * len(paths), "number": list(numbers)}
     filled |= {name: values for name, values in columns.items() if name != "path"}
-    table_io.write(table, list(filled), zip(*filled.values(), strict=True), for_excel=True)
+    table_io.write(table, list(filled), zip(*filled.values(), strict=True))
     gallery = Gallery("", list(map(Thumbnail, paths, map(str, numbers))), side=200)
     sheet = table.with_suffix(".sheet.html")
     html.write(sheet, Page("Images to label", (), [Section("", "", galleries=[[gallery]])]))

@@ -117,11 +117,12 @@ def _out_of_fold(
     planned: PlannedRun, devices: Devices, state: TrainingState | None = None
 ) -> ScoredSet:
     """Train its folds, unless their predictions are stored. Only the chief gets the result."""
-    train_set, folds = planned.splits.train, [fold.splits for fold in planned.folds]
-    stored = ScoredSet.stored_folds(planned.run, train_set) if folds and devices.is_chief else None
-    if not folds or devices.any(stored is not None):
+    train_set, is_read = planned.splits.train, planned.fold_role and devices.is_chief
+    stored = ScoredSet.stored_folds(planned.run, train_set) if is_read else None
+    if not planned.fold_role or devices.any(stored is not None) or not planned.folds:
         return stored or ScoredSet.of_folds(train_set)
-    if planned.folds[0].role == "fold in memory":
+    folds = [fold.splits for fold in planned.folds]
+    if planned.fold_role == "fold in memory":
         predictions = refit.cross_validate(state or planned.build(devices.strategy)[0], folds)
     else:
         messages.say("Estimating", "there is no held-out set, so it trains again on a fold")

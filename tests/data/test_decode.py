@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
+from export import client
 from mean_teacher_tf.base import parallel
 from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
@@ -134,3 +135,21 @@ def test_running_out_of_memory_is_an_error_and_no_skipped_image(monkeypatch, ref
 
     monkeypatch.setattr(ImageFile.ImageFile, "load", load_without_memory)
     assert "Out of memory" in refused("train", "--dataset=set", "--preset=small")
+
+
+def test_a_tiffs_fourth_band_is_transparency_only_if_it_looks_like_that():
+    colours = np.full((8, 8, 3), (10, 60, 200), np.uint8)
+    infrared, clear_half = np.arange(64).reshape(8, 8), np.repeat([0, 255], 32).reshape(8, 8)
+    for band, choice, corner in (
+        (infrared, "auto", colours[0, 0]),
+        (infrared, "alpha", 255),
+        (clear_half, "auto", 255),
+        (clear_half, "ignore", colours[0, 0]),
+    ):
+        Image.fromarray(np.dstack([colours, band.astype(np.uint8)])).save("a.tif")
+        preprocessing = Preprocessing((8, 8, 3), fourth_band=choice)
+        assert (decode.read("a.tif", preprocessing)[0, 0] == corner).all()
+        if choice == "auto":
+            assert decode.unused_parts("a.tif")[2] == (band is infrared)
+            sent = decode.read_in_memory(client.servable(Path("a.tif")), preprocessing)
+            assert (sent[0, 0] == corner).all()

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageFilter
 
 from mean_teacher_tf import UserError, resolve
-from mean_teacher_tf.data.labels import mask_files
+from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.load import load_data
 from tests.helpers import mask_folders, problem_kinds, scene
 
@@ -145,8 +145,11 @@ def test_nothing_beside_the_two_folders_is_dropped_or_taken_for_a_photo():
 def test_masks_under_another_name_are_not_taken_for_a_class():
     mask_folders("set", 3, 3)
     Path("set/masks").rename("set/SegmentationClass")
-    with pytest.raises(UserError, match="images/ and masks/"):
-        load_data(resolve(dataset="set"))
+    assert load().counts()["labeled"] == 3
+    Path("set/images").rename("set/input")
+    with pytest.raises(UserError, match=r"seems to hold masks.*--masks"):
+        load()
+    assert load(masks="SegmentationClass").counts()["labeled"] == 3
 
 
 def blurred(mask):
@@ -159,7 +162,7 @@ def blurred(mask):
         ("1.png", lambda mask: Image.fromarray(mask[:30]), r"1\.png is 48 x 30, .* is 48 x 36"),
         ("9.png", Image.fromarray, r"9\.png has no image"),
         ("2.jpg", Image.fromarray, r"2\.jpg is a JPEG"),
-        ("1.png", blurred, r"1\.png has \d+\. It was probably blurred"),
+        ("1.png", blurred, r"1\.png is blurred"),
         ("1.png", lambda mask: scene(1)[0], r"1\.png has [\d,]+ colours"),
         ("1_mask.png", Image.fromarray, "has two masks"),
     ],
@@ -172,8 +175,8 @@ def test_a_faulty_mask_is_named(name, make, words):
 
 
 def test_a_mask_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(mask_files, "MAX_PIXELS", 1000)
-    with pytest.raises(UserError, match=r"0\.png is larger than the limit"):
+    monkeypatch.setattr(decode, "MAX_PIXELS", 1000)
+    with pytest.raises(UserError, match=r"0\.png cannot be read: larger than the limit"):
         load(mask_folders("set", 1, 1))
 
 
@@ -193,3 +196,72 @@ def test_both_layouts_of_splits_and_the_flags_that_name_sets():
         load("set/Train", test="other/images/test", **flags).fingerprints() == data.fingerprints()
     )
     assert load("set/Train", test="set/test", **flags).fingerprints() == data.fingerprints()
+
+
+def with_masks(make, count=4, suffix="png"):
+    mask_folders("set", count, 0)
+    for i in range(count):
+        make(scene(i)[1], i).save(f"set/masks/{i}.{suffix}")
+
+
+def test_black_and_white_jpeg_masks_are_read_and_others_are_refused():
+    with_masks(lambda mask, i: Image.fromarray(255 * np.uint8(mask > 0)), suffix="jpg")
+    assert_array_equal(whole(load()), scene(0)[1] > 0)
+    with_masks(lambda mask, i: Image.fromarray(np.uint8([0, 128, 255])[mask]), suffix="jpg")
+    with pytest.raises(UserError, match="is a JPEG"):
+        load()
+
+
+@pytest.mark.parametrize("step", [1, 300])
+def test_instance_numbers_are_not_classes(step):
+    def numbered(mask, i):
+        objects = np.zeros(mask.shape, np.uint16)
+        for number in range(1, 4 + i):
+            objects[4:12, 6 * number : 6 * number + 4] = step * number
+        return Image.fromarray(objects)
+
+    with_masks(numbered)
+    with pytest.raises(UserError, match=r"instance.*--mask_values=instances"):
+        load()
+    data = load(mask_values="instances")
+    assert data.classes == ("background", "object") and whole(data).sum() == 3 * 32
+    assert step > 1 or len(load(mask_values="classes").classes) == 7
+
+
+@pytest.mark.parametrize("values", [(0, 3, 3), (0, 1, 2)])
+def test_blurred_indices_stop_the_run_even_if_every_value_has_a_name(values):
+    def resized(mask, i):
+        small = Image.fromarray(np.uint8(values)[mask][::3, ::3])
+        return small.resize((48, 36), Image.Resampling.BILINEAR)
+
+    with_masks(resized)
+    Path("set/classes.txt").write_text("\n".join("abcd"[: values[-1] + 1]))
+    with pytest.raises(UserError, match=r"\d\.png is blurred"):
+        load()
+    assert len(load(mask_values="classes").classes) == values[-1] + 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# classes\nground\nlid\ncap",
+        "Classes:\r\nground\r\n\r\nlid\r\ncap\r\n",
+        "ground: 0\nlid: 1\ncap: 2",
+        "Class names\n0;ground\n1;lid\n2;cap;",
+    ],
+)
+def test_names_never_shift(text):
+    mask_folders("set", 3, 3, values=(0, 1, 2))
+    Path("set/Classes.txt").write_text(text)
+    assert load().classes == ("ground", "lid", "cap")
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [((0, 1, 2), "My parts\nground\nlid\ncap"), ((0, 1, 2), "lid\ncap"), ((0, 1, 3), "a\nb\nc")],
+)
+def test_names_that_fit_in_two_ways_are_refused(values, text):
+    mask_folders("set", 3, 3, values=values)
+    Path("set/classes.txt").write_text(text)
+    with pytest.raises(UserError, match="Start every line with its value"):
+        load()

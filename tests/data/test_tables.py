@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.labels import class_names
 from mean_teacher_tf.data.tables import table_io
-from tests.helpers import load, photo, read_csv, read_table
+from tests.helpers import load, photo, problem_kinds, read_csv, read_table
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_tables_as_people_save_them(text):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"a.jpg,cat\n", "needs a header row"),
+        (b"what,kind\nthis,cat\n", "no column that names images.*--image_column"),
         (b"path,label\na.jpg,caf\xe9\n", "not UTF-8"),
         (b"path,label\na.jpg,cat\n,dog\n", "line 3: the label 'dog' has no path"),
         (b"path,label\na, b.jpg,cat\n", "line 2: more cells"),
@@ -46,7 +46,7 @@ def test_tables_as_people_save_them(text):
         (b"path,label\na.jpg,NA\n", "line 2: 'NA' may be a class or a missing label"),
         (b"path,label,Label\na.jpg,cat,dog\n", "same name"),
         (b"path,label\ncaf\xe9.jpg,cat\n", "not UTF-8"),
-        (b"id,breed,age\na,cat,3\n", "could be any of 'breed', 'age'"),
+        (b"id,breed,age\na,cat,3\nb,dog,4\n", "could be 'breed' or 'age'. Give --label_column"),
         (b"file,cat,dog\na.jpg,1,1\n", "line 2: it has the labels cat and dog"),
         (b'image,choice\na.jpg,"{""choices"": [""a"", ""b""]}"\n', "the labels a and b"),
     ],
@@ -127,6 +127,7 @@ def test_a_workbook_is_read_like_a_csv_file():
     book.save("t.xlsx")
     with pytest.raises(UserError, match="sheets Labels and Labels Copy both list images"):
         read_table("t.xlsx")
+    del book["Labels Copy"]
     book["Labels"]["B4"] = "=A4"
     book.save("t.xlsx")
     with pytest.raises(UserError, match="B4 has never been computed"):
@@ -165,3 +166,55 @@ def test_numbered_classes_are_numbers():
     assert names == ("-1", "1", "1.5", "2", "10", "Grade2", "grade10")
     assert class_names.ClassIndex(names).get("02.00") == 3
     assert class_names.ClassIndex(("1", "1.0")).get("1.0") == 1  # as a stored run may have them
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{0} cat\n{1} dog",
+        "cat,{0}\ndog,{1}",
+        "Findings\n\nWhat;Foto\ncat;{0}\ndog;{1}\nTotal;",
+        "Image Index,Finding Labels,Age\n{0},cat,3\n{1},dog,4",
+    ],
+)
+def test_the_image_column_is_found_by_its_content(text):
+    paths = [str(photo(Path(f"in/{i}.jpg"), "red", i).absolute()) for i in range(2)]
+    Path("t.txt").write_text(text.format("in/0.jpg", "in/1.jpg"))
+    assert read_table("t.txt") == list(zip(paths, ["cat", "dog"], strict=True))
+
+
+def test_where_two_readings_fit_the_flag_decides():
+    rows = ["path,category,fold,a,b,Remarks"]
+    for i in range(8):
+        rows.append(f"{photo(Path(f'{i}.png'), 'red', i)},k{i // 4},{i % 2},{i % 2},{i // 2 % 2},")
+    Path("t.csv").write_text("\n".join(rows))
+    with pytest.raises(UserError, match=r"could be 'category' or 'a', 'b'. Give --label_column"):
+        load(dataset="t.csv")
+    assert load(dataset="t.csv", label_column="Category").classes == ("k0", "k1")
+    assert load(dataset="t.csv", label_column="a,b").classes == ("a", "b")
+    with pytest.raises(UserError, match="has no column kind"):
+        load(dataset="t.csv", label_column="kind")
+
+
+def test_a_missing_file_gives_its_label_to_no_namesake():
+    for i in range(6):
+        photo(Path(f"day{1 if i else 2}/{i}.png"), "red", i)
+    rows = [f"day{1 if i else 0}/{i}.png,k{i % 2}" for i in range(6)]
+    Path("t.csv").write_text("\n".join(["path,label", *rows]))
+    data = load(dataset="t.csv")
+    assert len(data.train) == 5 and problem_kinds(data) == {"0.png": "skipped"}
+
+
+def test_a_styled_empty_cell_and_a_formula_elsewhere_do_not_block_a_workbook():
+    book = openpyxl.Workbook()
+    for row in (["path", "label"], ["a.jpg", "cat"]):
+        book.active.append(row)
+    book.active["Z900000"].font = openpyxl.styles.Font(bold=True)
+    book.create_sheet("Counts")["A1"] = "=COUNTA(Sheet!A:A)"
+    book.save("t.xlsx")
+    assert [label for _, label in read_table("t.xlsx")] == ["cat"]
+
+
+def test_a_table_for_people_starts_with_a_byte_order_mark():
+    table_io.write(Path("t.csv"), ["label"], [["café"]])
+    assert Path("t.csv").read_bytes() == "label\r\ncafé\r\n".encode("utf-8-sig")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mean_teacher_tf import UserError
 from mean_teacher_tf.data.labels import tag_syntax
 from mean_teacher_tf.data.tables import detect_task
+from mean_teacher_tf.data.tables.table import Table
 from tests.helpers import load, photo
 
 
@@ -70,7 +71,7 @@ def test_where_two_readings_fit_it_asks_and_then_obeys(header, cells, tagged):
 
 def test_ordinary_names_with_spaces_are_classes():
     names = ["apple", "rotten apple", "pear", "rotten pear", "t shirt"]
-    assert detect_task.of([table("label", *names)]) == "classification"
+    assert detect_task.of([Table(table("label", *names))]) == "classification"
     assert "rotten apple" in load(dataset="t.csv", task="multilabel").classes
 
 
@@ -87,11 +88,10 @@ def test_an_image_may_have_a_row_for_each_tag():
     [
         (["1,1,0", "1,,1", "0,1,0", "1,1,1"], {}, "has no 0 under b"),
         (["1,0,1", "0,1,1", "1,0,0"], {}, "without its column c"),
-        (["1,-1,1", "1,1,-1"], {"task": "multilabel"}, "'-1' under b must be"),
         (
             ["1,1,0", "0,1,1", "1,0,maybe"],
             {"task": "multilabel"},
-            "line 4: 'maybe' under c must be 1, 0 or empty",
+            "line 4: 'maybe' under c must be 1, 0, -1 or empty",
         ),
         (["1,1,0", "0,1,1"], {"task": "classification"}, "line 2: it has the labels a and b"),
         (["1,1,0", "1,1,1"], {"method": "temporal_ensembling"}, "only for classification"),
@@ -123,3 +123,22 @@ def test_the_kept_labels_cover_every_tag_and_nest():
 def test_what_we_write_reads_back(names):
     cell = tag_syntax.text(names)
     assert set(tag_syntax.split(cell, tag_syntax.are_spaced([cell, "sea", "lion"]))) == names
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,-1,1", "1,1,-1", "-1,1,1", "-1,-1,-1"], [[1, 0, 1], [1, 1, 0], [0, 1, 1], [0, 0, 0]]),
+        (["1,-1,1", "1,1,0", "0,1,1", "0,0,-1"], [[1, -1, 1], [1, 1, 0], [0, 1, 1], [0, 0, -1]]),
+    ],
+)
+def test_minus_one_is_absent_unless_the_table_has_zeros(cells, expected):
+    assert by_name(load(dataset=table("a,b,c", *cells))) == expected
+
+
+def test_a_tag_that_a_later_table_adds_is_unknown_for_the_earlier_images():
+    table("tags", "a", "b", "c")
+    Path("t.csv").write_text("path,tags\n0.png,a\n1.png,b")
+    Path("later.csv").write_text("path,tags\n2.png,a;c")
+    data = load(dataset="t.csv", extra_labels="later.csv")
+    assert by_name(data) == [[1, 0, -1], [0, 1, -1], [1, 0, 1]]

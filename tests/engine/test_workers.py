@@ -14,7 +14,7 @@ import pytest
 
 from mean_teacher_tf import train
 from mean_teacher_tf.commands.train import read_config
-from tests.helpers import events, importing_the_checkout, last_checkpoint
+from tests.helpers import events, importing_the_checkout, last_checkpoint, overridden
 
 pytestmark = pytest.mark.slow
 
@@ -56,7 +56,7 @@ def start_workers():
             spec = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
             os.makedirs(f"machine{index}", exist_ok=True)  # they share no files
             process = subprocess.Popen(
-                [sys.executable, "-c", WORKER, *FLAGS, *flags],
+                [sys.executable, "-c", WORKER, *overridden(*FLAGS, *flags)],
                 cwd=f"machine{index}",
                 env=importing_the_checkout() | {"TF_CONFIG": spec},
                 stdout=subprocess.PIPE,

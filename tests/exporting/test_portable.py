@@ -7,24 +7,27 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
 from PIL import Image
 
 from export import preprocessing
-from mean_teacher_tf import UserError, load, resolve, train
+from mean_teacher_tf import UserError, load, resolve, tasks, train
 from mean_teacher_tf.backbones.interface import BackboneSpec
 from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.exporting import manifest, portable
+from mean_teacher_tf.exporting import manifest, portable, versions
 from mean_teacher_tf.networks.build import build_network
 from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.networks.standardize import STANDARDIZERS
 from mean_teacher_tf.recipes.registry import NETWORKS
 from mean_teacher_tf.tasks.classification import Classification
+from mean_teacher_tf.workflows import export
 from tests.exporting.test_saved_model import FORMS
-from tests.helpers import ROOT, as_inference_model, class_folders, read_csv, read_json
+from tests.helpers import as_inference_model, class_folders, read_csv, read_json
 from tests.serving import assert_an_old_server_can_run
 
 # Runs a script as if none of these packages were installed.
@@ -57,12 +60,12 @@ def finished(transformer, tmp_path_factory):
 def test_an_example_classifies_files_without_tensorflow(kind, flags, finished, cli):
     run, new = finished
     output = cli("export", f"--run_dir={run.path}", "--export_dir=out", f"--format={kind}", *flags)
-    assert "agreement with the teacher is 100.0% on 12 images" in output and "ms an image" in output
+    assert "agreement with the teacher is 100.0% on " in output and "ms an image" in output
     assert read_json("out/1/manifest.json")["classes"] == ["blue", "green", "red"]
     if flags:  # the backbone's 82,000 weights would take 330 kB in float32
         assert Path("out/1/model.onnx").stat().st_size < 200_000
     expected = load(run).predict(new)
-    script = ROOT / f"export/classify_{kind}.py"
+    script = f"out/1/classify_{kind}.py"
     command = [sys.executable, "-c", WITHOUT_TENSORFLOW, script, "out/1"]
     lines = subprocess.check_output([*command, *(each.path for each in expected)], text=True)
     for line, each in zip(lines.splitlines(), expected, strict=True):
@@ -70,6 +73,41 @@ def test_an_example_classifies_files_without_tensorflow(kind, flags, finished, c
         assert (label, bool(remark)) == (each.label, each.unfamiliar)
         assert float(confidence) == pytest.approx(each.confidence, abs=0.03 if flags else 1e-3)
     assert expected[0].unfamiliar
+
+
+def test_outputs_come_in_the_documented_order(finished, cli):
+    for kind in ("onnx", "litert"):
+        cli("export", f"--run_dir={finished[0].path}", f"--export_dir={kind}", f"--format={kind}")
+    interpreter = Interpreter("litert/1/model.tflite")
+    assert [each["dtype"] for each in interpreter.get_output_details()] == [np.float32, np.bool_]
+    outputs = onnxruntime.InferenceSession("onnx/1/model.onnx").get_outputs()
+    assert [each.name for each in outputs] == ["probabilities", "unfamiliar"]
+
+
+@pytest.mark.parametrize("shape", [(100,), (4, 30, 30)])
+def test_a_rare_class_that_an_export_has_lost_is_named(shape):
+    labels = (np.arange(np.prod(shape)) % 20 == 0).reshape(shape).astype(int)
+    task, expected = Classification(["common", "rare", "absent"]), np.eye(3)[labels]
+    assert export.lost_classes(task, expected, np.eye(3)[0 * labels]) == ["rare"]
+    labels.flat[0] = 0  # one miss proves nothing
+    assert export.lost_classes(task, expected, np.eye(3)[labels]) == []
+
+
+def test_a_rare_tag_that_an_export_has_lost_is_named():
+    expected = np.stack([np.arange(100) % 2, np.arange(100) < 5], axis=1).astype(float)
+    task = tasks.from_description({"task": "multilabel", "classes": ["common", "rare"]})
+    assert export.lost_classes(task, expected, expected * [1, 0]) == ["rare"]
+
+
+def test_what_a_killed_export_left_is_cleared_but_not_what_another_is_writing():
+    Path("out/.partial-killed").mkdir(parents=True)
+
+    def write(partial):
+        (partial / "model").touch()
+        versions.publish(Path("out"), lambda inner: None)
+
+    versions.publish(Path("out"), write)
+    assert sorted(map(str, Path("out").rglob("*"))) == ["out/1", "out/2", "out/2/model"]
 
 
 def test_an_export_that_disagrees_is_not_published(finished, refused, monkeypatch):
@@ -97,7 +135,14 @@ def test_python_takes_any_kind_of_image_and_equals_the_command(finished, cli):
     ]
     for path, tolerance in ((new / "red/red50.png", 1e-5), (new / "large.jpg", 0.02)):
         pixels = np.asarray(Image.open(path))
-        forms = [path, str(path), Image.open(path), Image.fromarray(pixels), pixels, pixels[None]]
+        forms = [
+            path,
+            path.read_bytes(),
+            Image.open(path),
+            Image.fromarray(pixels),
+            pixels,
+            pixels[None],
+        ]
         rows = [each.probabilities for each in classifier.predict(forms)]
         assert_allclose(rows[:3], [rows[0]] * 3, atol=1e-5)
         assert_allclose(rows, [rows[0]] * 6, atol=tolerance)

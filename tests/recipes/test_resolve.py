@@ -108,7 +108,8 @@ def test_config_flags_gives_the_same_recipe_again(preset, method):
         method = "mean_teacher"
     Path("a b=#c").mkdir()
     flags = [f"--preset={preset}", f"--method={method}", "--steps=77", "--dataset=a b=#c"]
-    config = read_config([*flags, "--extra_labels=.", "--extra_labels=.."])
+    Path("more").mkdir()
+    config = read_config([*flags, "--extra_labels=.", "--extra_labels=more"])
     Path("config.flags").write_text(as_flagfile(config))
     assert read_config(["--flagfile=config.flags"]) == config
     assert Config.from_flags(read_flagfile(as_flagfile(config))) == config

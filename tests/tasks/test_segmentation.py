@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import os
 from pathlib import Path
 
 import keras
@@ -18,7 +19,10 @@ from sklearn.metrics import jaccard_score
 from mean_teacher_tf import Augment, MeanTeacher, load, losses, resolve, train
 from mean_teacher_tf.augment import cutmix
 from mean_teacher_tf.data.batches import Batch
+from mean_teacher_tf.data.labels import mask_sources
+from mean_teacher_tf.data.labels.mask_encoding import MaskEncoding
 from mean_teacher_tf.data.load import load_data
+from mean_teacher_tf.data.records import Record
 from mean_teacher_tf.pipelines import mask_views
 from mean_teacher_tf.tasks.segmentation.metrics import MaskScores
 from mean_teacher_tf.tasks.segmentation.objective import PixelObjective
@@ -197,6 +201,37 @@ def test_a_turned_image_gets_an_upright_mask_from_the_server_and_from_python(res
     upright, turned = load("run", "teacher").predict(["set/test/images/50.png", "turned.png"])
     assert np.mean(served == np.uint8([0, 128, 255])[upright.mask]) > 0.995
     assert np.mean(turned.mask == upright.mask) > 0.995
+
+
+def test_a_served_mask_is_not_turned_again_when_it_is_trained_on(result):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    mask_folders("again", 0, 0)
+    scene(50)[0].rotate(180).save("again/images/a.png", exif=exif)
+    request = [{"b64": base64.b64encode(Path("again/images/a.png").read_bytes()).decode()}]
+    (answer,) = Server(Path("run/export/1")).rest({"instances": request})["predictions"]
+    Path("again/masks/a.png").write_bytes(base64.b64decode(answer["mask_bytes"]["b64"]))
+    record = Record("again/images/a.png", "again/masks/a.png")
+    (mask,) = mask_sources.from_files([record], MaskEncoding("grey", [0, 128, 255]))
+    (predicted,) = load("run", "teacher").predict("again/images/a.png")
+    assert np.mean(np.asarray(mask.read()) == predicted.mask) > 0.995
+
+
+def test_predict_carries_on_after_a_full_disk(result, cli, refused, monkeypatch):
+    command, save = ("predict", *TEACHER, "--output=part"), MaskEncoding.save
+
+    def save_one(self, mask, path):
+        if list(path.parent.glob("[!.]*")):
+            raise OSError(28, "No space left on device")
+        save(self, mask, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MaskEncoding, "save", save_one)
+        assert "No space left" in refused(*command, "--images=set/test")
+    Path("part/.partial-killed.png").touch()
+    assert "new or empty" in refused(*command, "--images=set/train")
+    cli(*command, "--images=set/test")
+    assert sorted(os.listdir("part")) == [*(f"{i}.png" for i in range(50, 54)), "predictions.csv"]
 
 
 @pytest.mark.parametrize("kind", ["onnx", "litert"])

@@ -13,7 +13,7 @@ from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.data.published import tfds_catalog
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training.build import build
-from tests.helpers import events, mirrored
+from tests.helpers import events, mirrored, overridden
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +37,9 @@ def configured(tmp_path_factory):
                 download_config=tfds.download.DownloadConfig(try_download_gcs=False)
             )
     small = "--labels=10 --steps=4 --batch_size=10 --image_size=12 --width=4 --precision=float32"
-    return lambda flags: read_config([f"--data_dir={folder}", *f"{small} {flags}".split()])
+    return lambda flags: read_config(
+        overridden(f"--data_dir={folder}", *f"{small} {flags}".split())
+    )
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_evaluate_leaves_out_training_images_and_counts_near_duplicates_once(run
         wrong = Image.open("rest/red/red10.png" if number == 0 else "test/青/blue50.png")
         wrong.resize((41 + number, 31)).save(f"test/=1+1/copy{number}.jpg", quality=95)
     output = cli("evaluate", "--run_dir=run", "--test=test", "--output_dir=out")
-    assert "on 41 images, or 12 with near-duplicates counted once" in output
+    assert "on 41 images in 12 groups" in output
     (problem,) = read_csv("out/problems.csv")
     assert (Path(problem["path"]).name, problem["kind"]) == ("copy0.jpg", "not scored")
     assert [row["predicted"] for row in read_csv("out/mistakes.csv")] == ["青"] * 29

@@ -5,7 +5,8 @@ import math
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from mean_teacher_tf.base import parallel
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.images import bit_depth, formats
+from mean_teacher_tf.data.images import bit_depth, formats, fourth_band
 from mean_teacher_tf.data.images.preprocessing import Box, Preprocessing
 from mean_teacher_tf.data.problems import Problem, Problems
 
@@ -75,10 +76,14 @@ def read_regions(
         return _decode(file, io.BytesIO(ended[0]), preprocessing, boxes) if boxes else first
 
 
-def read_open(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """`read` for a PIL image. One that is not yet loaded gives exactly what its file gives."""
+def read_in_memory(image: bytes | Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """A file's bytes, or a PIL image that is not yet loaded, give exactly what the file gives."""
     path = os.fsdecode(getattr(image, "filename", ""))
     try:
+        if isinstance(image, bytes):
+            with tempfile.TemporaryDirectory() as folder:  # 16-bit colour is read in two passes
+                Path(folder, "image").write_bytes(image)
+                return read(os.path.join(folder, "image"), preprocessing)
         if getattr(image, "tile", None) and image.tell() == 0 and os.path.isfile(path):
             return read(path, preprocessing)
         with _failures_explained():
@@ -116,31 +121,36 @@ def bits_used(path: str) -> int:
         return 0  # reading it will say what is wrong
 
 
-def has_more_pages(path: str) -> bool:
+def unused_parts(path: str) -> tuple[bool, bool, bool]:
+    """Whether it is a TIFF with more pages, with a fourth band, and with one unlike alpha."""
     if not path.lower().endswith((".tif", ".tiff")) and formats.has_suffix(path):
-        return False
+        return False, False, False
     try:
-        with opened(path) as image:
-            return image.format == "TIFF" and getattr(image, "is_animated", False)
+        with opened(path) as image, _pixel_budget.borrowed(image.width * image.height):
+            has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
+            has_band = fourth_band.is_in(image)
+            return has_pages, has_band, has_band and not fourth_band.is_alpha(image, "auto")
     except Unreadable:
-        return False
+        return False, False, False
 
 
-def decoding_problems(
-    path: str, bits: int, more_pages: bool, preprocessing: Preprocessing
-) -> Problems:
-    """What decoding loses of a file, given its `bits_used` and `has_more_pages`."""
-    found = []
+def decoding_problems(path: str, facts: Sequence[int], preprocessing: Preprocessing) -> Problems:
+    """What decoding loses of a file, given its `bits_used` followed by its `unused_parts`."""
+    (bits, more_pages, has_band, is_unlike_alpha), found = facts, []
     if more_pages:
         found.append(Problem(path, "first page only", "this TIFF has several"))
+    if {"auto": is_unlike_alpha, "ignore": has_band}.get(preprocessing.fourth_band):
+        reason = "only red, green and blue are read. For transparency, give --fourth_band=alpha"
+        found.append(Problem(path, "band unused", reason))
     if bits > preprocessing.bits:
         reason = f"it uses {bits} bits, and the training images use {preprocessing.bits}"
         found.append(Problem(path, "too bright", reason))
     return found
 
 
-def upright_size(source: str | Image.Image) -> tuple[int, int]:
+def upright_size(source: str | bytes | Image.Image) -> tuple[int, int]:
     """The width and height of a file or a PIL image, after its EXIF orientation is applied."""
+    source = formats.opened(io.BytesIO(source)) if isinstance(source, bytes) else source
     with opened(source) if isinstance(source, str) else nullcontext(source) as image:
         return turned_size(image.size, orientation(image))
 
@@ -240,13 +250,17 @@ def _flatten(path: str, image: Image.Image, preprocessing: Preprocessing) -> Ima
     deep = preprocessing.sixteen_bit_image(path, image) if is_deep else None
     if image.mode in ("I", "F") and not deep:
         raise Unreadable("signed, 32-bit or floating-point pixels have no fixed range")
+    has_fourth_band = fourth_band.is_in(image)
+    if has_fourth_band and fourth_band.is_premultiplied(image) and not deep:
+        image = fourth_band.as_stored(image, preprocessing.fourth_band)
     formats.load(image)
+    is_opaque = has_fourth_band and not fourth_band.is_alpha(image, preprocessing.fourth_band)
     if image.mode == "RGB" and not (deep or image.has_transparency_data):
         return image
     flat = Image.new("RGB", image.size)
     for box in _bands(image):
         band = deep.eight_bits(box, preprocessing.bits) if deep else image.crop(box)
-        if band.has_transparency_data:
+        if band.has_transparency_data and not is_opaque:
             white = Image.new("RGBA", band.size, "white")
             band = Image.alpha_composite(white, band.convert("RGBA"))
         flat.paste(band.convert("RGB"), box)

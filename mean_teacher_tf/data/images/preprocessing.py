@@ -18,10 +18,11 @@ class Preprocessing:
     shape: tuple[int, ...]  # height, width, channels
     framing: str = "crop"  # see --framing
     bits: int = bit_depth.FULL  # how many bits the data set's 16-bit files use
+    fourth_band: str = "auto"  # see --fourth_band
 
     @property
     def cache_key(self) -> str:
-        return f"{self.framing}-{self.bits}"
+        return f"{self.framing}-{self.bits}-{self.fourth_band}"
 
     def box(self, width: float, height: float) -> Box:
         """The region of an image that is kept, in its own pixels."""

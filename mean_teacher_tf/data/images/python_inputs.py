@@ -1,4 +1,4 @@
-"""The images in whatever a Python caller passes: paths, PIL images, arrays or lists of those."""
+"""The images in whatever a Python caller passes: paths, bytes, PIL images, arrays or lists."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,18 +11,24 @@ from PIL import Image
 from mean_teacher_tf.base.errors import UserError
 
 
-def flatten(images: Any) -> Iterator[Path | Image.Image]:
+def flatten(images: Any) -> Iterator[Path | bytes | Image.Image]:
     if isinstance(images, str | os.PathLike):
         yield Path(images).expanduser()
     elif isinstance(images, Image.Image):
         yield images
+    elif isinstance(images, bytes | bytearray | memoryview):
+        yield bytes(images)
+    elif hasattr(images, "read"):
+        yield from flatten(images.read())
     elif hasattr(images, "__array__") and np.asarray(images).dtype.kind not in "OUS":
         yield from _as_images(np.asarray(images))
-    elif isinstance(images, Iterable) and not isinstance(images, bytes):
+    elif isinstance(images, Iterable):
         for each in images:
             yield from flatten(each)
     else:
-        raise UserError(f"predict takes paths, PIL images and arrays, not {type(images).__name__}.")
+        raise UserError(
+            f"predict takes paths, bytes, images and arrays, not {type(images).__name__}."
+        )
 
 
 def _as_images(array: np.ndarray) -> Iterator[Image.Image]:

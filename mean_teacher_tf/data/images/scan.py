@@ -1,5 +1,6 @@
 """Which files in a tree may be images. Whatever is passed over and might matter is reported."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 from mean_teacher_tf.data.images import formats
 from mean_teacher_tf.data.problems import Problem, Problems
 
+MAX_FOLDERS_SAMPLED, ENOUGH_SAMPLED = 20, 200
 # What systems and tools leave behind, and what we are in the middle of writing.
 _CLUTTER = re.compile(
     r"__MACOSX|@eaDir|\._.*|\.(partial-.*|trash.*|git|svn|hg|dvc|venv|cache|.*_cache|thumbnails"
@@ -86,3 +88,33 @@ def walk(root: Path, problems: Problems, strict: bool = True) -> list[str]:
 
 def subfolders(folder: Path) -> list[Path]:
     return children(folder, [])[0]
+
+
+def sample(root: Path, suffixes: tuple[str, ...] = ()) -> list[str]:
+    """The files in a few of a tree's folders, to tell its format without listing all of it.
+
+    They are images, or else the files with these `suffixes`.
+    """
+    paths: list[str] = []
+    waiting = [root] if root.is_dir() else []
+    for _ in range(MAX_FOLDERS_SAMPLED):
+        if not waiting or len(paths) > ENOUGH_SAMPLED:
+            break
+        with contextlib.suppress(OSError):  # reading it will say what is wrong
+            inside, images = children(folder := waiting.pop(), [])
+            paths += files_in(folder, suffixes) if suffixes else images
+            waiting += reversed(inside)
+    return paths
+
+
+def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    names = (name for name in sorted(os.listdir(folder)) if name.lower().endswith(suffixes))
+    return [os.path.join(folder, name) for name in names if not _is_hidden(name)]
+
+
+def walk_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """Every file in a tree that has one of these suffixes."""
+    below = (each for each in subfolders(root) if not root.resolve().is_relative_to(each.resolve()))
+    return files_in(root, suffixes) + [
+        path for each in below for path in walk_files(each, suffixes)
+    ]

@@ -1,12 +1,13 @@
 """How a data set's masks encode their classes: as greys, palette indices or colours."""
 
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.labels.mask_files import GREY, TRANSPARENT, MaskSummary
@@ -16,10 +17,17 @@ IGNORED = 255  # the class number of a pixel that is neither trained on nor scor
 
 @dataclass(frozen=True)
 class MaskEncoding:
-    kind: str  # "grey", "palette" or "colour"
+    kind: str  # "grey", "palette", "colour", or "instances", in which all but 0 is read as 255
     values: Sequence[int]  # for each class: its grey level, palette index or colour
     ignored: Sequence[int] = ()
     palette: Sequence[int] = ()  # 256 colours, for that kind
+
+    @classmethod
+    def for_shapes(cls, count: int) -> "MaskEncoding":
+        """Class indices, with the colours that Pascal VOC gives them."""
+        bits = (np.arange(256)[:, None, None] >> (3 * np.arange(3)[:, None] + np.arange(3))) & 1
+        colours = (bits << (7 - np.arange(3))[:, None]).sum(1) @ [2**16, 2**8, 1]
+        return cls("palette", list(range(count)), [IGNORED], colours.tolist())
 
     def class_table(self, path: str, summary: MaskSummary) -> np.ndarray:
         """For each index of this file, its class number."""
@@ -55,9 +63,7 @@ class MaskEncoding:
         image = Image.fromarray(levels[mask, 0] if levels.shape[1] == 1 else levels[mask])
         if self.kind == "palette":
             image.putpalette((np.array(self.palette)[:, None] >> [16, 8, 0] & 255).ravel().tolist())
-        exif = Image.Exif()
-        exif[ExifTags.Base.Orientation] = 1
-        image.save(path, "PNG", exif=exif)
+        image.save(path, "PNG", exif=_upright_exif())
 
     def value_text(self, value: int) -> str:
         if self.kind != "colour" and value <= 255:
@@ -78,3 +84,16 @@ class MaskEncoding:
 
 def is_grey(colour: int) -> bool:
     return colour < 2**24 and colour % GREY == 0
+
+
+def _upright_exif() -> Image.Exif:
+    """A mask that states no orientation would be turned along with its image."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 1
+    return exif
+
+
+def upright_png_chunk() -> bytes:
+    chunk = io.BytesIO()
+    PngImagePlugin.putchunk(chunk, b"eXIf", _upright_exif().tobytes().removeprefix(b"Exif\0\0"))
+    return chunk.getvalue()

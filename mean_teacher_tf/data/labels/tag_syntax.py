@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from mean_teacher_tf.data.labels import class_names
 
 NONE = "none"  # a cell for an image without any tag, since an empty one means unlabelled
-_NO_TAG = ("", NONE, "unlabeled", "unlabelled")
+NO_TAG = ("", NONE, "no finding", "no findings", "unlabeled", "unlabelled")
 SEPARATOR = re.compile(r"[,;|]")
 
 
@@ -29,7 +29,7 @@ def split(cell: str, at_spaces: bool = False) -> tuple[str, ...]:
     parts = as_list(cell)
     if parts is None:
         parts = cell.split() if at_spaces else SEPARATOR.split(cell)
-    return tuple(part.strip() for part in parts if part.strip().casefold() not in _NO_TAG)
+    return tuple(part.strip() for part in parts if part.strip().casefold() not in NO_TAG)
 
 
 def text(names: Iterable[str]) -> str:

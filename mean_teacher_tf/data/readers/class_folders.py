@@ -1,59 +1,103 @@
 """A folder for each class. Images beside those folders, or in unlabeled/, have no label."""
 
-import re
+import collections
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import scan
-from mean_teacher_tf.data.labels import class_names
-from mean_teacher_tf.data.readers import mask_folders, split_folders
+from mean_teacher_tf.data.labels import class_names, mask_pairs
+from mean_teacher_tf.data.problems import Problem
+from mean_teacher_tf.data.readers import split_folders
 from mean_teacher_tf.data.readers.interface import Reader, Source
 from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.records import Record, split_named
-
-_MASK_FOLDER = re.compile(r"^(labels?|annot|segment|ground.?truth|gt$)|_masks?$", re.IGNORECASE)
+from mean_teacher_tf.recipes.schema import DataConfig
 
 
 class ClassFolders(Reader):
     layout = "a folder of class folders"
 
-    def accepts(self, path: Path) -> bool:
+    def accepts(self, path: Path, loader: RecordLoader) -> bool:
         return path.is_dir()
 
-    def detect_task(self, paths: Sequence[Path]) -> str:
-        for folders in map(scan.subfolders, paths):
+    def detect_task(self, paths: Sequence[Path], loader: RecordLoader) -> str:
+        for path in paths:
+            folders = [f for f in scan.subfolders(path) if not loader.has_other_role(f, path)]
             if masks := next((each for each in folders if _holds_masks(each, folders)), None):
                 raise UserError(
-                    f"{masks} seems to hold masks. For segmentation, name the two folders "
-                    "images/ and masks/. If it is a class, give --task=classification."
+                    f"{masks} seems to hold masks. For segmentation, give it as --masks, and its "
+                    "images' folder as --dataset. If it is a class, give --task=classification."
                 )
-        return super().detect_task(paths)
+        return super().detect_task(paths, loader)
 
     def read(self, source: Source, loader: RecordLoader) -> list[Record]:
         folders, loose = split_folders.contents(source.path, loader)
+        folders = [folder for folder in folders if not loader.has_other_role(folder, source.path)]
         known = class_names.ClassIndex(loader.known_classes)
         _refuse_splits([folder for folder in folders if known.get(folder.name) is None])
-        records = list(map(Record, loose))
+        by_folder = collections.defaultdict(list)
         for folder in folders:
-            label = "" if split_named(folder.name) == "unlabeled" else folder.name
-            paths = scan.walk(folder, loader.problems)
-            if label and not paths and source.flag == "dataset":
+            paths = _without_masks(scan.walk(folder, loader.problems), loader)
+            if not paths and source.flag == "dataset" and split_named(folder.name) != "unlabeled":
                 raise UserError(f"The class folder {folder} holds no images. Fill it or remove it.")
-            records += [Record(path, label) for path in paths]
-        return records
+            for path in paths:
+                by_folder[os.path.dirname(path)].append(path)
+        below = {
+            name: Path(name).relative_to(source.path).parts
+            for name in by_folder
+            if not loader.has_other_role(Path(name), source.path)
+        }
+        meanings = _meanings(below, source, loader.options)
+        records = [Record(path, *meanings[name]) for name in meanings for path in by_folder[name]]
+        return [*map(Record, loose), *records]
+
+
+def _meanings(
+    folders: dict[str, tuple[str, ...]], source: Source, options: DataConfig
+) -> dict[str, tuple[str, str, str]]:
+    """The label, split and group that each folder's names give its images."""
+    inner = {split_named(name) for names in folders.values() for name in names[1:]}
+    has_splits = bool(inner & {"validation", "test"}) and options.split_column != "none"
+    found, subfolders = {}, collections.defaultdict(set)
+    for folder, (first, *rest) in folders.items():
+        splits = [split_named(name) for name in rest] if has_splits else [None] * len(rest)
+        names = [first, *(name for name, split in zip(rest, splits, strict=True) if not split)]
+        label, group = (names[-1], "") if options.class_level == "last" else [*names, ""][:2]
+        split = next(filter(None, splits), "")
+        if "unlabeled" in (split, split_named(first), split_named(label)):
+            label = split = group = ""
+        found[folder] = label, split, class_names.key(group)
+        subfolders[label].add(group)
+    if has_splits:
+        messages.say("Folders", f"{source.path.name}: those inside the classes give the split")
+    # A class's only subfolder, such as images/, says nothing about its images.
+    nested = {label for label, groups in subfolders.items() if len(groups - {""}) > 1}
+    if nested and source.flag == "dataset":
+        example = f"{min(nested)}/{max(subfolders[min(nested)])}"
+        are_groups = "" if options.group_column == "none" else ", and each subfolder is a group"
+        messages.say("Folders", f"in {example}, the first folder is the class{are_groups}")
+        messages.say("", "--class_level=last makes the innermost folders the classes")
+    nested = set() if options.group_column == "none" else nested
+    return {
+        name: (label, split, group if label in nested else "")
+        for name, (label, split, group) in found.items()
+    }
+
+
+def _without_masks(paths: list[str], loader: RecordLoader) -> list[str]:
+    masks = set(mask_pairs.beside(paths))
+    loader.problems += [Problem(path, "passed over", "it is a mask") for path in sorted(masks)]
+    return [path for path in paths if path not in masks]
 
 
 def _holds_masks(folder: Path, siblings: list[Path]) -> bool:
-    """Such as labels/, if each of its files is named like one in another folder."""
-
-    def stems(each: Path) -> set[str]:
-        return {mask_folders.MASK_ENDING.sub("", Path(path).stem) for path in scan.walk(each, [])}
-
-    if split_named(folder.name) == "train" and mask_folders.images_and_masks(folder):
-        return True
-    own = stems(folder) if _MASK_FOLDER.search(folder.name) else None
-    return bool(own and any(own <= stems(other) for other in siblings if other != folder))
+    """Such as labels/, if its files are named like those in another folder."""
+    if not mask_pairs.MASK_FOLDER.search(folder.name):
+        return False
+    return any(mask_pairs.are_paired(other, folder) for other in siblings if other != folder)
 
 
 def _refuse_splits(folders: list[Path]) -> None:
@@ -67,8 +111,8 @@ def _refuse_splits(folders: list[Path]) -> None:
             "test",
         ) and not is_class_named_valid:
             raise UserError(
-                f"{folder} stands among class folders. If it is the {split} set, move it out "
-                f"and give it as --{split}. If it is a class, rename it."
+                f"{folder} stands among class folders. If it is the {split} set, give it as "
+                f"--{split}. If it is a class, rename it."
             )
     for train in (folder for folder in folders if "train" in folder.name.casefold()):
         inside = {child.name for child in scan.subfolders(train)}

@@ -1,102 +1,109 @@
-"""A folder with images/ and masks/, whose files are paired by name."""
+"""A folder of images and a folder of masks, whose files are paired by name."""
 
-import collections
+import fnmatch
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.images import formats, scan
-from mean_teacher_tf.data.labels import class_names
-from mean_teacher_tf.data.problems import Problems
+from mean_teacher_tf.data.images import scan
+from mean_teacher_tf.data.labels import mask_pairs
 from mean_teacher_tf.data.readers.interface import Reader, Source
 from mean_teacher_tf.data.readers.loader import RecordLoader
-from mean_teacher_tf.data.readers.split_folders import SplitFolders, read_splits
+from mean_teacher_tf.data.readers.split_folders import holds_splits, read_splits
 from mean_teacher_tf.data.records import Record, split_named
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK
 
-MASK_ENDING = re.compile(r"[_\-. ]masks?$")
+PREDICTIONS = "predictions.csv"  # in a folder of masks that `predict` wrote
+_IMAGES = re.compile(r"(jpeg|png)?_?(images?|imgs?)(_?dir)?|leftimg8bit", re.IGNORECASE)
+_MASKS = re.compile(r"masks?", re.IGNORECASE)
+_INSTANCES = re.compile(r"object|instance", re.IGNORECASE)
+
+
+class Folders(NamedTuple):
+    images: Path
+    masks: Path
+    pattern: str = "*"  # of the masks' names
 
 
 class MaskFolders(Reader):
-    """Splits may lie inside the two folders, as images/train and masks/train, or beside them."""
+    """Splits may lie inside the two folders or beside them, or be listed as Pascal VOC does."""
 
     tasks = ("segmentation",)
     layout = "a folder with images/ and masks/ in it"
 
-    def accepts(self, path: Path) -> bool:
-        return bool(images_and_masks(path) or _one_split_of_pair(path))
+    def accepts(self, path: Path, loader: RecordLoader) -> bool:
+        return _folders(path, loader) is not None
 
-    def detect_task(self, paths: Sequence[Path]) -> str:
+    def detect_task(self, paths: Sequence[Path], loader: RecordLoader) -> str:
         """On its own, images/train may just as well hold class folders."""
-        return self.tasks[0] if any(map(images_and_masks, paths)) else DEFAULT_TASK
+        return self.tasks[0] if any(map(image_folder, paths)) else DEFAULT_TASK
 
     def read(self, source: Source, loader: RecordLoader) -> list[Record]:
-        pair = images_and_masks(source.path) or _one_split_of_pair(source.path)
-        assert pair is not None
-        records = self._paired(*pair, loader.problems)
-        if SplitFolders().accepts(pair[0]):
-            return [_with_split(record, pair[0]) for record in records]
-        if pair[0] == source.path:
+        folders = _folders(source.path, loader)
+        assert folders is not None
+        images, masks, pattern = folders
+        mask_paths = scan.walk(masks, loader.problems)
+        chosen = [each for each in mask_paths if fnmatch.fnmatch(os.path.basename(each), pattern)]
+        if mask_paths and not chosen:
+            raise UserError(f"--masks: no file in {masks} is called {pattern}.")
+        not_images = set(chosen if images.is_relative_to(masks) else mask_paths)
+        paths = [path for path in loader.images_under(images) if path not in not_images]
+        mask_of = mask_pairs.pair(paths, chosen, (images, masks))
+        records = [Record(path, mask_of.get(path, "")) for path in paths]
+        if holds_splits(images):
+            return [_with_split(record, images) for record in records]
+        if images == source.path:
             return records
         beside = [folder for folder in scan.subfolders(source.path) if split_named(folder.name)]
-        return records + read_splits(source, beside, loader)
+        return _with_listed_splits(records, source.path) + read_splits(source, beside, loader)
 
     def without_annotations(self, root: Path, paths: list[str]) -> list[str]:
-        """Masks lie in a masks/ beside an images/, or are called X_mask beside an X."""
         above = {folder for own in {Path(path).parent for path in paths} for folder in own.parents}
-        pairs = (images_and_masks(folder) for folder in above if folder.is_relative_to(root))
-        mask_folders = tuple(f"{pair[1]}{os.sep}" for pair in pairs if pair)
-        stems = {os.path.splitext(path)[0] for path in paths}
-
-        def is_mask(path: str) -> bool:
-            stem = os.path.splitext(path)[0]
-            has_its_image = MASK_ENDING.search(stem) and MASK_ENDING.sub("", stem) in stems
-            return path.startswith(mask_folders) or bool(has_its_image)
-
-        return [path for path in paths if not is_mask(path)]
-
-    def _paired(self, images: Path, masks: Path, problems: Problems) -> list[Record]:
-        paths = self.without_annotations(images, scan.walk(images, problems))
-        by_name = collections.defaultdict(list)
-        for path in paths:
-            by_name[class_names.folded(relative_stem(path, images))].append(path)
-        mask_of: dict[str, str] = {}
-        for mask in scan.walk(masks, problems):
-            name = class_names.folded(relative_stem(mask, masks))
-            fits = by_name.get(name) or by_name.get(MASK_ENDING.sub("", name))
-            if not fits:
-                raise UserError(f"The mask {mask} has no image of the same name in {images}.")
-            if len(fits) > 1:
-                raise UserError(f"The mask {mask} fits both {fits[0]} and {fits[1]}. Rename one.")
-            if mask_of.setdefault(fits[0], mask) != mask:
-                raise UserError(f"{fits[0]} has two masks, {mask_of[fits[0]]} and {mask}.")
-        return [Record(path, mask_of.get(path, "")) for path in paths]
+        inside = (folder for folder in above if folder.is_relative_to(root))
+        masks = tuple(f"{each}{os.sep}" for folder in inside for each in _mask_folders(folder))
+        return [path for path in paths if not path.startswith(masks)]
 
 
-def images_and_masks(folder: Path) -> tuple[Path, Path] | None:
-    """Its folders images/ and masks/, if it has both."""
-    children = folder.iterdir() if folder.is_dir() else ()
-    named = (each for each in children if re.fullmatch("(?i)images?|masks?", each.name))
-    inside = {each.name.casefold(): each for each in named if each.is_dir()}
-    images = inside.get("images") or inside.get("image")
-    masks = inside.get("masks") or inside.get("mask")
-    return (images, masks) if images and masks else None
+def image_folder(folder: Path) -> Path | None:
+    """Its images/, or a folder with a name like that."""
+    children = sorted(folder.iterdir(), reverse=True) if folder.is_dir() else ()
+    return next((each for each in children if _IMAGES.fullmatch(each.name) and each.is_dir()), None)
 
 
-def relative_stem(path: str, root: Path | str) -> str:
-    """The path below `root`, without an image's extension."""
-    below = os.path.relpath(path, root)
-    return os.path.splitext(below)[0] if formats.has_suffix(below) else below
+def _mask_folders(folder: Path) -> list[Path]:
+    """masks/, and any other folder beside images/ that has masks for it and is not `predict`'s."""
+    if (images := image_folder(folder)) is None:
+        return []
+
+    def has_masks(other: Path) -> bool:
+        is_predicted = (other / PREDICTIONS).exists() or any(other.glob(".unfinished-*"))
+        is_taken = other == images or split_named(other.name) or is_predicted
+        return not is_taken and mask_pairs.are_paired(images, other)
+
+    return [f for f in scan.subfolders(folder) if _MASKS.fullmatch(f.name) or has_masks(f)]
 
 
-def _one_split_of_pair(folder: Path) -> tuple[Path, Path] | None:
-    """For images/test: itself and masks/test."""
-    is_in_images = folder.parent.name.casefold() in ("image", "images")
-    pair = images_and_masks(folder.parent.parent) if is_in_images else None
-    if pair and pair[0] == folder.parent and (pair[1] / folder.name).is_dir():
-        return folder, pair[1] / folder.name
+def _folders(path: Path, loader: RecordLoader) -> Folders | None:
+    if not path.is_dir():
+        return None
+    if given := loader.masks_for(path):
+        is_in_each_split = given[0] == path and holds_splits(path)
+        is_ours = bool(scan.sample(given[0])) and not is_in_each_split
+        return Folders(image_folder(path) or path, *given) if is_ours else None
+    if images := image_folder(path):
+        found = [each for each in _mask_folders(path) if not loader.has_other_role(each, path)]
+        found = [each for each in found if not _INSTANCES.search(each.name)] or found
+        if len(found) > 1:
+            names = " or ".join(each.name for each in found)
+            raise UserError(f"In {path}, the masks could be {names}. Give --masks.")
+        return Folders(images, found[0]) if found else None
+    # images/test, on its own, goes with masks/test.
+    if _IMAGES.fullmatch(path.parent.name) and (both := _folders(path.parent.parent, loader)):
+        masks = both.masks / path.name
+        return Folders(path, masks, both.pattern) if masks.is_dir() else None
     return None
 
 
@@ -105,3 +112,15 @@ def _with_split(record: Record, images: Path) -> Record:
     if split is None:
         raise UserError(f"{record.path} is in no split's folder. Move it into one.")
     return record._replace(split="train" if split == "unlabeled" else split)
+
+
+def _with_listed_splits(records: list[Record], root: Path) -> list[Record]:
+    """Pascal VOC lists the names of each split's images in ImageSets/Segmentation/."""
+    lists = {split_named(file.stem): file for file in root.glob("ImageSets/Segmentation/*.txt")}
+    split_of = {
+        name.strip(): split
+        for split in ("train", "validation", "test")
+        if "train" in lists and split in lists
+        for name in lists[split].read_text("utf-8-sig", "surrogateescape").splitlines()
+    }
+    return [each.in_split(split_of.get(Path(each.path).stem, "")) for each in records]

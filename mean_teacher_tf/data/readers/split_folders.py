@@ -16,17 +16,21 @@ from mean_teacher_tf.recipes.registry import TASKS
 class SplitFolders(Reader):
     tasks = tuple(TASKS)
 
-    def accepts(self, path: Path) -> bool:
-        """A class may well be called train. A split lies beside another split, or alone."""
-        names = {split_named(f.name) for f in (scan.subfolders(path) if path.is_dir() else ())}
-        return "train" in names and bool(names & {"test", "validation"} or None not in names)
+    def accepts(self, path: Path, loader: RecordLoader) -> bool:
+        return holds_splits(path)
 
-    def detect_task(self, paths: Sequence[Path]) -> str:
+    def detect_task(self, paths: Sequence[Path], loader: RecordLoader) -> str:
         folders = (folder for path in paths for folder in scan.subfolders(path))
-        return detect_task([folder for folder in folders if split_named(folder.name) == "train"])
+        return detect_task([f for f in folders if split_named(f.name) == "train"], loader.options)
 
     def read(self, source: Source, loader: RecordLoader) -> list[Record]:
         return read_splits(source, scan.subfolders(source.path), loader)
+
+
+def holds_splits(folder: Path) -> bool:
+    """A class may well be called train. A split lies beside another split, or alone."""
+    names = {split_named(f.name) for f in (scan.subfolders(folder) if folder.is_dir() else ())}
+    return "train" in names and bool(names & {"test", "validation"} or None not in names)
 
 
 def read_splits(source: Source, folders: Iterable[Path], loader: RecordLoader) -> list[Record]:
@@ -37,12 +41,12 @@ def read_splits(source: Source, folders: Iterable[Path], loader: RecordLoader) -
     for folder in folders:
         split = split_named(folder.name)
         if split is None:
-            if scan.walk(folder, loader.problems):
-                raise UserError(f"{folder} holds images but is not a split. Move it out.")
+            if not loader.has_other_role(folder, source.path) and scan.walk(folder, []):
+                loader.problems.append(Problem(str(folder), "passed over", "it is not a split"))
         elif split == "unlabeled":
             records += map(Record, loader.images_under(folder))
         elif split != "train" and loader.reader_for(folder) is None:
-            reason = f"it is not {loader.layouts}"
+            reason = "it has no labels in any known format"
             loader.problems.append(Problem(str(folder), "passed over", reason))
         else:
             found = loader.one_split(folder, source.flag if split == "train" else split)

@@ -1,174 +1,156 @@
-"""Label tables as people have them: which row is the header, and what each column means."""
+"""Which of a table's columns hold the labels, the split and the groups."""
 
-import functools
-import itertools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.images import formats
-from mean_teacher_tf.data.tables import table_io
-from mean_teacher_tf.data.tables.label_cells import BOOLEANS, NOT_UTF8, SAVE_AS_UTF8
-from mean_teacher_tf.data.tables.table_io import Row, Sheet, plain
+from mean_teacher_tf.data.labels import class_names
+from mean_teacher_tf.data.records import split_named
+from mean_teacher_tf.data.tables.header import PATH_NAMES, key
+from mean_teacher_tf.data.tables.label_cells import BOOLEANS, MINUS_ONE
+from mean_teacher_tf.data.tables.table import Table
+from mean_teacher_tf.data.tables.table_io import MAYBE_MISSING
+from mean_teacher_tf.data.tables.workbook import UNCOMPUTED
 
-MAX_ROWS_ABOVE_HEADER = 200
-
-# Column names without case or punctuation. An earlier one beats a later one.
-_PATH = ["path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile"]
-_PATH += ["img", "photo", "imageid", "imgid", "idcode", "id"]
-_LABEL = ["label", "class", "classname", "category", "labels", "tags", "choice"]
-_NEVER_LABELS = {"number", "guess", "confidence", "problem", "split", "set", "fold"}
-_NEVER_LABELS |= {"note", "notes", "comment", "width", "height", "date", "url"}
-_NEVER_LABELS |= {"annotationid", "annotator", "createdat", "updatedat", "leadtime"}  # Label Studio
-
-
-@dataclass(frozen=True)
-class Table:
-    file: Path
-    separator: str
-    above: list[Row]  # titles and the like
-    header: list[str]
-    rows: list[Row]
-
-    @classmethod
-    def read(cls, file: Path) -> "Table":
-        """The header is the early row that looks most like one. It also shows the separator."""
-        found = [each for sheet in table_io.read(file) if (each := _header_in(sheet))]
-        if not found:
-            if file.suffix.lower() != ".xlsx" and NOT_UTF8.search(_start_of(file)):
-                raise not_utf8(file)
-            raise UserError(f"{file} needs a header row with path and label in it.")
-        best = max(found, key=lambda header: _header_score(header.cells))
-        has_labels = _header_score(best.cells)[0]
-        names = [each.sheet.name for each in found if _header_score(each.cells)[0] == has_labels]
-        if best.sheet.name and len(names) > 1:
-            raise UserError(f"{file}: the sheets {' and '.join(names)} both list images. Keep one.")
-        rows = [*best.below, *best.sheet.rows]
-        return cls(file, best.sheet.separator, best.above, best.cells, rows)
-
-    def column(self, known: Sequence[str]) -> int | None:
-        """The index of the column with the first of the `known` names that occurs."""
-        name = _first(known, self.header)
-        if name is None:
-            return None
-        names = list(map(_key, self.header))
-        written = [cell.strip().casefold() for cell in self.header]
-        if written.count(written[names.index(name)]) > 1:
-            raise UserError(f"{self.file}: two columns have the same name, {name}.")
-        return names.index(name)
-
-    @functools.cached_property
-    def path_column(self) -> int:
-        """The column with a path's header, unless it holds ids and another holds file names."""
-        named = self.column(_PATH)
-        assert named is not None  # or this would not be the header
-        first_rows = [cells for _, cells in itertools.islice(self.body(), 50)]
-        with_files = [
-            i for i in range(len(self.header)) if any(_is_file_name(row[i]) for row in first_rows)
-        ]
-        is_exact = _key(self.header[named]) in _PATH[:3]
-        return with_files[0] if len(with_files) == 1 and not is_exact else named
-
-    def label_columns(self, prefer_tags: bool = False) -> list[int]:
-        """The column of labels, or else the columns of a table that has one for each class."""
-        if (named := self.column(["tags", *_LABEL] if prefer_tags else _LABEL)) is not None:
-            return [named]
-        rows = [cells for _, cells in self.body()]
-        booleans, others, nearly_booleans = [], [], []
-        for i, name in enumerate(map(_key, self.header)):
-            values = {cells[i].strip().casefold() for cells in rows}
-            if i == self.path_column or name in ("", "picked", "skipped", "revision"):
-                continue
-            if values <= {*BOOLEANS, "-1"} and values != {""}:
-                booleans.append(i)
-            elif name not in _NEVER_LABELS and 2 * len(values & BOOLEANS.keys()) > len(values):
-                nearly_booleans.append(i)  # it is empty, or has a typo that is reported later
-            is_numbering = len(values) == len(rows) >= 4 and "" not in values
-            if name not in _NEVER_LABELS and not is_numbering:
-                others.append(i)
-        if len(others) > 1:
-            others = [i for i in others if i in booleans or _key(self.header[i]) not in _PATH]
-        if len(booleans) > 1 and set(others) <= {*booleans, *nearly_booleans}:
-            return sorted(booleans + nearly_booleans)
-        if len(others) <= 1:
-            return others
-        listed = ", ".join(repr(self.header[i].strip()) for i in others[:10])
-        raise UserError(
-            f"{self.file}: the labels could be any of {listed}. Give their column the header label."
-        )
-
-    def body(self) -> Iterator[Row]:
-        """The rows that are not empty, each padded to the header's width."""
-        for line, cells in self.rows:
-            if any(map(str.strip, cells)) and not self.repeats_header(cells):
-                yield line, cells + [""] * (len(self.header) - len(cells))
-
-    def repeats_header(self, cells: list[str]) -> bool:
-        """Whether this row is the header again, as in tables that were concatenated."""
-        pairs = itertools.zip_longest(cells, self.header, fillvalue="")
-        same = (cell.strip("\ufeff ").casefold() == name.strip().casefold() for cell, name in pairs)
-        return len(self.header) > 1 and all(same)
-
-    def paths(self) -> list[tuple[int, str]]:
-        """The line number and the path, as written, of each row that has a path."""
-        for line, cells in self.body():
-            if any(map(str.strip, cells[len(self.header) :])):
-                raise UserError(
-                    f"{self.file}, line {line}: more cells than columns. Quote the text."
-                )
-        cells_by_line = ((line, plain(cells[self.path_column])) for line, cells in self.body())
-        return [(line, path) for line, path in cells_by_line if path]
-
-    def say_what_was_guessed(self) -> None:
-        if self.column(_LABEL) is None:
-            first, *more = (self.header[i].strip() for i in self.label_columns())
-            meaning = "each column of 0 and 1 is a class" if more else f"{first} holds the labels"
-            messages.say("Table", f"{self.file.name}: {meaning}")
+# These are matched against headers without case or punctuation.
+_LABEL = re.compile(r".*(labels?|class(es)?|tags?|diagnosis|targets?)(name|id|idx|index)?|choice")
+_MAYBE_LABEL = re.compile(r"(category|species|breed|disease|grade|defect|kind|dx|type)(name|id)?")
+_NEVER_LABEL = re.compile(
+    r"number|guess|confidence|problem|unfamiliar|notes?|comments?|remarks?|width|height|date|url"
+    r"|annotationid|annotator|createdat|updatedat|leadtime|unnamed\d*|index"
+)
+_BOOKKEEPING = re.compile(r"|picked|skipped|revision|k?fold(id|s)?|split|subset|set|partition")
+_SPLIT = re.compile(r"(data|traintest)?(split|subset|partition)")
+_IS_IN_SPLIT = re.compile(r"is(train|val|test)[a-z]*")
+# The first of these that a table has is used.
+_GROUPS = ("patient", "subject", "study", "session", "video", "lesion", "group(?=.)")
+_NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 
 
-def not_utf8(file: Path) -> UserError:
-    return UserError(f"{file} {SAVE_AS_UTF8}.")
+def labels(table: Table, prefer_tags: bool = False) -> list[int]:
+    """The column of labels, or the columns of a table that has one for each class or tag."""
+    if chosen := table.chosen("label_column"):
+        return chosen
+    if (named := table.column(["tags", "label"] if prefer_tags else ["label"])) is not None:
+        return [named]
+    taken = table.path_column, *_split_candidates(table), *(table.chosen("group_column") or ())
+    names = {i: key(name) for i, name in enumerate(table.header) if i not in taken}
+    names = {i: name for i, name in names.items() if not _BOOKKEEPING.fullmatch(name)}
+    values = {i: {row[i].strip().casefold() for _, row in table.body} for i in names}
+    marks = [i for i in names if _holds_marks(values[i]) and not _LABEL.fullmatch(names[i])]
+    if sum(values[i] <= {*BOOLEANS, *MINUS_ONE} for i in marks) < 2:
+        marks = []
+    rest = [i for i in names if i not in marks and not _NEVER_LABEL.fullmatch(names[i])]
+    found = [i for i in rest if _LABEL.fullmatch(names[i]) or _MAYBE_LABEL.fullmatch(names[i])]
+    if not (marks or any(_LABEL.fullmatch(names[i]) for i in found)):
+        plausible = [i for i in rest if _could_be_classes(table, names[i], values[i])]
+        found = sorted({*found, *plausible}) or [i for i in rest if not _is_ids(table, values[i])]
+    readings = [[i] for i in _without_encodings(table, found)] + ([marks] if marks else [])
+    if len(readings) > 1:
+        raise table.ask("the labels", list(map(table.quoted, readings[:10])), "label_column")
+    return readings[0] if readings else []
 
 
-def _start_of(file: Path) -> str:
-    with open(file, encoding="utf-8", errors="surrogateescape") as text:
-        return text.read(1000)
+def _holds_marks(values: set[str]) -> bool:
+    """Whether they are 1s and 0s. A typo among them is reported when its row is read."""
+    marks = values & {*BOOLEANS, *MINUS_ONE} - {""}
+    others = values - marks - {""}
+    return len(marks) > len(others) and not any(re.fullmatch(r"[\d.]+", each) for each in others)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+def _is_ids(table: Table, values: set[str]) -> bool:
+    return len(values) == len(table.body) >= 4 and "" not in values
 
 
-def _first(known: Sequence[str], cells: list[str]) -> str | None:
-    names = set(map(_key, cells))
-    return next((name for name in known if name in names), None)
+def _could_be_classes(table: Table, name: str, values: set[str]) -> bool:
+    is_known = name in PATH_NAMES or _group_rank(name) is not None
+    is_constant = len(values) == 1 or all(each.startswith(UNCOMPUTED) for each in values)
+    return not (is_known or is_constant or _is_ids(table, values))
 
 
-def _is_file_name(cell: str) -> bool:
-    return formats.has_suffix(cell.strip()) and "://" not in cell
+def _without_encodings(table: Table, columns: list[int]) -> list[int]:
+    """Of class_id and class_name, which say the same, only the names are kept."""
+    if len(columns) != 2:
+        return columns
+    pairs = {tuple(row[i].strip() for i in columns) for _, row in table.body}
+    is_one_to_one = all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True))
+    named = [i for i in columns if not any(row[i].strip().isdecimal() for _, row in table.body)]
+    return named if is_one_to_one and len(named) == 1 and len(pairs) < len(table.body) else columns
 
 
-class _Header(NamedTuple):
-    sheet: Sheet
-    above: list[Row]
-    cells: list[str]
-    below: list[Row]  # those that have been read, which the sheet's own rows follow
+def say_which_labels(table: Table, columns: Sequence[int]) -> None:
+    if len(columns) > 1:
+        messages.say("Table", f"{table.file.name}: the classes are {table.quoted(columns)}")
+    elif len(table.header) > 2 or key(table.header[columns[0]]) not in ("label", "tags"):
+        messages.say("Table", f"{table.file.name}: the labels are in {table.quoted(columns)}")
 
 
-def _header_score(cells: list[str]) -> tuple[bool, bool]:
-    """A title can contain a path's header too, but it names no labels and fills one cell."""
-    return _first(_LABEL, cells) is not None, sum(map(bool, cells)) > 1
+def _split_candidates(table: Table) -> list[int]:
+    """By their headers, or because they hold nothing but the names of several splits."""
+    if chosen := table.chosen("split_column"):
+        return chosen
+
+    def is_split(column: int, name: str) -> bool:
+        splits = {split_named(row[column]) for _, row in table.body if row[column].strip()}
+        by_content = None not in splits and len(splits) > 1 and not _LABEL.fullmatch(name)
+        return bool(by_content or _SPLIT.fullmatch(name) or _IS_IN_SPLIT.fullmatch(name))
+
+    return [i for i, name in enumerate(table.header) if is_split(i, key(name))]
 
 
-def _header_in(sheet: Sheet) -> _Header | None:
-    start = list(itertools.islice(sheet.rows, MAX_ROWS_ABOVE_HEADER))
-    before_data = itertools.takewhile(lambda row: not any(map(_is_file_name, row[1])), start)
-    candidates = [i for i, (_, cells) in enumerate(before_data) if _first(_PATH, cells)]
-    if not candidates:
-        return None
-    at = max(candidates, key=lambda i: _header_score(start[i][1]))
-    return _Header(sheet, start[:at], start[at][1], start[at + 1 :])
+def splits(table: Table) -> list[str]:
+    """Each row's split, which is empty where the table gives none."""
+    chosen = table.chosen("split_column")
+    columns = _split_candidates(table) if chosen is None else chosen
+    readings = {column: _split_values(table, column, bool(chosen)) for column in columns}
+    if len(set(map(tuple, readings.values()))) > 1:
+        raise table.ask("the split", [table.quoted([i]) for i in columns], "split_column")
+    if not readings:
+        return [""] * len(table.body)
+    found = readings[columns[0]]
+    sizes = ", ".join(f"{found.count(name):,} {name}" for name in dict.fromkeys(found) if name)
+    messages.say("Table", f"{table.file.name}: {table.quoted(columns[:1])} splits it: {sizes}")
+    return found
+
+
+def _split_values(table: Table, column: int, is_chosen: bool) -> list[str]:
+    meaning = dict.fromkeys(table.cells(column), "")
+    flag = _IS_IN_SPLIT.fullmatch(key(table.header[column]))
+    for cell in filter(None, meaning):
+        if flag and (is_in := BOOLEANS.get(cell.casefold())) is not None:
+            other = "test" if flag[1] == "train" else "train"
+            meaning[cell] = (split_named(flag[1]) or "") if is_in else other
+        elif split := split_named(cell):
+            meaning[cell] = split
+        elif is_chosen and class_names.key(cell) in _NUMBERED_SPLITS:
+            meaning[cell] = _NUMBERED_SPLITS[class_names.key(cell)]
+        else:
+            numbers = f" If 0, 1 and 2 mean those, give --split_column={table.name(column)}."
+            raise UserError(
+                f"{table.file}: {cell!r} under {table.name(column)} is not train, val or test."
+                f"{numbers if cell.isdecimal() else ''} To use all rows, give --split_column=none."
+            )
+    return [meaning[cell] for cell in table.cells(column)]
+
+
+def _group_rank(name: str) -> int | None:
+    patterns = (rf"{word}(u?id|no|nr|num|number|name|code|instanceuid)?" for word in _GROUPS)
+    return next((i for i, each in enumerate(patterns) if re.fullmatch(each, name)), None)
+
+
+def groups(table: Table, label_columns: Sequence[int]) -> list[str]:
+    """Each row's group, which is empty where the table gives none."""
+    columns = table.chosen("group_column")
+    if columns is None:
+        ranks = {i: _group_rank(key(name)) for i, name in enumerate(table.header)}
+        taken = table.path_column, *label_columns
+        ranked = sorted((rank, i) for i, rank in ranks.items() if rank is not None)
+        columns = [i for _, i in ranked if i not in taken and len(set(table.cells(i))) > 1]
+    if not columns:
+        return [""] * len(table.body)
+    keys = (class_names.key(cell) for cell in table.cells(columns[0]))
+    found = ["" if each in (*MAYBE_MISSING, "none", "unknown") else each for each in keys]
+    count = f"{table.quoted(columns[:1])} gives {len(set(found) - {''}):,} groups"
+    messages.say("Table", f"{table.file.name}: {count}; --group_column=none turns that off")
+    return found

@@ -2,31 +2,31 @@
 
 import collections
 from collections.abc import Iterable
-from pathlib import Path
 
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.labels import class_names, tag_syntax
-from mean_teacher_tf.data.tables.columns import Table
-from mean_teacher_tf.data.tables.label_cells import BOOLEANS
+from mean_teacher_tf.data.tables.columns import labels
+from mean_teacher_tf.data.tables.label_cells import BOOLEANS, without_minus_ones
+from mean_teacher_tf.data.tables.table import Table
 from mean_teacher_tf.data.tables.table_io import plain
 
 MAX_TYPO_FRACTION = 0.1  # this fraction of the images may have two classes by mistake
 ENOUGH_ROWS = 20  # this many rows with several labels are never typos
 
 
-def of(files: Iterable[Path]) -> str:
+def of(tables: Iterable[Table]) -> str:
     """The task. Where the tables can be read both ways, the error asks for --task."""
     cells: list[tuple[str, str]] = []  # each filled label cell, and where it stands
     ambiguities: list[str] = []
-    for table in map(Table.read, files):
-        columns = table.label_columns()
+    for table in tables:
+        columns = labels(table)
         if len(columns) > 1:
             if _columns_are_tags(table, columns, ambiguities):
                 return "multilabel"
         elif columns:
             if table.column(["tags"]) == columns[0]:
                 return "multilabel"
-            filled = ((plain(row[columns[0]]), line) for line, row in table.body())
+            filled = ((plain(row[columns[0]]), line) for line, row in table.body)
             cells += [(cell, f"{table.file}, line {line}") for cell, line in filled if cell]
             ambiguities += _listed_twice(table, columns[0])
 
@@ -48,14 +48,16 @@ def _too_many_for_typos(several: int, rows: int) -> bool:
 
 def _columns_are_tags(table: Table, columns: list[int], ambiguities: list[str]) -> bool:
     """If they are not, any row that says otherwise is added to `ambiguities`."""
-    rows = {n: [BOOLEANS.get(row[i].strip().lower()) for i in columns] for n, row in table.body()}
+    cells = without_minus_ones([[row[i].strip() for i in columns] for _, row in table.body])
+    marks = ([BOOLEANS.get(cell.casefold()) for cell in row] for row in cells)
+    rows = dict(zip((line for line, _ in table.body), marks, strict=True))
     rows = {line: values for line, values in rows.items() if True in values or False in values}
     several = [line for line, booleans in rows.items() if booleans.count(True) > 1]
     for i, column in enumerate(columns if several and len(columns) > 2 else ()):
         if all((booleans[:i] + booleans[i + 1 :]).count(True) == 1 for booleans in rows.values()):
             ambiguities.append(
                 f"{table.file}: without its column {table.header[column].strip()}, each image has "
-                "one class. If that column is no tag, remove it"
+                "one class. If it is no tag, leave it out of --label_column"
             )
             return False
     if _too_many_for_typos(len(several), len(rows)):
@@ -74,12 +76,12 @@ def _columns_are_tags(table: Table, columns: list[int], ambiguities: list[str]) 
 
 def _listed_twice(table: Table, column: int) -> list[str]:
     """Some tables give an image one row for each of its tags."""
-    labels = collections.defaultdict(set)
-    for _, row in table.body():
+    by_path = collections.defaultdict(set)
+    for _, row in table.body:
         if row[column].strip() and row[table.path_column].strip():
-            labels[row[table.path_column].strip()].add(class_names.key(row[column]))
-    twice = [path for path, found in labels.items() if len(found) > 1]
-    if len(twice) <= max(1, MAX_TYPO_FRACTION * len(labels)):
+            by_path[row[table.path_column].strip()].add(class_names.key(row[column]))
+    twice = [path for path, found in by_path.items() if len(found) > 1]
+    if len(twice) <= max(1, MAX_TYPO_FRACTION * len(by_path)):
         return []
     return [
         f"{table.file}: {len(twice):,} images, such as {twice[0]}, have several rows, which may "

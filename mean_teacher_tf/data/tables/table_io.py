@@ -1,24 +1,23 @@
-"""Cells in and out of CSV and .xlsx files. What they mean is in `columns`."""
+"""Cells in and out of CSV and .xlsx files."""
 
 import csv
 import io
-import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.problems import Problems
+from mean_teacher_tf.data.tables import workbook
 
-MAX_CELLS = 2_000_000  # of a worksheet, which is held in memory twice
-SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t| "
 MAYBE_MISSING = ("-1", "-1.0", "na", "n/a", "nan", "null", "#n/a", "#ref!", "#value!", "#name?")
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 Row = tuple[int, list[str]]  # a line number, and its cells
+csv.field_size_limit(2**31 - 1)  # a mask's run lengths can fill megabytes
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def plain(cell: str) -> str:
 
 
 def write(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], for_excel: bool = False
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], for_excel: bool = True
 ) -> None:
     """`for_excel` starts the file with a byte-order mark, so that Excel reads it as UTF-8."""
     write_cells(path, ([as_text(cell) for cell in row] for row in (header, *rows)), ",", for_excel)
@@ -83,7 +82,7 @@ def read(path: Path) -> list[Sheet]:
     if not path.is_file():
         raise UserError(f"{path} is neither a folder nor an ordinary file.")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _worksheets(path)
+        return [Sheet(rows, name=name) for name, rows in workbook.read(path).items()]
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise UserError(f"{path} cannot be read. Save it as .xlsx or as CSV UTF-8.")
     # File names need not be UTF-8, so other bytes are kept until it is known what they are in.
@@ -98,37 +97,6 @@ def _csv_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
             yield reader.line_num, cells
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: {error}.") from None
-
-
-def _worksheets(path: Path) -> list[Sheet]:
-    import openpyxl
-
-    try:
-        values, formulas = (openpyxl.load_workbook(path, data_only=flag) for flag in (True, False))
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:  # damage can make the zip and XML readers raise anything
-        raise UserError(f"{path} is not a readable .xlsx file ({error}).") from None
-    pairs = zip(values.worksheets, formulas.worksheets, strict=True)
-    return [Sheet(enumerate(_cells_of(path, *pair), 1), name=pair[0].title) for pair in pairs]
-
-
-def _cells_of(path: Path, values: Any, formulas: Any) -> list[list[str]]:
-    """A worksheet's text. A merged cell's value stands in each of its rows."""
-    if values.max_row * values.max_column > MAX_CELLS:
-        raise UserError(f"{path} has more than {MAX_CELLS:,} cells. Save it as CSV UTF-8.")
-    for cell in itertools.chain.from_iterable(formulas.iter_rows()):
-        result = values.cell(cell.row, cell.column)
-        if cell.data_type == "f" and result.value is None and result.data_type == "n":
-            raise UserError(
-                f"{path}: the formula in {cell.coordinate} has never been computed. "
-                "Open the file in a spreadsheet, and save it."
-            )
-    rows = [["" if value is None else str(value) for value in row] for row in values.values]
-    for merged in values.merged_cells.ranges:
-        for row in rows[merged.min_row : merged.max_row]:
-            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
-    return rows
 
 
 def write_problems(path: Path, problems: Problems) -> None:

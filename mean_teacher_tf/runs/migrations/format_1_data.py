@@ -44,7 +44,7 @@ class Format1Split:
     classes: tuple[str, ...]
     digests: archives.Arrays  # those of digests.npz
     rows: list[list[str]]  # those of split.csv: name, role and label
-    preprocessing: Preprocessing = Format1Preprocessing(())  # noqa: RUF009
+    preprocessing: Preprocessing = Format1Preprocessing((), fourth_band="alpha")  # noqa: RUF009
 
     def restore(self, data: Unsplit, config: DataConfig) -> Splits:
         splits = data.without_leaks(data.splits())

@@ -11,15 +11,35 @@ _ADDED_SINCE_FORMAT_1 = {
 }  # fmt: skip
 
 
+# Before format 3, no column or subfolder made a split or a group, and masks were not questioned.
+_READING_BEFORE_FORMAT_3 = {
+    "split_column": "none",
+    "group_column": "none",
+    "mask_values": "classes",
+    "fourth_band": "alpha",
+}
+
+
 def of_flagfile(explicit: Values) -> Values:
-    """If these flags are a config.flags of format 1: the values of the flags that it lacked."""
-    is_format_1 = RECIPE_DEFAULTS.keys() - explicit.keys() == _ADDED_SINCE_FORMAT_1
-    return RECIPE_DEFAULTS | {"task": "classification"} if is_format_1 else {}
+    """If these flags are an earlier format's config.flags: the values of the flags it lacked."""
+    lacking = RECIPE_DEFAULTS.keys() - explicit.keys()
+    if lacking == _ADDED_SINCE_FORMAT_1:
+        return RECIPE_DEFAULTS | reading({"task": "classification"})
+    is_format_2 = not lacking and "eval_every" in explicit and "split_column" not in explicit
+    return reading(explicit) if is_format_2 else {}
+
+
+def reading(description: dict[str, Any]) -> Values:
+    """The task, and the flags that read files as the run's own format did."""
+    values = {"task": description["task"]} if description.get("task") else {}
+    if description.get("migrated_from", 2) < 3:
+        values |= _READING_BEFORE_FORMAT_3
+    return values | {"mask_values": "auto"} if values.get("task") != "segmentation" else values
 
 
 def of_description(description: dict[str, Any]) -> Values:
     """The recipe in a run.json, without any code or folder, which only a command may name."""
-    recipe = RECIPE_DEFAULTS | description["recipe"] | {"task": description["task"]}
+    recipe = RECIPE_DEFAULTS | description["recipe"] | reading(description)
     named = [flag for flag in plugins.PLUGIN_FLAGS if ":" in str(recipe[flag])]
     if "://" not in str(recipe["backbone"]):
         named.append("backbone")

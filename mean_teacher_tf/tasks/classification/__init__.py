@@ -36,7 +36,8 @@ class Classification(Task):
     def scores(
         self, predictions: np.ndarray, truth: GroundTruth, is_test: bool = False
     ) -> ClassScores:
-        return ClassScores(predictions, truth.labels, names=truth.names, groups=truth.groups)
+        names, labels, _, groups, duplicates = truth
+        return ClassScores(predictions, labels, names=names, groups=groups, duplicates=duplicates)
 
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
         return predictions.argmax(1)

@@ -1,6 +1,6 @@
 """A classifier's error, and the other metrics that are made from its predictions.
 
-Near-duplicates are right or wrong together, so a group of them counts as one image.
+Near-duplicates weigh as one image. Intervals count groups, whose images are not independent.
 """
 
 import math
@@ -13,11 +13,10 @@ from sklearn import metrics
 
 from mean_teacher_tf.base.formatting import MAX_LISTED, listed
 from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
-from mean_teacher_tf.evaluation.metrics import Interval, Metric, Scores
+from mean_teacher_tf.evaluation.metrics import Interval, Metric, Scores, is_lost
 
 THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
 MAX_IMBALANCE = 1.5  # the largest class's size over the median, up to which labels are balanced
-LOST_RECALL, MIN_IMAGES_FOR_RECALL = 0.15, 3
 MIN_CLASSES_FOR_TOP_5 = 100
 
 
@@ -51,8 +50,15 @@ class ClassScores(Scores):
 
     @property
     def weights(self) -> np.ndarray:
-        group_of = self.group_of
-        return 1 / np.bincount(group_of)[group_of]
+        copies = self.group_of if self.duplicates is None else self.duplicates
+        _, copy_of, sizes = np.unique(copies, return_inverse=True, return_counts=True)
+        return 1 / sizes[copy_of]
+
+    @property
+    def _sample_size(self) -> float:
+        """Kish's effective number of groups, which is smaller if they differ in weight."""
+        by_group = np.bincount(self.group_of, self.weights)
+        return self.effective_fraction * by_group.sum() ** 2 / (by_group**2).sum()
 
     @property
     def _balanced_weights(self) -> np.ndarray:
@@ -63,13 +69,17 @@ class ClassScores(Scores):
         return float(np.average(self.wrong, weights=self.weights))
 
     @property
+    def residuals(self) -> np.ndarray:
+        return self.weights * (self.wrong - self.error)
+
+    @property
     def balanced_error(self) -> float:
         """The mean of the classes' own errors, over the classes that have images."""
         return float(np.average(self.wrong, weights=self._balanced_weights))
 
     @property
     def error_interval(self) -> Interval:
-        return Interval.around(self.error, self.effective_fraction * self.group_count)
+        return Interval.around(self.error, self._sample_size)
 
     @property
     def balanced_interval(self) -> Interval:
@@ -103,18 +113,18 @@ class ClassScores(Scores):
             Metric("balanced_error", "balanced error", self.balanced_error, self.balanced_interval),
         ]
         for key, error in self.extra_curves().items():
-            interval = Interval.around(error, self.effective_fraction * self.group_count)
+            interval = Interval.around(error, self._sample_size)
             metrics.append(Metric(key, "top-5 error", error, interval))
         return metrics
 
     def compared_with(self, baseline: Self) -> Comparison:
         """Agresti and Min's interval for paired proportions, which holds for few images too.
 
-        Each group of near-duplicates is one pair, whose difference is the mean of its images'.
+        Each group is one pair, whose difference is the weighted mean of its images'.
         Variation between folds affects both models alike, so it is not widened for that.
         """
         by_image = self.weights * (self.wrong.astype(int) - baseline.wrong)
-        differences = np.bincount(self.group_of, by_image)
+        differences = np.bincount(self.group_of, by_image) * self.group_count / self.weights.sum()
         n, total = len(differences) + 2, float(differences.sum())
         margin = Z_95 * math.sqrt((differences**2).sum() + 1 - total**2 / n) / n
         low, high = max(total / n - margin, -1), min(total / n + margin, 1)
@@ -141,7 +151,7 @@ class ClassScores(Scores):
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         recall, sentences = self.recall(), []
         sizes = np.bincount(self.labels, self.weights, len(classes)).round(6)
-        lost = np.flatnonzero((recall <= LOST_RECALL) & (sizes >= MIN_IMAGES_FOR_RECALL))
+        lost = np.flatnonzero(is_lost(recall, self.trials(self.labels[:, None] == self.classes)))
         for label in lost[:MAX_LISTED].tolist():
             went_to = np.bincount(self.predicted[self.labels == label], minlength=len(classes))
             total, found, instead = went_to.sum(), went_to[label], int(went_to.argmax())

@@ -8,10 +8,8 @@ import numpy as np
 
 from mean_teacher_tf.base.formatting import listed
 from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, ratio
-from mean_teacher_tf.evaluation.metrics import Metric
+from mean_teacher_tf.evaluation.metrics import Metric, is_lost
 from mean_teacher_tf.tasks.multilabel import thresholds
-
-LOST_RECALL, MIN_IMAGES_FOR_RECALL = 0.15, 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,11 @@ class TagScores(BootstrapScores):
     def label_error_scores(self) -> np.ndarray:
         """For each image and tag, the probability that is given to the opposite of the truth."""
         return np.abs(self.truth - self.probabilities) * (self.truth >= 0)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        errors = self.label_error_scores.sum(1)
+        return errors - errors.mean()
 
     def metric_by_class(self, counts: np.ndarray) -> np.ndarray:
         """Average precision, for the tags that some images have and others lack."""
@@ -73,8 +76,7 @@ class TagScores(BootstrapScores):
 
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         names, sentences = np.array(classes, object), []
-        enough = (self.truth == 1).sum(0) >= MIN_IMAGES_FOR_RECALL
-        if len(lost := names[enough & (self.by_class(self.recall) <= LOST_RECALL)]):
+        if len(lost := names[is_lost(self.by_class(self.recall), self.trials(self.truth == 1))]):
             sentences.append(f"The model has lost {listed(lost)}. Label more images with that.")
         if len(unscored := names[np.isnan(self.by_class(self.metric_by_class))]):
             sentences.append(f"Not scored, for lack of positives or negatives: {listed(unscored)}.")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf.data.labels.mask_encoding import MaskEncoding
+from mean_teacher_tf.data.labels.mask_encoding import MaskEncoding, upright_png_chunk
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.tasks.interface import GroundTruth, Task, Tensors
 from mean_teacher_tf.tasks.segmentation.metrics import MaskScores, counts_and_preview
@@ -15,6 +15,8 @@ from mean_teacher_tf.tasks.segmentation.objective import PixelObjective
 from mean_teacher_tf.tasks.segmentation.report import MaskReporter
 from mean_teacher_tf.tasks.segmentation.upsample import upsampled_argmax
 from mean_teacher_tf.tasks.segmentation.writer import MaskWriter
+
+PNG_HEADER_BYTES = 33  # its signature and its first chunk
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,10 @@ class Segmentation(Task):
 
         def png(image: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
             mask = tf.cast(upsampled_argmax(*image), tf.int32)
-            return tf.io.encode_png(tf.gather(self.encoding.levels(), mask))
+            file = tf.io.encode_png(tf.gather(self.encoding.levels(), mask))
+            header = tf.strings.substr(file, 0, PNG_HEADER_BYTES)
+            rest = tf.strings.substr(file, PNG_HEADER_BYTES, 2**31 - 1)
+            return tf.strings.join([header, upright_png_chunk(), rest])
 
         images = outputs["probabilities"], sizes()
         files = tf.map_fn(png, images, fn_output_signature=tf.string, parallel_iterations=1)

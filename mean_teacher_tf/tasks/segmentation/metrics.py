@@ -12,12 +12,11 @@ from mean_teacher_tf.data.labels.mask_encoding import IGNORED
 from mean_teacher_tf.data.labels.masks import MaskStore
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, ratio
-from mean_teacher_tf.evaluation.metrics import Metric
+from mean_teacher_tf.evaluation.metrics import Metric, is_lost
 from mean_teacher_tf.tasks.segmentation.upsample import upsampled_argmax
 
 PREVIEW_SIDE = 128
 MAX_SCORED_SIDE = 1024  # a larger mask is sampled at this side, and its counts are scaled back up
-LOST_IOU = 0.05
 
 
 def counts_and_preview(
@@ -81,7 +80,8 @@ class MaskScores(BootstrapScores):
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         names, iou = np.array(classes, object), self.by_class(self.metric_by_class)
         sentences = []
-        if len(lost := names[iou <= LOST_IOU]):
+        trials = self.trials(self.predictions["true"] > 0)
+        if len(lost := names[is_lost(self.by_class(self.recall), trials)]):
             sentences.append(
                 f"The model has nearly lost {listed(lost)}. Draw more masks with that, or raise "
                 "--image_size if it is thin or small."

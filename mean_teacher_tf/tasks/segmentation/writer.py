@@ -6,7 +6,9 @@ from pathlib import Path
 
 from mean_teacher_tf.base import atomic
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.readers.mask_folders import images_and_masks, relative_stem
+from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data.labels.mask_pairs import relative_stem
+from mean_teacher_tf.data.readers.mask_folders import PREDICTIONS, image_folder
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.tasks.writer import HEADER, Prediction, Writer, row_of
 
@@ -18,11 +20,14 @@ class MaskWriter(Writer):
         folder = self.output
         if self.with_probabilities:
             raise UserError("--probabilities is not for segmentation. Python's load gives them.")
-        if folder.suffix.lower() == ".csv" or folder.is_file() or any(folder.glob("[!.]*")):
+        # Until the last mask is written, this marks the folder as that of these very images.
+        self.marker = folder / f".unfinished-{hex_digest(*map(os.fsencode, self.paths))}"
+        is_taken = any(folder.glob("[!.]*")) and not self.marker.exists()
+        if folder.suffix.lower() == ".csv" or folder.is_file() or is_taken:
             raise UserError(f"--output={folder} must be a new or empty folder, for the masks.")
         root = Path(os.path.commonpath([os.path.dirname(path) for path in self.paths]))
         if self.source.is_dir():
-            images, _ = images_and_masks(self.source) or (self.source, None)
+            images = image_folder(self.source) or self.source
             root = images if root.is_relative_to(images) else self.source
         self.file_of = {path: folder / f"{relative_stem(path, root)}.png" for path in self.paths}
         image_of: dict[str, str] = {}
@@ -31,11 +36,15 @@ class MaskWriter(Writer):
                 raise UserError(f"{other} and {path} would have the same mask. Rename one.")
 
     def write(self, predictions: Iterable[Prediction]) -> list[bool]:
-        table, rows, unfamiliar = self.output / "predictions.csv", [], []
+        table, rows, unfamiliar = self.output / PREDICTIONS, [], []
+        atomic.write_text(self.marker, "")
         for each in predictions:
             with atomic.writing(self.file_of[str(each.path)]) as partial:
                 self.task.encoding.save(each.mask, partial)
             rows.append(row_of(each, table))
             unfamiliar.append(each.unfamiliar)
         table_io.write(table, HEADER, rows)
+        for folder in {self.output, *(file.parent for file in self.file_of.values())}:
+            atomic.clear_partials(folder)
+        self.marker.unlink()
         return unfamiliar

@@ -1,6 +1,8 @@
 """The label table's cells. Rows and columns that the page does not know stay as they are."""
 
 import dataclasses
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +10,8 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.readers.label_table import read_rows
 from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.tables import table_io
-from mean_teacher_tf.data.tables.columns import Table
+from mean_teacher_tf.data.tables.columns import labels, say_which_labels
+from mean_teacher_tf.data.tables.table import Table
 from mean_teacher_tf.workflows.labelling.annotations import Annotation, Annotations, LabelFormat
 from mean_teacher_tf.workflows.labelling.images import Images
 
@@ -36,15 +39,15 @@ class EditableTable:
     @classmethod
     def read(cls, file: Path, images: Images, label_format: LabelFormat) -> "EditableTable":
         """The page's columns are added to a table that lacks them."""
-        source = Table.read(file)
-        label_columns = source.label_columns(prefer_tags=label_format.has_tags)
+        source = Table(file)
+        label_columns = labels(source, prefer_tags=label_format.has_tags)
         if len(label_columns) > 1:
             raise UserError(
                 f"{file} has a column for each class, which the page cannot edit. "
                 "Give it as --start_from, and name a new --output."
             )
-        if label_columns:
-            source.say_what_was_guessed()
+        if label_columns and source.column(["revision"]) is None:
+            say_which_labels(source, label_columns)
         header, columns = list(source.header), {"path": source.path_column}
         for name in COLUMNS[1:]:
             column = next(iter(label_columns), None) if name == "label" else source.column([name])
@@ -62,16 +65,27 @@ class EditableTable:
         loader = RecordLoader(label_format.task, search_folders=images.folders)
         annotations: dict[str, Annotation] = {}
         rows_of: dict[str, list[int]] = {}
-        for line, record in read_rows(source, loader).items():
+        for line, record in read_rows(source, label_columns, loader).items():
             path, row = images.as_listed(record.path), row_at[line]
             rows_of.setdefault(path, []).append(row)
+            if not (file.parent / table_io.plain(rows[row][columns["path"]])).exists():
+                _write_match(rows[row], columns["path"], path, file)
             if label_format.has_tags:  # all rows must separate their tags alike
                 rows[row][columns["label"]] = str(table_io.as_text(record.label))
             if record.label or path not in annotations:
                 skipped = rows[row][columns["skipped"]].strip().casefold() not in _NOT_SKIPPED
                 annotations[path] = Annotation(record.label, record.picked, skipped)
         above = [cells for _, cells in source.above]
-        return cls(file, source.separator, above, header, columns, rows, rows_of, annotations)
+        return cls(
+            file,
+            source.separator.replace(" ", ","),
+            above,
+            header,
+            columns,
+            rows,
+            rows_of,
+            annotations,
+        )
 
     def revisions(self) -> dict[str, int]:
         """For each image, the number of the page's last change to it that this copy has seen."""
@@ -103,3 +117,9 @@ class EditableTable:
     def write(self) -> None:
         whole = [*self.above, self.header, *self.rows]
         table_io.write_cells(self.file, whole, self.separator, for_excel=True)
+
+
+def _write_match(row: list[str], column: int, path: str, table: Path) -> None:
+    """Replace a stale path by its match, which would not be made among the page's exact paths."""
+    if re.search(r"[/\\]", row[column]) and os.path.exists(path):
+        row[column] = str(table_io.as_text(table_io.path_cell(path, table)))
