@@ -12,6 +12,7 @@ from pycocotools import mask as coco_mask
 from mean_teacher_tf.base.errors import UserError
 
 BACKGROUND = "background"  # the class of the pixels that no shape covers
+OBJECT = "object"  # the class of shapes or instances that have no other name
 MAX_COORDINATE = 100_000
 Rle = Any  # COCO's compressed run lengths: a dict of "size" and "counts"
 Region = Callable[[int, int], Rle]  # from the image's width and height. It may raise ValueError.
@@ -64,11 +65,13 @@ def box(left: float, top: float, right: float, bottom: float, in_fractions: bool
     return polygons([[left, top, right, top, right, bottom, left, bottom]], in_fractions)
 
 
-def run_lengths(counts: str | Sequence[int]) -> Region:
+def run_lengths(counts: str | Sequence[int], size: Sequence[int] = ()) -> Region:
     """COCO's: the lengths of background and object in turn, down the columns, or those packed."""
 
     def region(width: int, height: int) -> Rle:
         rle: Rle = {"size": [height, width], "counts": counts}
+        if size and list(size) != rle["size"]:
+            raise ValueError(f"its run lengths are not for {width} x {height} pixels")
         if isinstance(counts, str):
             pixels(rle)  # this refuses runs that pass the image's end
             return rle

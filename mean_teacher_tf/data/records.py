@@ -20,8 +20,8 @@ def split_named(name: str) -> str | None:
 
 
 def split_in(name: str) -> str | None:
-    """The split that a word in a name stands for, as in instances_val2017.json."""
-    return next(filter(None, map(split_named, re.findall(r"[a-z]+", name.casefold()))), None)
+    """The split that a word in a name stands for, as in instances_val2017 or PublicTest."""
+    return next(filter(None, map(split_named, re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name))), None)
 
 
 class Tags(NamedTuple):

@@ -15,8 +15,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from mean_teacher_tf import UserError
+from mean_teacher_tf import UserError, resolve
 from mean_teacher_tf.data.labels import mask_pairs
+from mean_teacher_tf.data.load import load_data
 from tests.data.test_masks import COLOURS, load, whole
 from tests.helpers import mask_folders, scene
 
@@ -349,3 +350,48 @@ def test_names_that_differ_by_constant_endings_pair_up(numbers, image_ending, ma
     assert mask_pairs.pair(list(pairs), list(pairs.values()), roots) == pairs
     with pytest.raises(UserError, match="has no image"):  # it must not go to another
         mask_pairs.pair([each for each in pairs if each != first], list(pairs.values()), roots)
+
+
+@pytest.mark.parametrize("names", ["background\ncap\nlid", "0 background\n1 cap\n2 lid"])
+@pytest.mark.parametrize("make", [as_coco, as_beside])
+def test_another_source_is_matched_to_the_classes_by_its_own_names(make, names):
+    make()
+    images("more/images/{}.png", [9])
+    save("more/masks/9.png", np.uint8([0, 2, 1])[drawn(9)])
+    write("more/classes.txt", names)
+    assert_array_equal(by_names(load(extra_labels="more"), "9.png"), drawn(9))
+
+
+def test_run_lengths_of_another_size_are_refused():
+    as_coco(shape=lambda points, mask: {"segmentation": {"counts": "04", "size": [2, 2]}})
+    with pytest.raises(UserError, match="not for 48 x 36 pixels"):
+        load()
+
+
+def test_relative_run_lengths_and_several_columns_of_them():
+    images("set/{}.png")
+    rows = ["id,lid RLE,cap RLE"]
+    for i in range(4):
+        lid, cap = (np.array(runs_of((drawn(i) == v).T.ravel()).split(), int) for v in (1, 2))
+        cap[::2] -= np.append(1, (cap[::2] + cap[1::2])[:-1])
+        rows.append(",".join([str(i), *(" ".join(map(str, each)) for each in (lid, cap))]))
+    write("set/t.csv", "\n".join(rows))
+    with pytest.raises(UserError, match="could be 'lid RLE' or 'cap RLE'"):
+        load("set/t.csv")
+    assert_array_equal(whole(load("set/t.csv", label_column="cap RLE")), drawn(0) == 2)
+
+
+def test_a_folder_for_each_patient_is_a_group_or_else_a_class():
+    for patient in range(5):
+        mask_folders(f"set/p{patient}", 2, 2, start=2 * patient)
+    with pytest.raises(UserError, match="Give --task=segmentation or --task=classification"):
+        load()
+    assert len(set(load(task="segmentation").train.group_ids)) == 5
+    assert len(load_data(resolve(dataset="set", task="classification")).train) == 10
+
+
+def test_masks_in_a_folder_of_any_name_never_become_a_class_unasked():
+    as_beside("set/x/{}.png", "set/y/{}.png")
+    with pytest.raises(UserError, match="y seems to hold masks"):
+        load()
+    assert_array_equal(whole(load(masks="y")), drawn(0))

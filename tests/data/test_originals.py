@@ -101,13 +101,14 @@ def test_a_file_may_be_saved_again_during_a_run_but_not_replaced(recipe):
 def test_a_listing_opens_no_file_and_may_move_but_not_change(monkeypatch):
     class_folders("set/train", 4)
     class_folders("set/val", 1, start=9)
+    flags = {"labels": 6, "identify": "listing"}
     monkeypatch.setattr(decode, "_open", pytest.fail)
-    before = data_of(dataset="set", labels=6)
+    before = data_of(dataset="set", **flags)
     assert before.counts()["labeled"] == before.counts()["unlabeled"] == 6
     shutil.move("set", "moved")
-    assert data_of(dataset="moved", labels=6).fingerprints() == before.fingerprints()
+    assert data_of(dataset="moved", **flags).fingerprints() == before.fingerprints()
     Path("moved/train/red/red0.png").write_bytes(b"other")
-    assert data_of(dataset="moved", labels=6).fingerprints() != before.fingerprints()
+    assert data_of(dataset="moved", **flags).fingerprints() != before.fingerprints()
 
 
 def test_a_listing_never_trains_on_a_file_that_it_scores():

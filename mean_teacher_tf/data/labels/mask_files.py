@@ -111,6 +111,8 @@ def _indexed(path: str, image: Image.Image, as_instances: bool) -> tuple[np.ndar
     if image.format in ("JPEG", "MPO"):
         return _two_valued(path, image)
     if as_instances:
+        if "A" in image.getbands() and image.getextrema()[-1] == (0, 255):
+            image = image.getchannel("A")
         values = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image)
         return np.where(np.atleast_3d(values).any(-1), np.uint8(255), np.uint8(0)), greys
     if image.mode == "P":

@@ -1,6 +1,7 @@
 """Which mask file belongs to which image, going by their names."""
 
 import collections
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,11 +12,13 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import formats, scan
 from mean_teacher_tf.data.labels import class_names, mask_files
 
-_MASK_WORDS = r"masks?|labels?|annotations?|anno?|seg(mentation)?s?|gt|ground.?truth|manual\d?"
-MASK_FOLDER = re.compile(rf"(?<![a-z])({_MASK_WORDS})(?![a-z])|^(segmentation|gt)", re.IGNORECASE)
-_MASK_ENDING = re.compile(rf"[_\-. ]({_MASK_WORDS})$", re.IGNORECASE)
+_MASK_WORDS = r"masks?|labels?|annotations?|anno?|seg(mentation)?s?|gt|(ground.?)?truth|manual\d?"
+MASK_FOLDER = re.compile(
+    rf"(?<![a-z])({_MASK_WORDS})(?![a-z])|^(segmentation|gt)|masks?$", re.IGNORECASE
+)
+_MASK_ENDING = re.compile(rf"[_\-. ]({_MASK_WORDS})(_\d)?$", re.IGNORECASE)
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
-FILES_LOOKED_AT = 3
+FILES_LOOKED_AT, NAMES_COMPARED = 3, 500
 
 
 class _Match(NamedTuple):
@@ -53,11 +56,15 @@ def pair(images: Sequence[str], masks: Sequence[str], roots: tuple[Path, Path]) 
 
 def are_paired(image_folder: Path, mask_folder: Path) -> bool:
     """Whether the second folder's files are masks of the first's, going by a sample."""
-    masks = scan.sample(mask_folder)
-    if not (masks and _look_like_masks(masks)):
+    masks, is_named = scan.sample(mask_folder), MASK_FOLDER.search(mask_folder.name)
+    if is_named:
+        images = scan.walk(image_folder, [], strict=False)
+    else:  # it is probably a class, so little time is spent on it
+        images, masks = scan.sample(image_folder)[:NAMES_COMPARED], masks[:NAMES_COMPARED]
+    matches = _matches(images, masks, (image_folder, mask_folder))
+    if 2 * len(matches) <= len(masks) or not _look_like_masks(masks):
         return False
-    images = scan.walk(image_folder, [], strict=False)
-    return 2 * len(_matches(images, masks, (image_folder, mask_folder))) > len(masks)
+    return bool(is_named) or not _look_like_masks([each.images[0] for each in matches.values()])
 
 
 def beside(paths: Sequence[str]) -> list[str]:
@@ -75,7 +82,20 @@ def beside(paths: Sequence[str]) -> list[str]:
         return []
     root = Path(os.path.commonpath(map(os.path.dirname, paths)))
     matches = _matches([path for path in paths if path not in masks], sorted(masks), (root, root))
-    return sorted(masks) if 2 * len(matches) > len(masks) else []
+    folders = (map(os.path.dirname, (mask, match.images[0])) for mask, match in matches.items())
+    return sorted(masks) if 2 * sum(one == other for one, other in folders) > len(masks) else []
+
+
+def without_masks(paths: Sequence[str]) -> list[str]:
+    """Without the masks of any ending that lie beside their images."""
+    stems = {os.path.splitext(path)[0] for path in paths}
+
+    def is_mask(path: str) -> bool:
+        cuts = list(_cuts(os.path.splitext(path)[0], 1))[1:]
+        has_image = any(os.path.join(folder, core) in stems for folder, core, _ in cuts)
+        return has_image and mask_files.looks_like_a_mask(path)
+
+    return list(itertools.filterfalse(is_mask, paths))
 
 
 def _look_like_masks(paths: Sequence[str]) -> bool:
@@ -91,11 +111,15 @@ def _matches(
         {path: class_names.folded(relative_stem(path, root)) for path in paths}
         for paths, root in zip((images, masks), roots, strict=True)
     )
-    flat_names = {path: os.path.basename(name) for path, name in names.items()}
+    flat, flat_masks = (
+        {p: os.path.basename(n) for p, n in each.items()} for each in (names, mask_names)
+    )
+    if len({os.path.dirname(name) for name in mask_names.values()}) > 1:
+        flat_masks = {}
     best: dict[str, _Match] = {}
-    for image_names, direction in ((names, 1), (names, -1), (flat_names, 1)):
+    for reading in ((names, mask_names, 1), (names, mask_names, -1), (flat, flat_masks, 1)):
         if len(best) < len(masks):
-            best = max(best, _by_common_part(image_names, mask_names, direction), key=len)
+            best = max(best, _by_common_part(*reading), key=len)
     return best
 
 

@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mean_teacher_tf.base import cache, parallel
+from mean_teacher_tf.base import cache, messages, parallel
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest, file_keys
 from mean_teacher_tf.data import drawings
 from mean_teacher_tf.data.images import decode
-from mean_teacher_tf.data.labels import class_names, mask_files
+from mean_teacher_tf.data.labels import class_names, mask_files, mask_values, names_file
 from mean_teacher_tf.data.labels.mask_encoding import IGNORED, MaskEncoding
 from mean_teacher_tf.data.labels.mask_files import MaskSummary
 from mean_teacher_tf.data.labels.store import unknown_class
 from mean_teacher_tf.data.records import Record
+from mean_teacher_tf.recipes.schema import DataConfig
 
 
 class MaskFile(NamedTuple):
@@ -62,14 +63,35 @@ def summaries(records: Sequence[Record], as_instances: bool) -> dict[str, MaskSu
     return dict(zip(paths, map(MaskSummary.from_row, rows[:]), strict=True))
 
 
-def from_files(records: Sequence[Record], encoding: MaskEncoding) -> list[MaskFile]:
+def from_files(
+    records: Sequence[Record], encoding: MaskEncoding, classes: Sequence[str] = ()
+) -> list[MaskFile]:
     as_instances = encoding.kind == "instances"
     found, masks = summaries(records, as_instances), []
+    tables = {} if as_instances else _by_own_names(found, encoding, classes)
     for path, orientation in _orientations(records, found).items():
-        table = encoding.class_table(path, found[path])
+        table = tables[path] if path in tables else encoding.class_table(path, found[path])
         key = digest(repr((found[path].digest, orientation)).encode(), table.tobytes())
         masks.append(MaskFile(path, key, orientation, table, as_instances))
     return masks
+
+
+def _by_own_names(
+    found: Mapping[str, MaskSummary], encoding: MaskEncoding, classes: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """The class tables of masks whose own names file gives the classes other values."""
+    index, tables = class_names.ClassIndex(classes), {}
+    for file, paths in names_file.nearest(found).items():
+        if file and names_file.contradicts(file, encoding, classes):
+            with messages.listening(lambda event: None):
+                own, names = mask_values.infer({p: found[p] for p in paths}, file, DataConfig())
+            for path in paths:
+                tables[path] = table = own.class_table(path, found[path])
+                for value in np.flatnonzero(table != IGNORED):
+                    if (number := index.get(name := names[table[value]])) is None:
+                        raise unknown_class(path, name)
+                    table[value] = number
+    return tables
 
 
 def from_drawings(records: Sequence[Record], classes: Sequence[str]) -> list[DrawnMask]:
@@ -89,6 +111,7 @@ def from_drawings(records: Sequence[Record], classes: Sequence[str]) -> list[Dra
             raise UserError(f"{record.label} cannot be drawn: {error}.") from None
         table = [index.get(drawings.BACKGROUND) or 0]
         for name, _ in layers:
+            name = classes[1] if name == drawings.OBJECT and len(classes) == 2 else name
             if (number := IGNORED if name is None else index.get(name)) in (None, -1):
                 raise unknown_class(record.label, str(name))
             table.append(number or 0)

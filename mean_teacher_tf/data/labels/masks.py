@@ -1,6 +1,7 @@
 """The label store of segmentation, in which a label id stands for a mask."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from PIL import Image
 from mean_teacher_tf.base import cache, formatting, messages, parallel
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.lazy_array import LazyArray
-from mean_teacher_tf.data.drawings import BACKGROUND
+from mean_teacher_tf.data.drawings import BACKGROUND, OBJECT
 from mean_teacher_tf.data.labels import (
     class_names,
     mask_sources,
@@ -47,17 +48,18 @@ class MaskStore(LabelStore):
             classes = _drawn_classes(records)
             encoding = MaskEncoding.for_shapes(len(classes))
         elif config.mask_values == "instances":
-            encoding, classes = MaskEncoding("instances", [0, 255]), (BACKGROUND, "object")
+            encoding, classes = MaskEncoding("instances", [0, 255]), (BACKGROUND, OBJECT)
         else:
             summaries = mask_sources.summaries(records, as_instances=False)
             file = names_file.find(_folders_with_names(Path(config.dataset), train))
-            encoding, classes = mask_values.infer(summaries, file, config)
+            alike = {path: summaries[path] for path in _named_alike(list(summaries), file)}
+            encoding, classes = mask_values.infer(alike, file, config)
         return cls.restore({"classes": classes, "masks": vars(encoding)}, records, config.side)
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], records: Sequence[Record], side: int) -> Self:
         encoding, classes = MaskEncoding(**description["masks"]), tuple(description["classes"])
-        files: list[MaskFile | DrawnMask] = [*mask_sources.from_files(records, encoding)]
+        files: list[MaskFile | DrawnMask] = [*mask_sources.from_files(records, encoding, classes)]
         files += mask_sources.from_drawings(records, classes)
         keys = [file.digest for file in files]
 
@@ -111,6 +113,15 @@ def _drawn_classes(records: Sequence[Record]) -> tuple[str, ...]:
         raise UserError(f"The shapes have {len(classes)} classes, and the limit is {IGNORED - 1}.")
     messages.say("Masks", f"drawn from shapes, with the classes {formatting.listed(classes)}")
     return classes
+
+
+def _named_alike(masks: list[str], file: Path | None) -> list[str]:
+    """Without those that come with other names. They are matched to the classes by name."""
+    if file is None:
+        return masks
+    entries, nearest = names_file.read(file), names_file.nearest(masks).items()
+    alike = (paths for own, paths in nearest if not own or names_file.read(own) == entries)
+    return sorted(itertools.chain(*alike)) or masks
 
 
 def _folders_with_names(dataset: Path, train: Sequence[Record]) -> list[Path]:

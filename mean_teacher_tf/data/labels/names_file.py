@@ -1,5 +1,7 @@
 """The file that names the classes in masks, such as classes.txt or CVAT's labelmap.txt."""
 
+import collections
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,7 +12,8 @@ from mean_teacher_tf.data.labels import class_names
 from mean_teacher_tf.data.labels.mask_encoding import MaskEncoding
 
 _FILE_NAMES = ["classes.txt", "labelmap.txt", "class_names.txt", "label_colors.txt", "obj.names"]
-_FILE_NAMES += ["_classes.csv", "classes.csv", "class_dict.csv"]
+_FILE_NAMES += ["codes.txt", "_classes.csv", "classes.csv", "class_dict.csv"]
+FOLDERS_ABOVE = 2
 _COLOUR = r"#[0-9a-fA-F]{6}|\d+[ ,;\t]+\d+[ ,;\t]+\d+|transparent"
 _VALUE_FIRST = re.compile(
     rf"(?P<value>{_COLOUR}|\d+)[\s:,;=|]+(?P<name>.+?)([,;\t]\s*({_COLOUR}))?"
@@ -34,6 +37,24 @@ def find(folders: Iterable[Path]) -> Path | None:
         if name := next((name for name in _FILE_NAMES if name in files), None):
             return files[name]
     return None
+
+
+def nearest(masks: Iterable[str]) -> dict[Path | None, list[str]]:
+    """These masks, by the names file that lies in their folder or a little above it."""
+    above = functools.cache(lambda folder: find([folder, *folder.parents[:FOLDERS_ABOVE]]))
+    by_file = collections.defaultdict(list)
+    for path in masks:
+        by_file[above(Path(path).parent)].append(path)
+    return by_file
+
+
+def contradicts(file: Path, encoding: MaskEncoding, classes: Sequence[str]) -> bool:
+    """Whether the file has these classes, or some of them, under other values."""
+    index = class_names.ClassIndex(classes)
+    known = [(i, entry.value) for entry in read(file) if (i := index.get(entry.name)) is not None]
+    if len(known) < 2 or not known[0][1]:
+        return len(known) > 1 and [i for i, _ in known] != list(range(len(classes)))
+    return any(encoding.parse_value(value) != encoding.values[i] for i, value in known)
 
 
 def read(file: Path) -> list[Entry]:

@@ -29,7 +29,7 @@ def split(cell: str, at_spaces: bool = False) -> tuple[str, ...]:
     parts = as_list(cell)
     if parts is None:
         parts = cell.split() if at_spaces else SEPARATOR.split(cell)
-    return tuple(part.strip() for part in parts if part.strip().casefold() not in NO_TAG)
+    return tuple(part.strip() for part in parts if " ".join(part.casefold().split()) not in NO_TAG)
 
 
 def text(names: Iterable[str]) -> str:
@@ -71,6 +71,8 @@ def are_spaced(cells: Collection[str], known: Collection[str] = ()) -> bool:
     """
     if any(SEPARATOR.search(cell) for cell in cells) or any(" " in name for name in known):
         return False
+    if all(re.fullmatch(r"[\d ]*", cell) for cell in cells):
+        return True
     combinations, keys = _combinations(cells, at_spaces=True), set(map(class_names.key, known))
     if any(len(each) > 1 and each <= keys for each in combinations):
         return True

@@ -129,7 +129,7 @@ def _records(file: Path, root: Path, loader: RecordLoader) -> list[Record]:
 def _shape(annotation: dict[str, Any], name: str) -> Shape:
     outline = annotation.get("segmentation")
     if isinstance(outline, dict):
-        return Shape(name, drawings.run_lengths(outline["counts"]))
+        return Shape(name, drawings.run_lengths(outline["counts"], outline["size"]))
     if outline and any(outline):
         is_nested = isinstance(outline[0], list)
         return Shape(name, drawings.polygons(outline if is_nested else [outline]))

@@ -60,7 +60,9 @@ def _parsed(
     picked_column = table.column(["picked"])
     names, records = list(map(table.name, labels)), {}
     rows = list(map(list, zip(*map(table.cells, labels), strict=True))) or [[]] * len(table.body)
-    rows = label_cells.without_minus_ones(rows) if len(labels) > 1 else rows
+    cells_found = {cell.casefold() for row in rows for cell in row}
+    is_one_tag = table.chosen("label_column") and cells_found <= {*BOOLEANS, *label_cells.MINUS_ONE}
+    rows = label_cells.without_minus_ones(rows) if len(labels) > 1 or is_one_tag else rows
     for (line, row), cells in zip(table.body, rows, strict=True):
         try:
             fields = parse(names, cells) if labels else {}

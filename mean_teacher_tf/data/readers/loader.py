@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import formats, scan
 from mean_teacher_tf.data.problems import Problem, Problems
@@ -13,8 +14,10 @@ from mean_teacher_tf.data.readers.interface import Reader, Source
 from mean_teacher_tf.data.records import SUGGESTED, Record, split_named
 from mean_teacher_tf.data.tables.table import Table
 from mean_teacher_tf.recipes.paths import split_pattern
-from mean_teacher_tf.recipes.registry import DEFAULT_TASK, READERS
+from mean_teacher_tf.recipes.registry import DEFAULT_TASK, READERS, TASKS
 from mean_teacher_tf.recipes.schema import DataConfig
+
+MIN_FOLDER_GROUPS = 5  # fewer folders are more likely to be kinds of image
 
 
 def _readers() -> list[Reader]:
@@ -68,15 +71,22 @@ class RecordLoader:
         source = Source(path, flag)
         if (reader := self.reader_for(path)) is None:
             raise UserError(f"For {self.task}, {source} must be {self.layouts}.")
-        return _not_empty(reader.read(source, self), source)
+        records = _not_empty(reader.read(source, self), source)
+        is_grouped = TASKS[self.task].per_pixel and self.options.group_column != "none"
+        return _grouped_by_folder(records, source) if is_grouped else records
 
     def one_split(self, path: Path, flag: str) -> list[Record]:
         """Of a source with several splits, --test takes the test split, and so on."""
         records = self.read(path, flag)
-        splits = {record.split for record in records if record.label}
-        if len(splits) > 1 and flag not in splits:
-            raise UserError(f"--{flag}={path} holds splits. Name the one to use, such as test/.")
-        return [r._replace(split="") for r in records if len(splits) < 2 or r.split == flag]
+        splits = {record.split or "train" for record in records if record.split or record.label}
+        wanted = {"test": ("test", "validation"), "validation": ("validation",)}.get(
+            flag, ("train",)
+        )
+        if len(splits) > 1:
+            if (split := next(filter(splits.__contains__, wanted), None)) is None:
+                raise UserError(f"--{flag}={path} holds splits, but no {wanted[0]} split.")
+            records = [record for record in records if (record.split or "train") == split]
+        return [record._replace(split="") for record in records]
 
     def labeled(self, path: Path, flag: str) -> list[Record]:
         """`one_split`, in which some image must have a label."""
@@ -146,6 +156,21 @@ class RecordLoader:
         for reader in self.readers:
             paths = reader.without_annotations(root, paths)
         return paths
+
+
+def _grouped_by_folder(records: list[Record], source: Source) -> list[Record]:
+    """Images with masks often lie in a folder for each patient, video or town."""
+
+    def folder(record: Record) -> str:
+        names = Path(record.path).parent.parts[::-1]
+        return next(n for n in names if not split_named(n) and n.casefold() != "images")
+
+    count = len({folder(record) for record in records if record.label})
+    if count < MIN_FOLDER_GROUPS or any(record.group for record in records):
+        return records
+    groups = f"each of {count:,} folders is a group"
+    messages.say("Folders", f"{source.path.name}: {groups}; --group_column=none turns that off")
+    return [record._replace(group=folder(record)) for record in records]
 
 
 def _not_empty(found: list, source: Source) -> list:

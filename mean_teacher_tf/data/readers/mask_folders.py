@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import scan
 from mean_teacher_tf.data.labels import mask_pairs
+from mean_teacher_tf.data.readers import annotated
 from mean_teacher_tf.data.readers.interface import Reader, Source
 from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.readers.split_folders import holds_splits, read_splits
@@ -35,15 +36,20 @@ class MaskFolders(Reader):
     layout = "a folder with images/ and masks/ in it"
 
     def accepts(self, path: Path, loader: RecordLoader) -> bool:
-        return _folders(path, loader) is not None
+        return _folders(path, loader) is not None or bool(_parts(path, loader))
 
     def detect_task(self, paths: Sequence[Path], loader: RecordLoader) -> str:
-        """On its own, images/train may just as well hold class folders."""
-        return self.tasks[0] if any(map(image_folder, paths)) else DEFAULT_TASK
+        """images/train, or folders with other names, may just as well be for classification."""
+        if nested := [path for path in paths if _folders(path, loader) is None]:
+            return annotated.task_of(nested, loader, "masks")
+        found = (_folders(path, loader) for path in paths if image_folder(path))
+        is_sure = any(each and mask_pairs.MASK_FOLDER.search(each.masks.name) for each in found)
+        return self.tasks[0] if is_sure else DEFAULT_TASK
 
     def read(self, source: Source, loader: RecordLoader) -> list[Record]:
-        folders = _folders(source.path, loader)
-        assert folders is not None
+        if (folders := _folders(source.path, loader)) is None:
+            parts = (Source(part, source.flag) for part in _parts(source.path, loader))
+            return [record for part in parts for record in self.read(part, loader)]
         images, masks, pattern = folders
         mask_paths = scan.walk(masks, loader.problems)
         chosen = [each for each in mask_paths if fnmatch.fnmatch(os.path.basename(each), pattern)]
@@ -51,6 +57,7 @@ class MaskFolders(Reader):
             raise UserError(f"--masks: no file in {masks} is called {pattern}.")
         not_images = set(chosen if images.is_relative_to(masks) else mask_paths)
         paths = [path for path in loader.images_under(images) if path not in not_images]
+        paths = mask_pairs.without_masks(paths) if images == masks else paths
         mask_of = mask_pairs.pair(paths, chosen, (images, masks))
         records = [Record(path, mask_of.get(path, "")) for path in paths]
         if holds_splits(images):
@@ -58,7 +65,9 @@ class MaskFolders(Reader):
         if images == source.path:
             return records
         beside = [folder for folder in scan.subfolders(source.path) if split_named(folder.name)]
-        return _with_listed_splits(records, source.path) + read_splits(source, beside, loader)
+        if loader.options.split_column != "none":
+            records = _with_listed_splits(records, source.path, images)
+        return records + read_splits(source, beside, loader)
 
     def without_annotations(self, root: Path, paths: list[str]) -> list[str]:
         above = {folder for own in {Path(path).parent for path in paths} for folder in own.parents}
@@ -107,6 +116,13 @@ def _folders(path: Path, loader: RecordLoader) -> Folders | None:
     return None
 
 
+def _parts(path: Path, loader: RecordLoader) -> list[Path]:
+    """Its subfolders, such as one for each patient, if each has images and masks of its own."""
+    inside = scan.subfolders(path) if path.is_dir() and not holds_splits(path) else []
+    parts = [folder for folder in inside if not loader.has_other_role(folder, path)]
+    return parts if all(image_folder(part) and _folders(part, loader) for part in parts) else []
+
+
 def _with_split(record: Record, images: Path) -> Record:
     split = split_named(Path(record.path).relative_to(images).parts[0])
     if split is None:
@@ -114,13 +130,22 @@ def _with_split(record: Record, images: Path) -> Record:
     return record._replace(split="train" if split == "unlabeled" else split)
 
 
-def _with_listed_splits(records: list[Record], root: Path) -> list[Record]:
-    """Pascal VOC lists the names of each split's images in ImageSets/Segmentation/."""
-    lists = {split_named(file.stem): file for file in root.glob("ImageSets/Segmentation/*.txt")}
+def _with_listed_splits(records: list[Record], root: Path, images: Path) -> list[Record]:
+    """Files such as val.txt list a split's images or folders. Pascal VOC's are in ImageSets/."""
+    places = [root / "ImageSets/Segmentation", *sorted(root.glob("ImageSets/20*"))[-1:], root]
+    lists = next(filter(None, (sorted(place.glob("*.txt")) for place in places)), [])
     split_of = {
-        name.strip(): split
-        for split in ("train", "validation", "test")
-        if "train" in lists and split in lists
-        for name in lists[split].read_text("utf-8-sig", "surrogateescape").splitlines()
+        mask_pairs.relative_stem(str(images / line.strip()), images): split
+        for file in lists
+        if (split := split_named(file.stem)) in ("validation", "test")
+        for line in filter(str.strip, file.read_text("utf-8-sig", "surrogateescape").splitlines())
     }
-    return [each.in_split(split_of.get(Path(each.path).stem, "")) for each in records]
+    by_name = {os.path.basename(name): split for name, split in split_of.items()}
+
+    def listed(record: Record) -> str:
+        name = Path(mask_pairs.relative_stem(record.path, images))
+        if len(name.parts) == 1:
+            return by_name.get(name.name, "")
+        return next((split_of[each] for each in (str(name), *name.parts) if each in split_of), "")
+
+    return [record.in_split(listed(record)) for record in records]

@@ -1,6 +1,7 @@
 """A table that gives each image's mask as run lengths, or as the path of a file."""
 
 import collections
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,17 +17,16 @@ from mean_teacher_tf.data.readers.interface import Reader, Source
 from mean_teacher_tf.data.readers.label_table import with_splits_and_groups
 from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.data.records import Record
-from mean_teacher_tf.data.tables import match_paths
+from mean_teacher_tf.data.tables import columns, match_paths
 from mean_teacher_tf.data.tables.header import key
-from mean_teacher_tf.data.tables.table import Table
+from mean_teacher_tf.data.tables.table import ROWS_SAMPLED, Table
 from mean_teacher_tf.data.tables.table_io import MAYBE_MISSING, plain
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK
 
 _RUNS = re.compile(r"\[?\d+,? \d+(,? \d+,? \d+)*\]?")
 _RUNS_HEADER = re.compile(r".*(encodedpixels|rle|runlength|mask|segmentation).*")
-_CLASS_HEADER = re.compile(r"(class|category|label|organ)(id|name)?|.*type")
 _IMAGE_AND_CLASS = re.compile(r"(.+\.(?:jpe?g|png|tiff?|bmp))_([^./\\]+)", re.IGNORECASE)
-LONG_CELL = 100  # characters. So many numbers are run lengths under any header.
+MANY_RUNS = 10  # so many numbers in a cell are run lengths under any header
 MASKS_LOOKED_AT = 20
 
 
@@ -68,14 +68,27 @@ def _filled(cell: str) -> str:
     return "" if cell.strip().casefold() in MAYBE_MISSING else cell.strip()
 
 
-def _run_column(table: Table) -> int | None:
+def _run_columns(table: Table) -> list[int]:
+    """Those in which most cells are pairs of numbers, and some have several pairs."""
+    found = []
     for column, name in enumerate(table.header):
         cells = (_filled(row[column]) for _, row in table.body)
-        if (first := next(filter(None, cells), "")) and _RUNS.fullmatch(first):
-            longest = max(len(row[column]) for _, row in table.body)
-            if _RUNS_HEADER.fullmatch(key(name)) or longest > LONG_CELL:
-                return column
-    return None
+        some = list(itertools.islice(filter(None, cells), ROWS_SAMPLED))
+        is_named = _RUNS_HEADER.fullmatch(key(name))
+        is_long = max((cell.count(" ") for cell in some), default=0) > (
+            2 if is_named else MANY_RUNS
+        )
+        if is_long and sum(bool(_RUNS.fullmatch(cell)) for cell in some) > 0.8 * len(some):
+            found.append(column)
+    return found
+
+
+def _run_column(table: Table) -> int | None:
+    found = _run_columns(table)
+    found = [column for column in found if column in (table.chosen("label_column") or ())] or found
+    if len(found) > 1:
+        raise table.ask("the masks", [table.quoted([i]) for i in found], "label_column")
+    return found[0] if found else None
 
 
 def _file_column(table: Table) -> int | None:
@@ -88,9 +101,14 @@ def _file_column(table: Table) -> int | None:
 
 
 def _class_column(table: Table) -> int | None:
-    named = [i for i, name in enumerate(table.header) if _CLASS_HEADER.fullmatch(key(name))]
-    others = [*table.file_columns, _run_column(table)]
-    found = [i for i in table.chosen("label_column") or named if i not in others]
+    named = [
+        i
+        for i, name in enumerate(table.header)
+        if columns.is_label_name(name) or key(name) in ("organ", "celltype")
+    ]
+    others = [*table.file_columns, *_run_columns(table), table.path_column]
+    chosen = [i for i in table.chosen("label_column") or () if i not in others]
+    found = chosen or [i for i in named if i not in others]
     if len(found) > 1:
         raise table.ask("the classes", [table.quoted([i]) for i in found], "label_column")
     return found[0] if found else None
@@ -100,7 +118,7 @@ def _from_run_lengths(table: Table, column: int, folders: list[Path]) -> dict[in
     """An image has a row for each object or class. An empty cell says that there is none."""
     lines, class_column = [line for line, _ in table.body], _class_column(table)
     images = list(map(plain, table.cells(table.path_column)))
-    names = ["object"] * len(lines) if class_column is None else table.cells(class_column)
+    names = [drawings.OBJECT] * len(lines) if class_column is None else table.cells(class_column)
     if all(joined := list(map(_IMAGE_AND_CLASS.fullmatch, images))):
         images, names = ([each[part] for each in joined if each] for part in (1, 2))
     written = {line: image for line, image in zip(lines, images, strict=True) if image}
@@ -112,17 +130,36 @@ def _from_run_lengths(table: Table, column: int, folders: list[Path]) -> dict[in
             raise UserError(f"{table.file}, line {line}: {fault}.")
         if cell:
             rows.append((paths[line], plain(name), np.array(re.findall(r"\d+", cell), np.int64)))
+    # Starts that do not increase are each counted from the end of the run before.
+    if 2 * sum((np.diff(runs[::2]) <= 0).any() for *_, runs in rows) > len(rows):
+        for *_, runs in rows:
+            runs[::2] = 1 + np.cumsum(runs)[::2]
     along_rows = _go_along_rows([(path, runs) for path, _, runs in rows])
     direction = "along the rows" if along_rows else "down the columns"
     messages.say("Table", f"{table.file.name}: {table.quoted([column])} runs {direction}")
     shapes = collections.defaultdict(list)
     for path, name, runs in rows:
         shapes[path].append(Shape(name, _region(runs, along_rows)))
+    sizes = _stated_sizes(table)
     records = {
-        path: Record(path, f"{table.file} ({written[line]})", drawing=Drawing(shapes[path]))
+        path: Record(
+            path,
+            f"{table.file} ({written[line]})",
+            drawing=Drawing(shapes[path], size=sizes.get(line)),
+        )
         for line, path in paths.items()
     }
     return {line: records[path] for line, path in paths.items()}
+
+
+def _stated_sizes(table: Table) -> dict[int, tuple[int, int]]:
+    width, height = table.column(["width", "imgwidth"]), table.column(["height", "imgheight"])
+    if width is None or height is None:
+        return {}
+    sizes = {line: (row[width].strip(), row[height].strip()) for line, row in table.body}
+    return {
+        line: (int(w), int(h)) for line, (w, h) in sizes.items() if w.isdecimal() and h.isdecimal()
+    }
 
 
 def _painted(runs: np.ndarray, width: int, height: int, along_rows: bool) -> np.ndarray:

@@ -14,7 +14,7 @@ class VocBoxes(Reader):
     tasks = ("segmentation",)
 
     def accepts(self, path: Path, loader: RecordLoader) -> bool:
-        files = scan.sample(path, (".xml",))[:1]
+        files = [f for f in scan.sample(path, (".xml",))[:1] if path in Path(f).parents[:2]]
         has_boxes = any(b"<bndbox>" in Path(file).read_bytes() for file in files)
         return has_boxes and not annotated.has_class_folders(path, loader)
 

@@ -51,8 +51,13 @@ class Yolo(Reader):
         file = _settings_file(source.path)
         with annotated.parsing(file, "YOLO's settings"):
             settings = _settings(file) if file else {}
-            names = _names(settings, root)
-            splits = _listed_splits(settings, root) if file and file.parent == root else {}
+            names, is_whole = _names(settings, root), file and file.parent == root
+            if (
+                is_whole
+                and (stated := Path(os.path.normpath(root / settings.get("path", "")))).is_dir()
+            ):
+                root = stated
+            splits = _listed_splits(settings, root) if is_whole else {}
         given, records = _given_folder(root, loader), []
         for path in loader.images_under(root):
             if loader.has_other_role(Path(path).parent, root):
@@ -121,8 +126,9 @@ def _names(settings: dict[str, Any], root: Path) -> dict[int, str]:
 def _listed_splits(settings: dict[str, Any], root: Path) -> dict[Path, str]:
     """By folder or image. Settings may give one folder for two splits, and training then wins."""
     splits: dict[Path, str] = {}
-    for key, split in (("test", "test"), ("val", "validation"), ("train", "train")):
-        entries = settings.get(key) or []
+    by_split = {split_named(key): entries for key, entries in settings.items()}
+    for split in ("test", "validation", "train"):
+        entries = by_split.get(split) or []
         for entry in [entries] if isinstance(entries, str) else entries:
             place = _below(root, entry)
             if place and place.suffix == ".txt":

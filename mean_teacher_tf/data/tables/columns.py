@@ -1,12 +1,13 @@
 """Which of a table's columns hold the labels, the split and the groups."""
 
+import collections
 import re
 from collections.abc import Sequence
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.labels import class_names
-from mean_teacher_tf.data.records import split_named
+from mean_teacher_tf.data.records import split_in, split_named
 from mean_teacher_tf.data.tables.header import PATH_NAMES, key
 from mean_teacher_tf.data.tables.label_cells import BOOLEANS, MINUS_ONE
 from mean_teacher_tf.data.tables.table import Table
@@ -15,16 +16,20 @@ from mean_teacher_tf.data.tables.workbook import UNCOMPUTED
 
 # These are matched against headers without case or punctuation.
 _LABEL = re.compile(r".*(labels?|class(es)?|tags?|diagnosis|targets?)(name|id|idx|index)?|choice")
-_MAYBE_LABEL = re.compile(r"(category|species|breed|disease|grade|defect|kind|dx|type)(name|id)?")
+_MAYBE_LABEL = re.compile(
+    r"(category|species|breed|disease|grade|level|defect|kind|dx|type)(name|id)?"
+)
 _NEVER_LABEL = re.compile(
     r"number|guess|confidence|problem|unfamiliar|notes?|comments?|remarks?|width|height|date|url"
     r"|annotationid|annotator|createdat|updatedat|leadtime|unnamed\d*|index"
 )
 _BOOKKEEPING = re.compile(r"|picked|skipped|revision|k?fold(id|s)?|split|subset|set|partition")
 _SPLIT = re.compile(r"(data|traintest)?(split|subset|partition)")
-_IS_IN_SPLIT = re.compile(r"is(train|val|test)[a-z]*")
+_MAYBE_SPLIT = re.compile(r"set|phase|usage|stage|mode|part")
+_IS_IN_SPLIT = re.compile(r"(?:is)?(train|val|test)(ing|id|idation)?(set|image|img)?")
 # The first of these that a table has is used.
-_GROUPS = ("patient", "subject", "study", "session", "video", "lesion", "group(?=.)")
+_GROUPS: tuple[str, ...] = ("patient", "subject", "study", "session", "video", "lesion")
+_GROUPS += ("participant", "case(?=.)", "group(?=.)")
 _NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 
 
@@ -52,9 +57,21 @@ def labels(table: Table, prefer_tags: bool = False) -> list[int]:
     return readings[0] if readings else []
 
 
+def is_label_name(header: str) -> bool:
+    return bool(_LABEL.fullmatch(key(header)) or _MAYBE_LABEL.fullmatch(key(header)))
+
+
+def may_have_labels(table: Table) -> bool:
+    try:
+        return table.column(["confidence"]) is None and bool(labels(table))  # not `predict`'s
+    except UserError:  # it has several such columns
+        return True
+
+
 def _holds_marks(values: set[str]) -> bool:
     """Whether they are 1s and 0s. A typo among them is reported when its row is read."""
     marks = values & {*BOOLEANS, *MINUS_ONE} - {""}
+    marks |= {each for each in values if re.fullmatch(r"[-\u2212]?[01]([.,]0*)?(e[+-]?0+)?", each)}
     others = values - marks - {""}
     return len(marks) > len(others) and not any(re.fullmatch(r"[\d.]+", each) for each in others)
 
@@ -87,14 +104,28 @@ def say_which_labels(table: Table, columns: Sequence[int]) -> None:
 
 
 def _split_candidates(table: Table) -> list[int]:
-    """By their headers, or because they hold nothing but the names of several splits."""
+    """By their headers, or because they mostly hold the names of splits."""
     if chosen := table.chosen("split_column"):
         return chosen
 
     def is_split(column: int, name: str) -> bool:
-        splits = {split_named(row[column]) for _, row in table.body if row[column].strip()}
-        by_content = None not in splits and len(splits) > 1 and not _LABEL.fullmatch(name)
-        return bool(by_content or _SPLIT.fullmatch(name) or _IS_IN_SPLIT.fullmatch(name))
+        cells = collections.Counter(row[column].strip().casefold() for _, row in table.body)
+        if flag := _IS_IN_SPLIT.fullmatch(name):
+            # A tag may be called train, and a quality check valid. A split has most rows in train.
+            is_in_most = (
+                2 * sum(n for cell, n in cells.items() if BOOLEANS.get(cell)) > cells.total()
+            )
+            is_likely = len(table.header) > 2 and is_in_most == (flag[1] == "train")
+            return name.startswith("is") or (is_likely and cells.keys() <= BOOLEANS.keys())
+        splits = set(map(split_named, cells)) - {None}
+        is_most = (
+            2 * sum(n for cell, n in cells.items() if split_named(cell) or not cell)
+            >= cells.total()
+        )
+        is_enough = len(splits) > (0 if _MAYBE_SPLIT.fullmatch(name) else 1)
+        return bool(
+            _SPLIT.fullmatch(name) or (is_most and is_enough and not _LABEL.fullmatch(name))
+        )
 
     return [i for i, name in enumerate(table.header) if is_split(i, key(name))]
 
@@ -117,11 +148,13 @@ def splits(table: Table) -> list[str]:
 def _split_values(table: Table, column: int, is_chosen: bool) -> list[str]:
     meaning = dict.fromkeys(table.cells(column), "")
     flag = _IS_IN_SPLIT.fullmatch(key(table.header[column]))
-    for cell in filter(None, meaning):
-        if flag and (is_in := BOOLEANS.get(cell.casefold())) is not None:
+    has_zeros = any(BOOLEANS.get(cell.casefold()) is False for cell in meaning)
+    for cell in meaning if flag and not has_zeros else filter(None, meaning):
+        if flag and cell.casefold() in BOOLEANS:
+            is_in = BOOLEANS[cell.casefold()]
             other = "test" if flag[1] == "train" else "train"
             meaning[cell] = (split_named(flag[1]) or "") if is_in else other
-        elif split := split_named(cell):
+        elif split := split_in(cell):
             meaning[cell] = split
         elif is_chosen and class_names.key(cell) in _NUMBERED_SPLITS:
             meaning[cell] = _NUMBERED_SPLITS[class_names.key(cell)]
@@ -139,6 +172,11 @@ def _group_rank(name: str) -> int | None:
     return next((i for i, each in enumerate(patterns) if re.fullmatch(each, name)), None)
 
 
+def _could_be_groups(cells: list[str]) -> bool:
+    values = set(map(str.casefold, cells))
+    return len(values) > 1 and not values <= BOOLEANS.keys()
+
+
 def groups(table: Table, label_columns: Sequence[int]) -> list[str]:
     """Each row's group, which is empty where the table gives none."""
     columns = table.chosen("group_column")
@@ -146,7 +184,7 @@ def groups(table: Table, label_columns: Sequence[int]) -> list[str]:
         ranks = {i: _group_rank(key(name)) for i, name in enumerate(table.header)}
         taken = table.path_column, *label_columns
         ranked = sorted((rank, i) for i, rank in ranks.items() if rank is not None)
-        columns = [i for _, i in ranked if i not in taken and len(set(table.cells(i))) > 1]
+        columns = [i for _, i in ranked if i not in taken and _could_be_groups(table.cells(i))]
     if not columns:
         return [""] * len(table.body)
     keys = (class_names.key(cell) for cell in table.cells(columns[0]))

@@ -13,6 +13,7 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.images import formats, scan
 from mean_teacher_tf.data.labels import class_names
+from mean_teacher_tf.data.records import split_in
 from mean_teacher_tf.data.tables.label_cells import not_utf8
 
 MAX_FOLDERS_COMPARED = 3
@@ -72,6 +73,8 @@ def _form(cell: str) -> tuple[bool, ...]:
 def _is_named_after(table: Path, image: str) -> bool:
     word = re.split(r"[\W_]", table.stem.casefold())[0]
     folders = _parts(os.path.relpath(image, os.path.realpath(table.parent)))[:-1]
+    if split := split_in(table.stem):
+        return split in map(split_in, folders)
     return any(re.split(r"[\W_]", folder)[0] == word for folder in folders)
 
 

@@ -88,11 +88,13 @@ class Table:
             return named
         if len(found) > 1:
             found = [i for i in found if i not in self.mask_columns] or found
-        if not found and named is not None:
+        if not found and named is not None and key(self.header[named]) != "id":
             return named
-        if not found:
+        if not found:  # a column called id may only number the rows
             counts = [sum(map(self._is_image_id, set(cells))) for cells in self._sample]
             found = [i for i, count in enumerate(counts) if count == max(counts)]
+            if named is not None and (len(self.header) < 3 or not max(counts)):
+                return named
         if len(found) > 1:
             raise self.ask("the images", [self.quoted([i]) for i in found], "image_column")
         return found[0]
