@@ -27,7 +27,8 @@ from mean_teacher_tf.tasks.classification.metrics import ClassScores
 
 MODELS = ("rival", "labels only", "Mean Teacher")
 LABELS_PER_CLASS = (4, 16)
-TOKEN = 384  # the first features are DINOv2-small's class token
+QUICK = "hf://facebook/dinov2-small"
+TOKEN = 384  # its first features are its class token
 
 
 def rival(table: Path) -> ClassScores:
@@ -37,7 +38,7 @@ def rival(table: Path) -> ClassScores:
 
 def rival_on(config: Config, data: Splits) -> ClassScores:
     labeled = data.train.take(data.train.labeled)
-    pipeline = FrozenFeatures(config)
+    pipeline = FrozenFeatures(config.replace(backbone=QUICK))
     train_tokens, test_tokens = (
         pipeline.features(each)[:][:, :TOKEN] for each in (labeled, data.test)
     )

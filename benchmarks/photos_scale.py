@@ -2,7 +2,8 @@
 
     python -m benchmarks.photos_scale
 
-Made-up features stand in the cache for the backbone's. The run includes the baseline, the
+Made-up features stand in the cache for the backbone's. It uses the whole pool, as
+--max_unlabeled=all does, and the quick backbone. The run includes the baseline, the
 cross-validation, the verdict and the export.
 """
 
@@ -17,6 +18,7 @@ from unittest import mock
 
 import numpy as np
 
+from benchmarks.field import QUICK
 from mean_teacher_tf import listening, pipelines, resolve, train
 from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 from mean_teacher_tf.data import split
@@ -52,7 +54,9 @@ def made_up_features(
 
 def fill_cache(count: int) -> None:
     with mock.patch.object(feature_cache, "encode_all", made_up_features):
-        pipelines.for_config(resolve(dataset=".")).precompute(made_up_data(count).train)
+        pipelines.for_config(resolve(dataset=".", backbone=QUICK)).precompute(
+            made_up_data(count).train
+        )
 
 
 def measure(count: int) -> tuple[float, float]:
@@ -60,7 +64,7 @@ def measure(count: int) -> tuple[float, float]:
     data = made_up_data(count)
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder, listening(lambda event: None):
-        config = resolve(dataset=".").replace(run_dir=f"{folder}/run")
+        config = resolve(dataset=".", backbone=QUICK).replace(run_dir=f"{folder}/run")
         train(config, data)
     return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 

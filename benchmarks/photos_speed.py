@@ -1,12 +1,14 @@
 """How long the photos recipe takes, beside the rival in PyTorch's fastest mode.
 
-    python -m benchmarks.photos_speed SET TORCH_PYTHON
+    python -m benchmarks.photos_speed SET TORCH_PYTHON [--flag=value ...]
 
 SET is one folder of `benchmarks.field`. TORCH_PYTHON is a Python that can run torch_rival.py.
-The backbone must already be downloaded. Everything else starts from an empty cache.
+Further flags, such as --backbone, go to `train`. The backbones must already be downloaded.
+Everything else starts from an empty cache.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,10 +17,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mean_teacher_tf import resolve
 from mean_teacher_tf.backbones import loading
 from mean_teacher_tf.backbones.interface import BackboneSpec
+from mean_teacher_tf.base.cache import cache_dir
 from mean_teacher_tf.engine import devices
 from mean_teacher_tf.pipelines import feature_cache
+from mean_teacher_tf.recipes.paths import backbone_names
 
 RIVAL = Path(__file__).with_name("torch_rival.py")
 
@@ -31,8 +36,8 @@ def timed(*command: object) -> tuple[float, str]:
     return time.perf_counter() - started, done.stdout
 
 
-def our_images_per_second(count: int = 128) -> float:
-    encoder = loading.load_backbone(BackboneSpec("hf://facebook/dinov2-small", 224))
+def our_images_per_second(backbone: str, count: int = 100) -> float:
+    encoder = loading.load_backbone(BackboneSpec(backbone, 224))
 
     def blank(positions: np.ndarray) -> np.ndarray:
         return np.zeros((len(positions), 224, 224, 3), np.uint8)
@@ -46,7 +51,7 @@ def our_images_per_second(count: int = 128) -> float:
 
 
 def main() -> None:
-    if len(sys.argv) != 3:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
     photos, torch_python = Path(sys.argv[1]).absolute(), sys.argv[2]
     precision = devices.native_precision()
@@ -54,14 +59,18 @@ def main() -> None:
     rates = {mode: float(timed(torch_python, RIVAL, *mode)[1]) for mode in modes}
     for (mode, batch_size), rate in rates.items():
         print(f"Features, PyTorch in {mode} at batch {batch_size}: {rate:.1f} images a second")
-    print(f"Features, ours in {precision}: {our_images_per_second():.1f} images a second")
+    for name in backbone_names(resolve(dataset=photos / "train").model.backbone):
+        print(f"Features of {name}, ours: {our_images_per_second(name):.1f} images a second")
 
     # For 800 images, compiling costs more than it saves.
     fastest = max(modes[:-1], key=lambda mode: rates[mode])
     few, more, test = photos / "labels-4-0.csv", photos / "labels-16-0.csv", photos / "test"
     print(f"The rival's script: {timed(torch_python, RIVAL, *fastest, few, test)[0]:.0f} s")
     with tempfile.TemporaryDirectory() as folder:
+        weights = list(cache_dir.path().glob("*.npz"))
         os.environ["MEAN_TEACHER_CACHE"] = f"{folder}/cache"
+        for file in weights:
+            shutil.copy(file, cache_dir.path())
         commands = {
             "The first command": [
                 "train",
@@ -84,6 +93,7 @@ def main() -> None:
             ],
         }
         for name, arguments in commands.items():
+            arguments += sys.argv[3:] if arguments[0] == "train" else []
             seconds = timed(sys.executable, "-m", "mean_teacher_tf", *arguments)[0]
             print(f"{name}: {seconds:.1f} s", flush=True)
 

@@ -19,7 +19,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
-from benchmarks.field import TOKEN
+from benchmarks.field import QUICK, TOKEN
 from mean_teacher_tf import listening
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
@@ -29,7 +29,10 @@ from mean_teacher_tf.runs.teacher import load_task
 
 def rival(run: Run) -> float:
     with listening(lambda event: None):
-        data, pipeline = load_data(run.config()), FrozenFeatures(run.config())
+        data, pipeline = (
+            load_data(run.config()),
+            FrozenFeatures(run.config().replace(backbone=QUICK)),
+        )
         labeled = data.train.take(data.train.labeled)
         train, test = (pipeline.features(each)[:][:, :TOKEN] for each in (labeled, data.test))
     model = LogisticRegression(class_weight="balanced", max_iter=1000)

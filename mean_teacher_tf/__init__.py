@@ -42,7 +42,8 @@ def _register_layers(keras: object) -> None:
 
     for entry in (*NETWORKS.values(), *BACKBONES.values()):
         entry.load()
-    importlib.import_module(f"{__name__}.runs.migrations.layers")
+    for module in ("backbones.combined", "runs.migrations.layers"):
+        importlib.import_module(f"{__name__}.{module}")
 
 
 wrapt.register_post_import_hook(_register_layers, "keras")

@@ -4,14 +4,13 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import requests
 
-from mean_teacher_tf.backbones import hugging_face, vit_weights
+from mean_teacher_tf.backbones import hugging_face, siglip, vit_weights
 from mean_teacher_tf.backbones.hub_backbone import HubBackbone, keras_hub
 from mean_teacher_tf.backbones.interface import Backbone, BackboneSpec
 from mean_teacher_tf.base import archives
@@ -46,6 +45,9 @@ def load(spec: BackboneSpec) -> Backbone:
     if wants_vit:
         with contextlib.suppress(archives.Unreadable):
             return vit_weights.from_arrays(cache_dir.load_archive(cached))
+    with _failures_explained(f"--backbone={name} could not be loaded"):
+        if siglip_backbone := _siglip(spec):
+            return siglip_backbone
     model, scaling = load_preset(name)
     with _failures_explained(f"--backbone={name} cannot be used at --image_size={size}"):
         if not (wants_vit and vit_weights.is_convertible(model)):
@@ -54,6 +56,22 @@ def load(spec: BackboneSpec) -> Backbone:
         arrays = vit_weights.as_arrays(vit_weights.convert(model, size, scaling))
     cache_dir.save_archive(cached, arrays)
     return vit_weights.from_arrays(arrays)
+
+
+def _siglip(spec: BackboneSpec) -> Backbone | None:
+    """For a SigLIP in Hugging Face's format. The image half of a downloaded one is cached."""
+    cached = f"siglip-{hex_digest(spec.name.encode())}.npz"
+    try:
+        tensors = cache_dir.load_archive(cached)
+        return siglip.convert(tensors, json.loads(str(tensors["config"])), spec)
+    except archives.Unreadable:
+        config = hugging_face.read_json(spec.name, "config.json")
+    if config.get("model_type") not in siglip.MODEL_TYPES:
+        return None
+    tensors = hugging_face.read_tensors(spec.name, siglip.PREFIX)
+    if spec.name.startswith(hugging_face.SCHEME):
+        cache_dir.save_archive(cached, tensors | {"config": np.array(json.dumps(config))})
+    return siglip.convert(tensors, config, spec)
 
 
 def load_preset(preset: str) -> tuple[keras.Model, PixelScaling]:
@@ -125,7 +143,9 @@ def _scaling(preset: str) -> PixelScaling:
         if converter is not None and converter.scale is not None:
             offset = 0.0 if converter.offset is None else converter.offset
             return _per_colour(converter.scale, offset)
-    settings: dict[str, Any] = _IMAGENET | _preprocessor_config(preset)
+    settings: dict[str, Any] = _IMAGENET | hugging_face.read_json(
+        preset, "preprocessor_config.json"
+    )
     rescale = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0
     if not settings.get("do_normalize", True):
         return _per_colour(rescale, 0.0)
@@ -136,12 +156,3 @@ def _scaling(preset: str) -> PixelScaling:
 def _per_colour(scale: Any, offset: Any) -> PixelScaling:
     scale, offset = (np.broadcast_to(each, 3).tolist() for each in (scale, offset))
     return {"scale": scale, "offset": offset}
-
-
-def _preprocessor_config(preset: str) -> dict[str, Any]:
-    """Hugging Face's preprocessing settings, which keras-hub ignores for most families."""
-    file = Path(preset, "preprocessor_config.json")
-    if preset.startswith(hugging_face.SCHEME):
-        with contextlib.suppress(FileNotFoundError):
-            file = Path(hugging_face.download(preset, file.name))
-    return json.loads(file.read_bytes()) if file.exists() else {}

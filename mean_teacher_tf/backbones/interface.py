@@ -43,6 +43,10 @@ class Backbone(keras.layers.Layer):
         super().__init__(**{"name": "backbone"} | kwargs | {"autocast": False})
         self.scale, self.offset, self.mixed, self.dense = tuple(scale), tuple(offset), mixed, dense
 
+    def members(self) -> Sequence["Backbone"]:
+        """The backbones that it is made of. Each one's features are cached on their own."""
+        return [self]
+
     def feature_maps(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
         """Some layers' activations [images, rows, columns, channels], the last layer first."""
         raise NotImplementedError

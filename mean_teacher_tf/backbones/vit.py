@@ -1,17 +1,23 @@
-"""A vision transformer in a few large operations. It runs DINOv2's and ViT's weights.
+"""A vision transformer in a few large operations. It runs the weights of DINOv2, ViT and SigLIP.
 
 Compared with keras-hub's layers it is quicker to run, to trace and to load, it shows its middle
 layers, and a model that is saved with it opens without keras-hub.
 """
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.backbones.interface import Backbone, mean_and_deviation, middle_blocks
+from mean_teacher_tf.backbones.interface import (
+    MIDDLE_DEPTHS,
+    Backbone,
+    mean_and_deviation,
+    middle_blocks,
+)
 from mean_teacher_tf.networks.layers import register
 
 
@@ -26,6 +32,7 @@ class Architecture:
     hidden_width: int
     gated: bool  # SwiGLU in place of GELU
     epsilon: float
+    tanh_gelu: bool = False  # the approximation of GELU that SigLIP was trained with
 
     @property
     def grid(self) -> int:
@@ -67,10 +74,13 @@ def _attention(projected: tf.Tensor, sizes: Architecture) -> tf.Tensor:
     return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, sizes.width])
 
 
-def _activate(hidden: tf.Tensor, gated: bool) -> tf.Tensor:
-    if gated:
+def _activate(hidden: tf.Tensor, sizes: Architecture) -> tf.Tensor:
+    if sizes.gated:
         gate, value = tf.split(hidden, 2, axis=-1)
         return gate * tf.sigmoid(gate) * value
+    if sizes.tanh_gelu:
+        inner = (2 / math.pi) ** 0.5 * hidden * (1 + 0.044715 * hidden * hidden)
+        return 0.5 * hidden * (1 + tf.tanh(inner))
     return 0.5 * hidden * (1 + tf.math.erf(hidden * 0.5**0.5))
 
 
@@ -87,7 +97,7 @@ def _block(x: tf.Tensor, weights: dict[str, Any], sizes: Architecture, precision
     x += tf.cast(change, tf.float32) * weights["attention_gain"]
 
     normed = _norm(x, weights["mlp_norm"], sizes.epsilon)
-    hidden = _activate(_dense(normed, weights["expand"], precision), sizes.gated)
+    hidden = _activate(_dense(normed, weights["expand"], precision), sizes)
     change = _dense(hidden, weights["contract"], precision)
     return x + tf.cast(change, tf.float32) * weights["mlp_gain"]
 
@@ -128,10 +138,11 @@ class ViT(Backbone):
         super().__init__(**kwargs)
         self.architecture = sizes = Architecture(**architecture)
         self.stride = patch = sizes.patch_size
-        self.part_sizes = (sizes.width,) * (3 + 2 * len(middle_blocks(sizes.depth)))
+        self.part_sizes = (sizes.width,) * (3 + 2 * len(MIDDLE_DEPTHS) if self.mixed else 1)
         self.patch_kernel = _zeros(self, "patch_kernel", patch, patch, 3, sizes.width)
         self.positions = _zeros(self, "positions", sizes.patches, sizes.width)  # with the bias
-        self.leading = _zeros(self, "leading_tokens", sizes.leading_tokens, sizes.width)
+        if sizes.leading_tokens:
+            self.leading = _zeros(self, "leading_tokens", sizes.leading_tokens, sizes.width)
         self.final_norm = _norm_weights(self, "final_norm", sizes.width)
         self.blocks = [Block(sizes, name=f"block{i + 1}") for i in range(sizes.depth)]
         self.built = True
@@ -145,18 +156,23 @@ class ViT(Backbone):
     def embedding(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
         last, *middle = self._tokens(images, precision, training)
         final = self._normed(last)
-        parts = [final[:, 0]]
+        parts = [self.summary(final)]
         for tokens in (final, *map(self._by_image, middle)):
             parts += mean_and_deviation(tokens[:, self.architecture.leading_tokens :])
         return parts
+
+    def summary(self, tokens: tf.Tensor) -> tf.Tensor:
+        """One vector for each image, from its last tokens [images, tokens, width]."""
+        return tokens[:, 0]
 
     def set_trainable_fraction(self, fraction: float) -> None:
         """Freeze all but this fraction of the blocks, and at least one."""
         frozen_blocks = len(self.blocks) - max(1, round(fraction * len(self.blocks)))
         for block in self.blocks[:frozen_blocks]:
             block.trainable = False
-        for weight in (self.patch_kernel, self.positions, self.leading):
-            weight.trainable = fraction == 1
+        for weight in self.weights:
+            if weight.name in ("patch_kernel", "positions", "leading_tokens"):
+                weight.trainable = fraction == 1
 
     def _tokens(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
         """The tokens [images * tokens, width] after the last block, and after the middle ones."""
@@ -182,8 +198,46 @@ class ViT(Backbone):
         kernel = tf.reshape(self.patch_kernel, [-1, sizes.width])
         patches = tf.matmul(tf.reshape(patches, [-1, kernel.shape[0]]), kernel)
         patches = tf.reshape(patches, [-1, sizes.patches, sizes.width]) + self.positions
-        leading = tf.tile(self.leading[None], [tf.shape(images)[0], 1, 1])
-        return tf.reshape(tf.concat([leading, patches], axis=1), [-1, sizes.width])
+        if sizes.leading_tokens:
+            leading = tf.tile(self.leading[None], [tf.shape(images)[0], 1, 1])
+            patches = tf.concat([leading, patches], axis=1)
+        return tf.reshape(patches, [-1, sizes.width])
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"architecture": dataclasses.asdict(self.architecture)}
+
+
+@register
+class PooledViT(ViT):
+    """SigLIP has no class token. One more block sums the patches up, with a single learnt query."""
+
+    def __init__(self, architecture: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(architecture, **kwargs)
+        self.pooling = _Pooling(self.architecture, name="pooling")
+
+    def summary(self, tokens: tf.Tensor) -> tf.Tensor:
+        sizes, weights = self.architecture, self.pooling.named
+        scores = tf.matmul(tf.reshape(tokens, [-1, sizes.width]), weights["scores"])
+        scores = tf.transpose(tf.reshape(scores, [-1, sizes.patches, sizes.heads]), [0, 2, 1])
+        by_head = tf.transpose(tf.matmul(tf.nn.softmax(scores), tokens), [1, 0, 2])
+        values = tf.transpose(tf.matmul(by_head, weights["value"]), [1, 0, 2])
+        x = _dense(tf.reshape(values, [-1, sizes.width]), weights["attention_output"], "float32")
+        hidden = _dense(_norm(x, weights["mlp_norm"], sizes.epsilon), weights["expand"], "float32")
+        return x + _dense(_activate(hidden, sizes), weights["contract"], "float32")
+
+
+class _Pooling(keras.layers.Layer):
+    """The query is constant, so it and the keys' projection are one small matrix, `scores`."""
+
+    def __init__(self, sizes: Architecture, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        width, hidden = sizes.width, sizes.hidden_width
+        self.named: dict[str, Any] = {
+            "scores": _zeros(self, "scores", width, sizes.heads),
+            "value": _zeros(self, "value", sizes.heads, width, width // sizes.heads),
+            "attention_output": _dense_weights(self, "attention_output", width, width),
+            "mlp_norm": _norm_weights(self, "mlp_norm", width),
+            "expand": _dense_weights(self, "expand", width, hidden),
+            "contract": _dense_weights(self, "contract", hidden, width),
+        }
+        self.built = True

@@ -108,9 +108,9 @@ def _without_blocks(
     ours = ViT(dataclasses.asdict(architecture), **scaling, dtype="float32")
     antialias = getattr(backbone, "antialias_in_interpolation", False)
     ours.patch_kernel.assign(projection.kernel)
-    ours.positions.assign(_resized(positions, grid, antialias) + _bias(projection))
+    ours.positions.assign(resized_positions(positions, grid, antialias) + _bias(projection))
     ours.leading.assign(leading)
-    _fill(ours.final_norm, final_norm.gamma, final_norm.beta)
+    fill(ours.final_norm, final_norm.gamma, final_norm.beta)
     return ours
 
 
@@ -121,25 +121,25 @@ def _fill_block(
     projections = attention.query_dense, attention.key_dense, attention.value_dense
     kernels = [np.reshape(each.kernel, (width, width)) for each in projections]
     biases = [np.broadcast_to(np.ravel(_bias(each)), width) for each in projections]
-    _fill(block.named["attention_norm"], attention_norm.gamma, attention_norm.beta)
-    _fill(block.named["query_key_value"], np.hstack(kernels), np.concatenate(biases))
+    fill(block.named["attention_norm"], attention_norm.gamma, attention_norm.beta)
+    fill(block.named["query_key_value"], np.hstack(kernels), np.concatenate(biases))
     output = attention.output_dense
-    _fill(block.named["attention_output"], np.reshape(output.kernel, (width, width)), _bias(output))
-    _fill(block.named["mlp_norm"], mlp_norm.gamma, mlp_norm.beta)
-    _fill(block.named["expand"], expand.kernel, _bias(expand))
-    _fill(block.named["contract"], contract.kernel, _bias(contract))
+    fill(block.named["attention_output"], np.reshape(output.kernel, (width, width)), _bias(output))
+    fill(block.named["mlp_norm"], mlp_norm.gamma, mlp_norm.beta)
+    fill(block.named["expand"], expand.kernel, _bias(expand))
+    fill(block.named["contract"], contract.kernel, _bias(contract))
 
 
 def _bias(layer: Any) -> np.ndarray:
     return np.zeros(1, np.float32) if layer.bias is None else layer.bias.numpy()
 
 
-def _fill(variables: list[keras.Variable], *values: Any) -> None:
+def fill(variables: list[keras.Variable], *values: Any) -> None:
     for variable, value in zip(variables, values, strict=True):
         variable.assign(np.broadcast_to(np.asarray(value), variable.shape))
 
 
-def _resized(positions: np.ndarray, grid: int, antialias: bool) -> np.ndarray:
+def resized_positions(positions: np.ndarray, grid: int, antialias: bool) -> np.ndarray:
     """Position embeddings for another grid of patches, interpolated as PyTorch does it."""
     old_grid = round(len(positions) ** 0.5)
     square = positions.reshape(old_grid, old_grid, -1)

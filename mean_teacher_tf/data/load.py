@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest
 from mean_teacher_tf.data import cached_files, leakage, split, uncached_files
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.data.images import bit_depth
@@ -28,6 +31,7 @@ from mean_teacher_tf.recipes.schema import DataConfig
 RecordsByRole = dict[str, list[Record]]
 ADDED_ROLES = ("extra", "unlabeled")
 SIDES = {"validation": 1, "test": 2}  # every other role is on the side of training, 0
+POOL_MARGIN = 1.5  # times --max_unlabeled files are decoded, since some are duplicates or held out
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Unsplit:
     extra_images: Examples
     preprocessing: Preprocessing
     problems: Problems
+    passed_over: int = 0  # unlabelled files beyond --max_unlabeled, which were not even decoded
 
     def splits(self) -> Splits:
         train, validation, test = (self.sources[role] for role in ("train", "validation", "test"))
@@ -86,6 +91,7 @@ def load_data(config: Config, recorded: RecordedSplit | None = None) -> Splits:
     given = dataclasses.replace(data.splits(), suggested=suggested, random=random)
     drawn = split.draw(given.train, data.without_leaks(given), config.data, config.seed)
     splits = data.with_other_sources(drawn)
+    splits = _with_limited_pool(splits, config, data.passed_over)
     if config.data.from_files:
         _check_classes(splits, config.data)
     return splits
@@ -102,6 +108,7 @@ def _read(
     """Every record is checked before any image is decoded."""
     options, problems = config.data, Problems()
     records = _records(options, classes, problems)
+    passed_over = _thin_pool(records, options.max_unlabeled, config.seed)
     store = _label_store(options, records, classes) if options.from_files else None
     if preprocessing is None:
         bits = _bits(options, records)
@@ -125,7 +132,7 @@ def _read(
         reading = store, preprocessing, problems, config.caches_pixels
         sources |= {role: cached_files.read(some, *reading) for role, some in records.items()}
     extra = _extra_images(config, preprocessing) if options.extra_images else base.train.take([])
-    return Unsplit(sources, records, extra, preprocessing, problems)
+    return Unsplit(sources, records, extra, preprocessing, problems, passed_over)
 
 
 def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> RecordsByRole:
@@ -154,6 +161,32 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
     return records
 
 
+def _thin_pool(records: RecordsByRole, limit: int | None, seed: int) -> int:
+    """Drop unlabelled files before they are decoded, going by their names. Return how many."""
+    dropped = 0
+    for role in records.keys() - SIDES.keys() if limit else ():
+        paths = [each.path for each in records[role]]
+        start = len(os.path.commonpath(paths or [os.sep]))  # a folder that moves keeps its sample
+        names = (os.fsencode(path[start:]) for path in paths)
+        keys = np.fromiter(map(digest, names), np.uint64)
+        is_labeled = np.array([bool(each.label) for each in records[role]])
+        kept = split.within_limit(is_labeled, keys, math.ceil(POOL_MARGIN * (limit or 0)), seed)
+        records[role] = list(itertools.compress(records[role], kept))
+        dropped += int((~kept).sum())
+    return dropped
+
+
+def _with_limited_pool(splits: Splits, config: Config, passed_over: int) -> Splits:
+    train, limit = splits.train, config.data.max_unlabeled
+    pool = int((~train.labeled).sum())
+    if not limit or (pool <= limit and not passed_over):
+        return splits
+    used = f"{min(pool, limit):,} of {pool + passed_over:,} unlabelled images are used"
+    messages.say("Pool", f"{used}; --max_unlabeled changes that")
+    kept = split.within_limit(train.labeled, train.digests, limit, config.seed)
+    return dataclasses.replace(splits, train=train.take(kept))
+
+
 def _label_store(config: DataConfig, records: RecordsByRole, classes: Sequence[str]) -> LabelStore:
     train = records.get("train", []) + records.get("extra", [])
     held_out = records.get("validation", []) + records.get("test", [])
@@ -162,7 +195,10 @@ def _label_store(config: DataConfig, records: RecordsByRole, classes: Sequence[s
         store = config.task_entry.label_store.load().from_records(train, held_out, config)
     if len(store.classes) < 2:
         found = f"only the class {store.classes[0]!r}" if store.classes else "no labels"
-        raise UserError(f"--dataset={config.dataset} has {found}. Training needs two classes.")
+        advice = "" if store.classes else " Give a table as --dataset, or masks as --masks."
+        raise UserError(
+            f"--dataset={config.dataset} has {found}. Training needs two classes.{advice}"
+        )
     return store
 
 

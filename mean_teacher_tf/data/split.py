@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.hashing import digest
 from mean_teacher_tf.data import cached_files, leakage
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.data.labels.class_names import UNLABELED
@@ -151,3 +152,15 @@ def unlabeled_sample(examples: Examples, count: int, seed: int) -> Examples:
     """`count` of the examples, drawn at random, without their labels."""
     chosen = np.sort(_shuffled(np.arange(len(examples)), seed, 4)[:count])
     return examples.take(chosen).relabeled(np.full(count, UNLABELED))
+
+
+def within_limit(is_labeled: np.ndarray, keys: np.ndarray, limit: int, seed: int) -> np.ndarray:
+    """A mask of the labelled images and of `limit` others, chosen by their uint64 `keys`.
+
+    Labelling more images, or adding some, changes few of the others, so their features stay cached.
+    """
+    ranks = np.array([digest(key.tobytes(), str(seed).encode()) for key in keys], np.uint64)
+    pool = np.flatnonzero(~is_labeled)
+    kept = is_labeled.copy()
+    kept[pool[np.argsort(ranks[pool], kind="stable")[:limit]]] = True
+    return kept

@@ -9,6 +9,7 @@ of the images, which bounds their cost. The head is fitted to every label.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -20,13 +21,32 @@ from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
 
 MAX_IMAGES = 2000
-CLASS_TOKEN_WEIGHT = 0.5  # in the kernel. The embedding's other parts share the rest.
+SUMMARY_WEIGHT = (
+    0.5  # of a backbone's first part, such as the class token. The others share the rest.
+)
 LABEL_RIDGE, PSEUDO_RIDGE = 0.1, 0.7  # for a kernel whose entries are at most 1
 DOMINANT_VARIANCE = 0.06  # a direction with more of the pool's variance is flattened, in step 1
 ROUNDS = 9
 LOGIT_MARGIN = 2.0  # plus log(classes): how far an average image's best logit is above its mean
 PRIOR_STRENGTH = 0.5  # 0 leaves the classes' totals free, and 1 holds them to those of step 1
 RARE_CLASS_BOOST = 0.25  # 0 aims at the lowest error, and 1 at the lowest balanced error
+
+
+class Parts(NamedTuple):
+    """The sizes of an embedding's parts, and the length that each is scaled to."""
+
+    sizes: tuple[int, ...]
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, *backbones: tuple[int, ...]) -> "Parts":
+        """From each backbone's part sizes. Each one's share of the kernel goes by its width."""
+        weights, widths = [], sum(sizes[0] for sizes in backbones)
+        for sizes in backbones:
+            own = np.full(len(sizes), (1 - SUMMARY_WEIGHT) / max(1, len(sizes) - 1), np.float32)
+            own[0] = SUMMARY_WEIGHT
+            weights.append(own / own.sum() * (sizes[0] / widths))
+        return cls(sum(backbones, ()), np.sqrt(np.concatenate(weights)))
 
 
 @dataclass(frozen=True)
@@ -50,9 +70,13 @@ class RidgeHead:
 class Vectors:
     """Features as a ridge fit takes them: centred on a sample, scaled, and ending in a 1."""
 
-    def __init__(self, features: LazyArray, sample: np.ndarray, sizes: tuple[int, ...]) -> None:
-        self.features, self.sizes, self.size = features, sizes, sum(sizes) + 1
-        self.centre, self.lengths = features[sample].mean(0), _lengths(sizes)
+    def __init__(self, features: LazyArray, sample: np.ndarray, parts: Parts) -> None:
+        self.sizes, self.lengths = parts
+        self.features, self.centre, self.size = (
+            features,
+            features[sample].mean(0),
+            sum(self.sizes) + 1,
+        )
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
         scaled = _scaled_parts(self.features[ids] - self.centre, self.sizes, self.lengths)
@@ -60,10 +84,10 @@ class Vectors:
 
 
 def fit(
-    features: LazyArray, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
+    features: LazyArray, labels: np.ndarray, classes: int, parts: Parts, seed: int
 ) -> RidgeHead:
     sample = representative_sample(labels, MAX_IMAGES, seed)
-    vectors = Vectors(features, sample, sizes)
+    vectors = Vectors(features, sample, parts)
     ids = np.flatnonzero(labels != UNLABELED)
     present = np.unique(labels[ids])
     targets = _one_hot(labels[ids], present)
@@ -80,18 +104,12 @@ def fit(
     # A class without any label gets no weights, and so is as good as never predicted.
     head = np.zeros((len(fitted), classes), np.float32)
     head[:, present] = fitted * _logit_scale(sampled @ fitted)
-    return RidgeHead(sizes, vectors.centre, vectors.lengths, kernel=head[:-1], bias=head[-1])
+    return RidgeHead(parts.sizes, vectors.centre, vectors.lengths, kernel=head[:-1], bias=head[-1])
 
 
-def similarity_vectors(features: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+def similarity_vectors(features: np.ndarray, parts: Parts) -> np.ndarray:
     """Vectors whose products are the similarities that `fit` would work with."""
-    return _scaled_parts(features - features.mean(0), sizes, _lengths(sizes))
-
-
-def _lengths(sizes: tuple[int, ...]) -> np.ndarray:
-    weights = np.full(len(sizes), (1 - CLASS_TOKEN_WEIGHT) / max(1, len(sizes) - 1), np.float32)
-    weights[0] = CLASS_TOKEN_WEIGHT
-    return np.sqrt(weights / weights.sum())
+    return _scaled_parts(features - features.mean(0), *parts)
 
 
 def _scaled_parts(centred: np.ndarray, sizes: tuple[int, ...], lengths: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy.special import expit
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
-from mean_teacher_tf.heads.ridge import MAX_IMAGES, RidgeHead, Vectors, ridge
+from mean_teacher_tf.heads.ridge import MAX_IMAGES, Parts, RidgeHead, Vectors, ridge
 
 LABEL_RIDGE, PSEUDO_RIDGE = 0.25, 3.0
 ROUNDS = 4
@@ -22,12 +22,12 @@ class RidgeTagHead(RidgeHead):
 
 
 def fit(
-    features: LazyArray, labels: np.ndarray, classes: int, sizes: tuple[int, ...], seed: int
+    features: LazyArray, labels: np.ndarray, classes: int, parts: Parts, seed: int
 ) -> RidgeHead:
     """`labels` are [images, tags], of 1, 0, and -1 where it is unknown."""
     labeled = labels.max(1) >= 0
     sample = representative_sample(np.where(labeled, 0, UNLABELED), MAX_IMAGES, seed)
-    vectors = Vectors(features, sample, sizes)
+    vectors = Vectors(features, sample, parts)
     sampled, is_unlabeled = vectors(sample), ~labeled[sample]
     fitted = _to_known_cells(vectors, labels)
     priors = (labels == 1).sum(0) / np.maximum((labels >= 0).sum(0), 1)
@@ -46,7 +46,7 @@ def fit(
 
     kernel, bias = HEAD_SLOPE * fitted[:-1], HEAD_SLOPE * (fitted[-1] - thresholds)
     kernel, bias = kernel.astype("f4"), bias.astype("f4")
-    return RidgeTagHead(sizes, vectors.centre, vectors.lengths, kernel, bias)
+    return RidgeTagHead(parts.sizes, vectors.centre, vectors.lengths, kernel, bias)
 
 
 def _to_known_cells(vectors: Vectors, labels: np.ndarray) -> np.ndarray:

@@ -9,15 +9,16 @@ import tensorflow as tf
 
 from mean_teacher_tf.augment import crop
 from mean_teacher_tf.backbones.interface import Backbone, BackboneSpec
-from mean_teacher_tf.backbones.loading import load_backbone
+from mean_teacher_tf.backbones.loading import combined, load_backbone
 from mean_teacher_tf.base import cache
 from mean_teacher_tf.base.hashing import digest, hex_digest
-from mean_teacher_tf.base.lazy_array import LazyArray
+from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.engine import devices
-from mean_teacher_tf.recipes.paths import backbone_identity
+from mean_teacher_tf.recipes.paths import backbone_identity, backbone_names
 from mean_teacher_tf.recipes.schema import ModelConfig
 
+BACKBONES_KEPT = 3  # in memory: a pair, and each of its two
 CPU_BATCH, GPU_BATCH = 4, 64
 CHUNK_BYTES = 2**25  # of features that wait in memory to be written
 MIN_IMAGES_FOR_XLA = 100  # it takes a few seconds to compile a transformer
@@ -33,15 +34,28 @@ def shared_backbone(spec: BackboneSpec) -> Backbone:
     return _loaded(spec, backbone_identity(spec.name))
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=BACKBONES_KEPT)
 def _loaded(spec: BackboneSpec, identity: str) -> Backbone:
-    return load_backbone(spec)
+    is_one = len(backbone_names(spec.name)) == 1
+    return load_backbone(spec) if is_one else combined(spec, shared_backbone)
 
 
 def read(
     backbone: Backbone, examples: Examples, precision: str, crops: int = 0, flip: bool = False
 ) -> LazyArray:
     """Features [images, 1 + crops, ...] of each whole image, and of random crops of it."""
+    parts = [_read_one(each, examples, precision, crops, flip) for each in backbone.members()]
+    if len(parts) == 1:
+        return parts[0]
+    rows = [LazyArray(each.parts, each.index.ravel()) for each in parts]
+    shape = len(rows[0]), sum(backbone.part_sizes)
+    joined = OnDemand(shape, rows[0].dtype, lambda ids: np.hstack([each[ids] for each in rows]))
+    return LazyArray((joined,), np.arange(shape[0]).reshape(parts[0].index.shape))
+
+
+def _read_one(
+    backbone: Backbone, examples: Examples, precision: str, crops: int, flip: bool
+) -> LazyArray:
     precision = devices.native_precision() if precision == "auto" else precision
     views = 1 + crops
     names = [b"plain"] + [f"crop {view} {flip}".encode() for view in range(1, views)]
@@ -67,7 +81,7 @@ def read(
     return store.read(positions.reshape(-1, views))[0]
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=BACKBONES_KEPT)
 def _weights_digest_and_shape(backbone: Backbone, pixel_shape: tuple) -> tuple[str, tuple]:
     """The digest is the same whether the backbone came from a hub or from a saved run."""
     weights = backbone.get_weights() or [type(backbone).__name__]
@@ -97,6 +111,6 @@ def encode_all(
             yield from encode(full_batch).numpy()[: len(pixels)]
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=2 * BACKBONES_KEPT)
 def _traced(backbone: Backbone, precision: str, xla: bool) -> Callable:
     return tf.function(lambda x: backbone.encode(x, precision), jit_compile=xla, autograph=False)

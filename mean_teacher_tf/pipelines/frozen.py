@@ -57,7 +57,7 @@ class FrozenFeatures(Frozen):
         assert self.task.ridge_head is not None
         used, classes = train.labeled | self.uses_unlabeled, len(train.label_store.classes)
         fit = self.task.ridge_head.load()
-        head = fit(whole.take(used), train.values[used], classes, backbone.part_sizes, self.seed)
+        head = fit(whole.take(used), train.values[used], classes, _parts(backbone), self.seed)
         layer = NormalizeParts(backbone.part_sizes, name="standardize")
         layer.build(whole.shape)
         layer.set_weights([head.centre, head.lengths])
@@ -70,5 +70,9 @@ class FrozenFeatures(Frozen):
 
     def similarity_vectors(self, examples: Examples) -> np.ndarray:
         """Vectors whose dot products say how alike the images are. They need no labels."""
-        sizes = self.frozen_backbone(examples.images.shape[1]).part_sizes
-        return ridge.similarity_vectors(self.features(examples)[:], sizes)
+        parts = _parts(self.frozen_backbone(examples.images.shape[1]))
+        return ridge.similarity_vectors(self.features(examples)[:], parts)
+
+
+def _parts(backbone: Backbone) -> ridge.Parts:
+    return ridge.Parts.of(*(each.part_sizes for each in backbone.members()))

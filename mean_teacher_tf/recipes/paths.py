@@ -44,10 +44,21 @@ def locate(explicit: Values) -> Values:
     for flag in ("data_dir", "run_dir"):
         if flag in values:
             values[flag] = os.path.expanduser(values[flag])
-    for flag in ("data_dir", "backbone"):
-        if os.path.isdir(values.get(flag, "")):
-            values[flag] = os.path.abspath(values[flag])
+    if "data_dir" in values:
+        values["data_dir"] = _absolute_if_folder(values["data_dir"])
+    if "backbone" in values:
+        values["backbone"] = ",".join(map(_absolute_if_folder, backbone_names(values["backbone"])))
     return values
+
+
+def _absolute_if_folder(text: str) -> str:
+    return os.path.abspath(text) if os.path.isdir(text) else text
+
+
+def backbone_names(backbone: str) -> list[str]:
+    """--backbone may name several, with commas between."""
+    names = [name.strip() for name in backbone.split(",") if name.strip()]
+    return [backbone] if os.path.isdir(backbone) or not names else list(dict.fromkeys(names))
 
 
 def split_pattern(masks: str) -> tuple[Path, str]:
@@ -74,6 +85,8 @@ def _dataset(text: str) -> str:
 
 def backbone_identity(backbone: str) -> str:
     """A published backbone's name, or a hash of the content of a local one."""
+    if len(names := backbone_names(backbone)) > 1:
+        return ",".join(map(backbone_identity, names))
     if not (os.path.isabs(backbone) and os.path.isdir(backbone)):
         return backbone
     files = sorted(Path(backbone).rglob("*"))

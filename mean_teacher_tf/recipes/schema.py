@@ -58,6 +58,11 @@ class DataConfig:
     unlabeled: tuple[str, ...] = setting(
         (), fields.PATHS, "A folder tree or a table of unlabelled images. It can be repeated."
     )
+    max_unlabeled: int | None = setting(
+        None,
+        or_none("all", integer(1)),
+        "How many unlabelled images to use at most. Of a larger pool, a random sample is taken.",
+    )
     extra_images: int = flag(
         0, integer(0), "How many unlabelled images to add from SVHN's extra split."
     )
@@ -147,7 +152,8 @@ class ModelConfig:
     backbone: str = flag(
         "hf://facebook/dinov2-small",
         TEXT,
-        "The pretrained network: a keras-hub preset, hf://NAME, hf://NAME@REVISION or a folder.",
+        "The pretrained network: a keras-hub preset, hf://NAME, hf://NAME@REVISION or a folder. "
+        "Several can be given, with commas between.",
     )
     finetune: bool = flag(False, BOOLEAN, "Train the pretrained backbone too.")
     finetune_share: float = flag(

@@ -56,7 +56,8 @@ def next_round(run: Run, images: list[str] | None, count: int, problems: Problem
     if images:
         found = _read(images, classifier.preprocessing, problems, config.caches_pixels)
     elif config.data.from_files or config.data.unlabeled:
-        found = load_data(config, run.recorded_split()).train
+        with_more = config.replace(max_unlabeled=max(MAX_CANDIDATES, 3 * count))
+        found = load_data(with_more, run.recorded_split()).train
     else:
         raise UserError(f"--run_dir={run.path} was not trained on files. Name some with --images.")
     labeled = found.labeled | np.isin(found.digests, used["labeled"])

@@ -146,7 +146,7 @@ def test_positions_are_interpolated_as_in_pytorch():
     """The values are torch.nn.functional.interpolate's, for a bicubic 5x5 to 2x2."""
     positions = (np.arange(25.0) ** 2).reshape(25, 1)
     assert_allclose(
-        vit_weights._resized(positions, 2, False).ravel(),
+        vit_weights.resized_positions(positions, 2, False).ravel(),
         [16.3446, 44.796, 300.546, 399.9697],
         rtol=1e-5,
     )

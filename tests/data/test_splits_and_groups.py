@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mean_teacher_tf import UserError
-from mean_teacher_tf.data import folds, scenes
+from mean_teacher_tf.data import cached_files, folds, scenes
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
 from tests.helpers import class_folders, load, photo, problem_kinds
 
@@ -34,6 +34,9 @@ def subjects(examples):
         ("is_valid", ("False", "True"), "validation"),
         ("is_train", ("1", "0"), "test"),
         ("part", ("train", "test"), "test"),
+        ("valid", ("0", "1"), "validation"),
+        ("is_train", ("x", ""), "test"),
+        ("Usage", ("Training", "PublicTest"), "test"),
     ],
 )
 def test_a_split_column_is_honoured(header, values, role):
@@ -74,6 +77,41 @@ def test_a_folder_that_has_a_role_is_no_class_and_pools_add_up():
     class_folders("more", 2, start=9, colours=["red"])
     data = load(dataset="set", unlabeled=["set/green", "more"])
     assert data.classes == ("blue", "red") and data.counts()["unlabeled"] == 5
+
+
+def test_a_split_column_with_a_typo_is_refused():
+    table("set", lambda subject: ["train", "test", "trian"][subject // 6 + subject // 7])
+    with pytest.raises(UserError, match="'trian' under set"):
+        load(dataset="t.csv")
+
+
+def test_a_table_with_splits_gives_each_flag_its_own_rows():
+    table("split", lambda subject: ("train", "val")[subject >= 6])
+    class_folders("set", 2, start=50, colours=["red", "blue"])
+    assert subjects(load(dataset="set", test="t.csv").test) == {6, 7}
+    assert len(load(dataset="set", extra_labels="t.csv").train) == 4 + 18
+
+
+def test_folders_are_not_taken_for_classes_where_a_table_has_the_labels():
+    class_folders("set", 2)
+    rows = [f"{colour}{i},k{i}" for colour in ("red", "blue") for i in range(2)]
+    Path("set/meta.csv").write_text("\n".join(["image_id,diagnosis", *rows]))
+    with pytest.raises(UserError, match=r"meta\.csv seems to label the images"):
+        load(dataset="set")
+    assert len(load(dataset="set", task="classification").classes) == 3
+
+
+def test_a_large_pool_is_sampled_before_it_is_decoded(monkeypatch):
+    class_folders("set", 2)
+    class_folders("pool", 20, start=10)
+    asked, read = [], cached_files.read
+    monkeypatch.setattr(cached_files, "read", lambda r, *a: asked.extend(r) or read(r, *a))
+    data = load(dataset="set", unlabeled="pool", max_unlabeled=10)
+    assert data.counts() | {"labeled": 6, "unlabeled": 10} == data.counts() and len(asked) == 21
+    Path("pool").rename("moved")
+    moved = load(dataset="set", unlabeled="moved", max_unlabeled=10)
+    assert moved.fingerprints() == data.fingerprints()
+    assert load(dataset="moved", labels=3, max_unlabeled=10).counts()["unlabeled"] == 10
 
 
 def test_a_data_flag_that_is_given_twice_is_refused(refused):

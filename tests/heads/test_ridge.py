@@ -25,7 +25,7 @@ def few(truth, each):
 
 
 def fit(features, labels, classes=3):
-    return ridge.fit(LazyArray.of(features), labels, classes, SIZES, seed=0)
+    return ridge.fit(LazyArray.of(features), labels, classes, ridge.Parts.of(SIZES), seed=0)
 
 
 def test_the_pool_halves_the_error_on_new_images():

@@ -15,6 +15,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from mean_teacher_tf import load, losses, resolve, train
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.heads import ridge_multilabel
+from mean_teacher_tf.heads.ridge import Parts
 from mean_teacher_tf.tasks.multilabel import TagObjective, thresholds
 from mean_teacher_tf.tasks.multilabel.metrics import TagScores
 from tests.helpers import events, read_csv, read_json, tagged_table
@@ -68,7 +69,9 @@ def test_the_closed_form_gains_from_unlabelled_images_and_leaves_unknown_cells_o
     labels = np.where(np.arange(500)[:, None] < 30, truth[:500], -1)
 
     def head(labels):
-        return ridge_multilabel.fit(LazyArray.of(features[: len(labels)]), labels, 4, (200,), 0)
+        return ridge_multilabel.fit(
+            LazyArray.of(features[: len(labels)]), labels, 4, Parts.of((200,)), 0
+        )
 
     alone, helped = (
         average_precision_score(truth[500:], head(each).logits(features[500:]))

@@ -19,7 +19,7 @@ from mean_teacher_tf.base import archives
 from mean_teacher_tf.base.errors import UserError
 
 DEFAULT_GIGABYTES = 20.0
-_OWN_ARCHIVE = re.compile(r"(transformer|zca|pixel_zca)-[0-9a-f]{16}(-\d+)?\.npz")
+_OWN_ARCHIVE = re.compile(r"(siglip|transformer|zca|pixel_zca)-[0-9a-f]{16}(-\d+)?\.npz")
 _LOCK = ".lock"
 _in_use: dict[Path, filelock.BaseFileLock] = {}
 

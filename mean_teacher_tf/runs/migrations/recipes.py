@@ -4,6 +4,7 @@ from typing import Any
 
 from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Values
+from mean_teacher_tf.recipes.paths import backbone_names
 
 _ADDED_SINCE_FORMAT_1 = {
     "cutmix", "features", "finetune_share", "framing", "identify", "jitter", "l2_penalty",
@@ -11,12 +12,14 @@ _ADDED_SINCE_FORMAT_1 = {
 }  # fmt: skip
 
 
-# Before format 3, no column or subfolder made a split or a group, and masks were not questioned.
-_READING_BEFORE_FORMAT_3 = {
+# Before format 3, no column or subfolder made a split or a group, masks were not questioned,
+# and every unlabelled image was used.
+_READING_BEFORE_FORMAT_3: Values = {
     "split_column": "none",
     "group_column": "none",
     "mask_values": "classes",
     "fourth_band": "alpha",
+    "max_unlabeled": None,
 }
 
 
@@ -41,6 +44,6 @@ def of_description(description: dict[str, Any]) -> Values:
     """The recipe in a run.json, without any code or folder, which only a command may name."""
     recipe = RECIPE_DEFAULTS | description["recipe"] | reading(description)
     named = [flag for flag in plugins.PLUGIN_FLAGS if ":" in str(recipe[flag])]
-    if "://" not in str(recipe["backbone"]):
+    if not all("://" in name for name in backbone_names(str(recipe["backbone"]))):
         named.append("backbone")
     return {flag: value for flag, value in recipe.items() if flag not in named}

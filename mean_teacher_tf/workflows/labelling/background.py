@@ -12,6 +12,7 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.messages.events import Event
 from mean_teacher_tf.workflows.labelling.annotations import Annotations
 from mean_teacher_tf.workflows.labelling.session import Session, Status
+from mean_teacher_tf.workflows.labelling.upgrade import Upgrade
 
 if TYPE_CHECKING:
     from mean_teacher_tf.workflows.labelling.learner import Learner
@@ -31,6 +32,7 @@ class Background(threading.Thread):
         self.session, self.make_learner = session, make_learner
         self.stopping = threading.Event()
         self.learner: Learner | None = None
+        self.upgrade: Upgrade | None = None
         self.readable: dict[str, bool] = {}  # for each path that has been encoded, or has failed
         self.trained_on: tuple[Annotations, int] = {}, 0  # the answers, and how many images
         self.finished_with: Annotations | None = None  # there is no more to do until these change
@@ -68,10 +70,12 @@ class Background(threading.Thread):
         if self.learner is None:
             session.status = Status("starting")
             self.learner = self.make_learner()
+            if quicker := self.learner.quicker():
+                self.learner, self.upgrade = quicker, Upgrade(self.learner)
             session.bits = self.learner.preprocessing.bits
         annotations = session.store.annotations
         if annotations is self.finished_with:
-            return False
+            return self._work_on_upgrade()
         answered = {path: each for path, each in annotations.items() if each.is_answered}
         labeled = sorted((p for p in answered if answered[p].label), key=session.images.id_of)
         wanted = list(dict.fromkeys([*labeled[:MAX_LABELS], *session.sample()]))
@@ -96,3 +100,15 @@ class Background(threading.Thread):
             return True
         self.finished_with = None if had_waiting else annotations
         return had_waiting
+
+    def _work_on_upgrade(self) -> bool:
+        if (upgrade := self.upgrade) is None:
+            return False
+        if upgrade.ident is None:
+            upgrade.start()
+        if not upgrade.is_downloaded:
+            return False
+        if upgrade.has_caught_up([path for path in self.readable if self.readable[path]]):
+            self.learner, self.upgrade = upgrade.learner, None
+            self.trained_on, self.finished_with = ({}, 0), None
+        return True

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mean_teacher_tf.backbones.interface import BackboneSpec
+from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.data import cached_files, folds, leakage
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
@@ -15,6 +17,7 @@ from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.inference import out_of_distribution
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.paths import backbone_names
 from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import TrainingState, build
 from mean_teacher_tf.training.predictions import ScoredSet
@@ -36,6 +39,17 @@ class Learner:
         shape, bits = (config.data.side, config.data.side, 3), cached_files.bits_in_use(sample)
         self.preprocessing = Preprocessing(shape, config.data.framing, bits)
         self.state: TrainingState | None = None
+        self.sample = sample
+
+    def quicker(self) -> "Learner | None":
+        """If it has several backbones: a learner on the first alone."""
+        first, *others = backbone_names(self.config.model.backbone)
+        return Learner(self.config.replace(backbone=first), self.sample) if others else None
+
+    def download(self) -> None:
+        """Fetch any backbone that is not at hand yet. It is safe to call from another thread."""
+        for name in backbone_names(self.config.model.backbone)[1:]:
+            load_backbone(BackboneSpec(name, self.config.data.side))
 
     def encode(self, paths: Sequence[str]) -> list[str]:
         """Put these files' features in the cache, and return the paths that are readable."""
