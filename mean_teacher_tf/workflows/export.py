@@ -73,7 +73,7 @@ class Check:
         else:
             agrees = self.largest_gap <= FLOAT_GAP
         if not agrees:
-            return f"its {self}"
+            return f"its {self} ({self.mean_gap:.4f} on average)"
         if quantized and self.lost_classes:
             return f"it has lost {formatting.listed(self.lost_classes)}, which the teacher finds"
         if self.unfamiliar_agreement < FLAG_AGREEMENT:

@@ -13,8 +13,10 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import folds, scenes
 from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.pipelines.fine_tuning import FineTuning
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.paths import backbone_names
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training.artifacts import Wanted
@@ -91,8 +93,13 @@ def _planned(role: Role, config: Config, splits: Splits, wanted: Wanted) -> Plan
 
 
 def with_scenes(config: Config, splits: Splits) -> Splits:
-    """Random picks need none: they estimate the error on the pool, whose scenes they share."""
-    pipeline = pipelines.for_config(pipelines.for_config(config).start_config or config)
+    """Random picks need none: they estimate the error on the pool, whose scenes they share.
+
+    The first backbone alone finds them, since the similarity that makes a scene suits DINOv2.
+    """
+    config = config.replace(backbone=backbone_names(config.model.backbone)[0])
+    pipeline = pipelines.for_config(config)
+    pipeline = pipeline.frozen if isinstance(pipeline, FineTuning) else pipeline
     are_wanted = config.data.from_files and config.data.group_column != "none"
     if are_wanted and isinstance(pipeline, FrozenFeatures) and not len(splits.random):
         return scenes.grouped(splits, pipeline.similarity_vectors)

@@ -11,6 +11,7 @@ from PIL import Image
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.backbones.interface import BackboneSpec
 from mean_teacher_tf.backbones.loading import load_backbone
+from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
 from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json, read_table
@@ -184,3 +185,17 @@ def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(ba
 def test_a_backbone_that_cannot_be_loaded_is_named(refused):
     class_folders("set", 1)
     assert "--backbone=" in refused("train", "--dataset=set", "--backbone=set", "--image_size=16")
+
+
+@pytest.mark.slow
+def test_the_verdict_says_when_folds_held_scenes_out_together(backbone, monkeypatch):
+    def in_pairs(self, examples):
+        return np.eye(4)[[int(Path(name).stem[-1]) // 2 for name in examples.names]]
+
+    monkeypatch.setattr(FrozenFeatures, "similarity_vectors", in_pairs)
+    flags = {"dataset": class_folders("eight", 8), "backbone": backbone, "image_size": 16}
+    for choice, count in (("", 12), ("none", None)):
+        config = resolve(group_column=choice, run_dir=f"run{choice}", steps=2, **flags)
+        verdict = train(config, serve=False).verdict()
+        assert verdict["scenes"] == count
+        assert any("12 scenes" in line for line in verdict["summary"]) == bool(count)
