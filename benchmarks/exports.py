@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from benchmarks.field import QUICK
 from mean_teacher_tf import listening, load, resolve, train
 from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.load import load_data
@@ -37,7 +38,7 @@ def converted(run: Run, kind: tuple[str, bool], folder: str) -> tuple[portable.R
 
 def against_teacher(folder: Path) -> list[tuple[float, float]]:
     """For each kind: the share of test labels that are the teacher's, and the error added."""
-    config = resolve(dataset=folder / "labels-16-0.csv", test=folder / "test")
+    config = resolve(dataset=folder / "labels-16-0.csv", test=folder / "test", backbone=QUICK)
     with tempfile.TemporaryDirectory() as scratch, listening(lambda event: None):
         run = train(config.replace(run_dir=f"{scratch}/run"), serve=False, verdict=False)
         test = load_data(config).test

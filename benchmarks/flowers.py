@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.field import QUICK
 from mean_teacher_tf import resolve, train
 from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Splits
@@ -31,7 +32,7 @@ def error(config: Config, folder: Path, data: Splits | None = None, save: bool =
 
 
 def twenty_labels(root: str, seed: int, folder: Path) -> dict[str, float]:
-    config = resolve(dataset=root, labels=20, seed=seed)
+    config = resolve(dataset=root, labels=20, seed=seed, backbone=QUICK)
     return {
         "mean teacher": error(config, folder / "teacher"),
         "labels only": error(labels_only(config), folder / "baseline"),
@@ -39,7 +40,7 @@ def twenty_labels(root: str, seed: int, folder: Path) -> dict[str, float]:
 
 
 def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
-    config = resolve(dataset=root, labels=10, seed=seed)
+    config = resolve(dataset=root, labels=10, seed=seed, backbone=QUICK)
     errors = {"10 labels": error(config, folder / "first", save=True)}
     pool = load_data(config).train
     picks: dict[str, Any] = {
@@ -55,7 +56,7 @@ def suggested_or_random(root: str, seed: int, folder: Path) -> dict[str, float]:
 
 def foreign_pool(root: str, seed: int, folder: Path) -> dict[str, float]:
     """Each seed has three other classes, with four labels each."""
-    config = resolve(dataset=root, seed=seed)
+    config = resolve(dataset=root, seed=seed, backbone=QUICK)
     full, random = load_data(config), np.random.default_rng(seed)
     kept = np.sort((2 * seed + np.arange(3)) % len(full.classes))
     renumber = np.full(len(full.classes) + 1, -1)

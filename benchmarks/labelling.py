@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.field import QUICK
 from mean_teacher_tf import listening, resolve
 from mean_teacher_tf.data import cached_files
 from mean_teacher_tf.data.labels.store import LabelStore
@@ -95,7 +96,7 @@ def compare(root: Path, names: list[str]) -> None:
             means[name] = np.mean(list(means.values()), axis=0)
         else:
             with listening(lambda event: None):
-                learner = Learner(resolve(dataset=root / name), [])
+                learner = Learner(resolve(dataset=root / name, backbone=QUICK), [])
                 means[name] = np.mean(
                     [curves(root / name, learner, seed) for seed in SEEDS], axis=0
                 )
@@ -112,7 +113,7 @@ def timed(what: str, job: Callable[[], object]) -> None:
 
 def speed(folder: Path) -> None:
     paths = Images(folder, paths_in(folder)).shuffled[:1000]
-    learner = Learner(resolve(dataset=folder), paths)
+    learner = Learner(resolve(dataset=folder, backbone=QUICK), paths)
     learner.encode(paths)
     for what, count in (("The first training", 100), ("Retraining", 120)):
         annotations = {path: Annotation(truth(path)) for path in paths[:count]}

@@ -10,7 +10,7 @@ import tempfile
 
 import numpy as np
 
-from benchmarks.field import MODELS, rival_on
+from benchmarks.field import MODELS, QUICK, rival_on
 from mean_teacher_tf import listening, resolve, train
 from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Splits
@@ -32,7 +32,7 @@ def errors(config: Config, data: Splits) -> list[float]:
 
 
 def main() -> None:
-    config = resolve(dataset="cifar10", network="pretrained", precision="float32")
+    config = resolve(dataset="cifar10", network="pretrained", precision="float32", backbone=QUICK)
     whole = load_data(config)  # TFDS keeps its images in a random order
     pool, test = whole.train.take(range(POOL)), whole.test.take(range(TEST))
     print("| Labels |", *(f"{model} |" for model in MODELS))

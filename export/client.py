@@ -83,7 +83,7 @@ def classify(files: list[bytes], url: str = URL) -> list[dict[str, Any]]:
     instances = [{"b64": base64.b64encode(contents).decode()} for contents in files]
     body = json.dumps({"instances": instances}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request, timeout=300) as response:
+    with urllib.request.urlopen(request, timeout=900) as response:
         return json.load(response)["predictions"]
 
 

@@ -8,6 +8,7 @@ from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.problems import count_by_kind
 from mean_teacher_tf.engine.devices import Devices, usual_steps_per_execution
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.paths import backbone_names
 from mean_teacher_tf.recipes.registry import NETWORKS
 from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.reporting import terminal
@@ -23,7 +24,7 @@ def recipe(config: Config, devices: Devices) -> None:
     batch = f"batch {optimization.batch_size}"
     if 0 < optimization.labeled_per_batch < optimization.batch_size:
         batch += f" ({optimization.labeled_per_batch} labelled)"
-    network = model.backbone if model.pretrained else model.network
+    network = " and ".join(backbone_names(model.backbone)) if model.pretrained else model.network
     minutes = optimization.minutes
     length = f"{minutes:g} min" if minutes else f"{optimization.steps:,} steps"
     parts = config.algorithm.method, network, length, batch, f"seed {config.seed}"
