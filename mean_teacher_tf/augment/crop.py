@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the sides
+MAX_CROP_RATIO = 4 / 3  # of a training crop's longer side to its shorter
 ATTEMPTS = 10  # to draw a crop that fits into the image
 
 

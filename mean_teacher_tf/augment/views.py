@@ -11,6 +11,7 @@ from typing import Literal
 import tensorflow as tf
 
 from mean_teacher_tf.augment import colour, randaugment
+from mean_teacher_tf.augment.crop import MAX_CROP_RATIO
 
 Role = Literal["student", "teacher"]
 View = Callable[[tf.Tensor, tf.Tensor, Role], tf.Tensor]
@@ -29,6 +30,7 @@ class Augment:
         strong: give the student RandAugment and cutout too. Pixels must be in [0, 255].
         jitter: the strength of the student's colour jitter. Pixels must be in [0, 255].
         recolour: the strength of colour jitter for both views; see `colour.jitter`.
+        crop: the smallest area of the student's random resized crop, as a fraction.
         standardize: applied after the colour operations and before everything else. Like the
             rest of a view, it is not applied by `evaluate` or `predict`.
     """
@@ -42,6 +44,7 @@ class Augment:
     standardize: Callable[[tf.Tensor], tf.Tensor] = tf.identity
     jitter: float = 0.0
     recolour: float = 0.0
+    crop: float = 0.0
 
     def __call__(self, inputs: tf.Tensor, seed: tf.Tensor, role: Role) -> tf.Tensor:
         choosing, moving, cutting, noising = tf.unstack(tf.random.split(seed, 4))
@@ -55,9 +58,12 @@ class Augment:
         if self.jitter and role == "student":
             images = colour.jitter(images, self.jitter, tf.random.fold_in(choosing, 1))
         images = self.standardize(images)
-        if self.moves or levels:
+        crops = self.crop > 0 and role == "student"
+        if self.moves or levels or crops:
             matrices = self._matrices(images, moving, levels)
-            images = warp(images, matrices, smooth=bool(self.rotate or self.zoom))
+            if crops:
+                matrices = _cropped(matrices, self.crop, images, tf.random.fold_in(moving, 1))
+            images = warp(images, matrices, smooth=bool(self.rotate or self.zoom or crops))
         if levels:
             images = randaugment.cutout(images, cutting)
         return add_noise(images, self.noise, noising)
@@ -106,6 +112,17 @@ class AugmentCropPair(Augment):
         if len(inputs.shape) == 5:
             inputs = inputs[:, ("student", "teacher").index(role)]
         return super().__call__(inputs, seed, role)
+
+
+def _cropped(matrices: tf.Tensor, min_area: float, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """The same affine maps, each into a random box within its image."""
+    draws = tf.random.stateless_uniform([tf.shape(images)[0], 4], seed)
+    area, ratio, position = tf.split(draws, [1, 1, 2], axis=1)
+    area, ratio = min_area + (1 - min_area) * area, MAX_CROP_RATIO ** (2 * ratio - 1)
+    sides = tf.minimum(tf.sqrt(area * tf.concat([ratio, 1 / ratio], axis=1)), 1.0)
+    height, width = images.shape[1:3]
+    centres = (position - 0.5) * (1 - sides) * [width - 1.0, height - 1.0]
+    return matrices * sides[..., None] + centres[..., None] * [0.0, 0.0, 1.0]
 
 
 def add_noise(values: tf.Tensor, deviation: float, seed: tf.Tensor) -> tf.Tensor:

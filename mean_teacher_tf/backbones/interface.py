@@ -11,6 +11,7 @@ import tensorflow as tf
 CELLS = 4  # dense features also hold each patch's pixels, averaged into CELLS x CELLS cells
 PIXEL_CHANNELS = CELLS * CELLS * 3
 MIDDLE_DEPTHS = (1 / 2, 3 / 4)  # the intermediate layers that are used, as fractions of the depth
+USUAL_BLOCKS = 12
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,15 @@ class Backbone(keras.layers.Layer):
         weights = self.trainable_weights
         for weight in weights[: len(weights) - max(1, round(fraction * len(weights)))]:
             weight.trainable = False
+
+    def weights_by_depth(self) -> list[list[keras.Variable]]:
+        """Each block's weights, from the output back. By default, equal shares count as blocks."""
+        weights = self.weights[::-1]
+        shares = np.array_split(range(len(weights)), USUAL_BLOCKS)
+        return [[weights[i] for i in share] for share in shares]
+
+    def drop_patches(self, rate: float) -> None:
+        """In training, leave out this fraction of the patch tokens, if it can do without them."""
 
     def build(self, shape: tuple[int, ...]) -> None:
         parts = _traced(lambda images: self.embedding(images, "float32", False), shape)

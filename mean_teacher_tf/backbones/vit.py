@@ -133,6 +133,7 @@ class ViT(Backbone):
     """Its embedding is the class token, and the patch tokens' statistics at three depths."""
 
     gains_from_xla = True
+    patch_dropout = 0.0
 
     def __init__(self, architecture: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -157,7 +158,7 @@ class ViT(Backbone):
         last, *middle = self._tokens(images, precision, training)
         final = self._normed(last)
         parts = [self.summary(final)]
-        for tokens in (final, *map(self._by_image, middle)):
+        for tokens in (final, *middle):
             parts += mean_and_deviation(tokens[:, self.architecture.leading_tokens :])
         return parts
 
@@ -170,26 +171,49 @@ class ViT(Backbone):
         frozen_blocks = len(self.blocks) - max(1, round(fraction * len(self.blocks)))
         for block in self.blocks[:frozen_blocks]:
             block.trainable = False
-        for weight in self.weights:
-            if weight.name in ("patch_kernel", "positions", "leading_tokens"):
-                weight.trainable = fraction == 1
+        for weight in self.weights_by_depth()[-1]:
+            weight.trainable = fraction == 1
+
+    def weights_by_depth(self) -> list[list[keras.Variable]]:
+        first = [
+            w for w in self.weights if w.name in ("patch_kernel", "positions", "leading_tokens")
+        ]
+        earlier = [first, *(block.weights for block in self.blocks[:-1])]
+        taken = {id(weight) for weights in earlier for weight in weights}
+        return [[weight for weight in self.weights if id(weight) not in taken], *earlier[::-1]]
+
+    def drop_patches(self, rate: float) -> None:
+        if rate:
+            self.patch_dropout, self.seed_generator = rate, keras.random.SeedGenerator()
 
     def _tokens(self, images: tf.Tensor, precision: str, training: bool) -> list[tf.Tensor]:
-        """The tokens [images * tokens, width] after the last block, and after the middle ones."""
-        tokens, depth = [self._embed_patches(images)], self.architecture.depth
+        """The tokens [images, tokens, width] after the last block, and after the middle ones."""
+        patches = self._embed_patches(images)
+        if training and self.patch_dropout:
+            patches = self._random_subset(patches)
+        sizes = dataclasses.replace(self.architecture, patches=patches.shape[1])
+        if sizes.leading_tokens:
+            leading = tf.tile(self.leading[None], [tf.shape(images)[0], 1, 1])
+            patches = tf.concat([leading, patches], axis=1)
+        tokens = [tf.reshape(patches, [-1, sizes.width])]
         for block in self.blocks:
             # The gradient of a nested tf.function takes shapes from its outputs. XLA then treats
             # all its inputs as constants, and compiles again for every batch.
             run = _block.python_function if training and block.trainable else _block
-            tokens.append(run(tokens[-1], block.tensors(), self.architecture, precision))
-        return [tokens[number] for number in (depth, *middle_blocks(depth))]
+            tokens.append(run(tokens[-1], block.tensors(), sizes, precision))
+        numbers = sizes.depth, *middle_blocks(sizes.depth)
+        return [tf.reshape(tokens[number], [-1, *patches.shape[1:]]) for number in numbers]
+
+    def _random_subset(self, patches: tf.Tensor) -> tf.Tensor:
+        """The same number from each image, so that XLA knows every shape."""
+        count = max(1, round((1 - self.patch_dropout) * patches.shape[1]))
+        draws = keras.random.uniform(
+            tf.shape(patches)[:2], dtype="float32", seed=self.seed_generator
+        )
+        return tf.gather(patches, tf.math.top_k(draws, count).indices, batch_dims=1)
 
     def _normed(self, tokens: tf.Tensor) -> tf.Tensor:
-        return self._by_image(_norm(tokens, self.final_norm, self.architecture.epsilon))
-
-    def _by_image(self, tokens: tf.Tensor) -> tf.Tensor:
-        sizes = self.architecture
-        return tf.reshape(tokens, [-1, sizes.leading_tokens + sizes.patches, sizes.width])
+        return _norm(tokens, self.final_norm, self.architecture.epsilon)
 
     def _embed_patches(self, images: tf.Tensor) -> tf.Tensor:
         sizes = self.architecture
@@ -197,11 +221,7 @@ class ViT(Backbone):
         patches = tf.nn.space_to_depth(images[:, :side, :side], sizes.patch_size)
         kernel = tf.reshape(self.patch_kernel, [-1, sizes.width])
         patches = tf.matmul(tf.reshape(patches, [-1, kernel.shape[0]]), kernel)
-        patches = tf.reshape(patches, [-1, sizes.patches, sizes.width]) + self.positions
-        if sizes.leading_tokens:
-            leading = tf.tile(self.leading[None], [tf.shape(images)[0], 1, 1])
-            patches = tf.concat([leading, patches], axis=1)
-        return tf.reshape(patches, [-1, sizes.width])
+        return tf.reshape(patches, [-1, sizes.patches, sizes.width]) + self.positions
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"architecture": dataclasses.asdict(self.architecture)}
@@ -218,7 +238,7 @@ class PooledViT(ViT):
     def summary(self, tokens: tf.Tensor) -> tf.Tensor:
         sizes, weights = self.architecture, self.pooling.named
         scores = tf.matmul(tf.reshape(tokens, [-1, sizes.width]), weights["scores"])
-        scores = tf.transpose(tf.reshape(scores, [-1, sizes.patches, sizes.heads]), [0, 2, 1])
+        scores = tf.transpose(tf.reshape(scores, [-1, tokens.shape[1], sizes.heads]), [0, 2, 1])
         by_head = tf.transpose(tf.matmul(tf.nn.softmax(scores), tokens), [1, 0, 2])
         values = tf.transpose(tf.matmul(by_head, weights["value"]), [1, 0, 2])
         x = _dense(tf.reshape(values, [-1, sizes.width]), weights["attention_output"], "float32")

@@ -7,7 +7,7 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.commands import startup
 from mean_teacher_tf.commands.parsing import Flag
 from mean_teacher_tf.recipes import plugins
-from mean_teacher_tf.runs.directory import MODELS, Run
+from mean_teacher_tf.runs.directory import MODEL_TITLES, MODELS, Run
 
 FLAGS = {
     "run_dir": Flag("The directory of a finished run.", required=True),
@@ -26,7 +26,7 @@ def chosen_model(given: Mapping[str, Any]) -> Run:
     if "module" in given:
         startup.load_tensorflow()
         plugins.import_module(given["module"])
-    which = "the teacher" if model == run else "the labels-only model"
+    which = MODEL_TITLES[run.shipped if name == "shipped" else name]
     reason = ", which the verdict named" if name == "shipped" and run.has_verdict else ""
-    messages.say("Model", f"{which}{reason}")
+    messages.say("Model", f"the {which}{reason}")
     return model

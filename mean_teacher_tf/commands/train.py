@@ -38,8 +38,9 @@ def read_config(arguments: Sequence[str]) -> config.Config:
     for name in ("unlabeled", "label_column"):  # as for any flag, these beat a flag file's values
         values |= {name: typed} if (typed := parsing.typed_values(arguments, name)) else {}
     plugins.check_named_on_command_line(values, arguments)
-    if plugins.is_plugin(values.get("method")):
-        startup.load_tensorflow()  # quietly, before `resolve` imports the user's module
+    is_finetuning = values.get("finetune") or "finetune" in values.get("preset", "")
+    if is_finetuning or plugins.is_plugin(values.get("method")):
+        startup.load_tensorflow()  # quietly, before `resolve` looks for a GPU or imports a plugin
     return resolve(**values)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.engine.private_api import momentum_of
+from mean_teacher_tf.engine.private_api import index_of, momentum_of
 
 
 class Schedule(Protocol):
@@ -16,11 +16,23 @@ class Schedule(Protocol):
     def betas(self, t: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]: ...
 
 
-class ScheduledAdam(keras.optimizers.Adam):
+class _ScaledRates(keras.optimizers.Optimizer):
+    """A subclass gives `move` in place of `update_step`, and each weight can have its own rate."""
+
+    rate_scales: tuple[float, ...] = ()  # a factor for each trainable weight, if not all are 1
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        if self.rate_scales:
+            learning_rate *= self.rate_scales[index_of(self, variable)]
+        self.move(gradient, variable, learning_rate)
+
+
+class ScheduledAdam(_ScaledRates, keras.optimizers.Adam):
     """Keras's Adam takes its betas as numbers, fixed when traced; here they follow the step."""
 
     beta_1: Any
     beta_2: Any
+    move = keras.optimizers.Adam.update_step
 
     def __init__(
         self, schedule: Schedule, weight_decay: float = 0.0, decay_all: bool = False
@@ -55,9 +67,9 @@ class Muon(ScheduledAdam):
     square of 0.2, so that one learning rate serves both.
     """
 
-    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+    def move(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
         if len(variable.shape) != 4:
-            return super().update_step(gradient, variable, learning_rate)
+            return super().move(gradient, variable, learning_rate)
         momentum = momentum_of(self, variable)
         self.assign_add(momentum, (1 - self.beta_1) * (gradient - momentum))
         nesterov = self.beta_1 * momentum + (1 - self.beta_1) * gradient
@@ -66,7 +78,7 @@ class Muon(ScheduledAdam):
         self.assign_sub(variable, learning_rate * tf.reshape(update, variable.shape))
 
 
-class Nesterov(keras.optimizers.SGD):
+class Nesterov(_ScaledRates, keras.optimizers.SGD):
     """SGD with Nesterov momentum 0.9, as PyTorch defines it.
 
     Unlike in Keras, weight decay joins the gradient, and the learning rate stays outside the
@@ -79,7 +91,7 @@ class Nesterov(keras.optimizers.SGD):
         super().__init__(schedule, momentum=0.9, nesterov=True, name="sgd")
         self.schedule, self.l2, self.decay_all = schedule, weight_decay, decay_all
 
-    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+    def move(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
         if self.decay_all or len(variable.shape) > 1:
             gradient += self.l2 * variable
         momentum = momentum_of(self, variable)

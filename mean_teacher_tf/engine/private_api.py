@@ -20,10 +20,15 @@ class PrebuiltModel(keras.Model):
         self._compile_metrics.build(tf.zeros(1), tf.zeros((1, classes)))
 
 
+def index_of(optimizer: keras.Optimizer, variable: Any) -> int:
+    """Its position among the weights that `optimizer` was built for."""
+    return optimizer._get_variable_index(variable)
+
+
 def momentum_of(optimizer: keras.Optimizer, variable: Any) -> keras.Variable:
     is_sgd = isinstance(optimizer, keras.optimizers.SGD)
     momentums = optimizer.momentums if is_sgd else optimizer._momentums
-    return momentums[optimizer._get_variable_index(variable)]
+    return momentums[index_of(optimizer, variable)]
 
 
 class _LoneReplica(tf.distribute.ReplicaContext):

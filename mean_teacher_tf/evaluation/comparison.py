@@ -25,6 +25,13 @@ class Comparison:
         """With "can't tell", the teacher is the better bet: see docs/results.md."""
         return self.word == "hurt"
 
+    @property
+    def change(self) -> str:
+        points = f"{100 * abs(self.difference):.1f} points"
+        change = f"{points} {'higher' if self.difference > 0 else 'lower'}"
+        interval = f"95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}"
+        return f"{change if self.difference else 'the same'} ({interval})"
+
     def describe(self, title: str) -> str:
         """`title` names the main metric."""
         outcome = {
@@ -32,12 +39,7 @@ class Comparison:
             "hurt": "The unlabelled images hurt",
             "can't tell": "We can't tell whether the unlabelled images helped",
         }[self.word]
-        points = f"{100 * abs(self.difference):.1f} points"
-        change = f"{points} {'higher' if self.difference > 0 else 'lower'}"
-        words = (
-            f"{outcome}: with them, the {title} is {change if self.difference else 'the same'} "
-            f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f})."
-        )
+        words = f"{outcome}: with them, the {title} is {self.change}."
         looks_worse = self.difference < 0 if self.higher_is_better else self.difference > 0
         if looks_worse and not self.favours_baseline:
             words += " That may be chance, so it does not count against the teacher."

@@ -84,8 +84,14 @@ class Vectors:
 
 
 def fit(
-    features: LazyArray, labels: np.ndarray, classes: int, parts: Parts, seed: int
+    features: LazyArray,
+    labels: np.ndarray,
+    classes: int,
+    parts: Parts,
+    seed: int,
+    guide: LazyArray | None = None,
 ) -> RidgeHead:
+    """A `guide`'s probabilities for each image take the place of steps 1 and 2."""
     sample = representative_sample(labels, MAX_IMAGES, seed)
     vectors = Vectors(features, sample, parts)
     ids = np.flatnonzero(labels != UNLABELED)
@@ -94,8 +100,11 @@ def fit(
     ridges = _balanced_ridges(targets)
     sampled, labeled = vectors(sample), labels[sample] != UNLABELED
     if not labeled.all():
-        one_hot = _one_hot(labels[sample[labeled]], present)
-        pseudo = _pseudo_labels(sampled @ sampled.T, labeled, one_hot)
+        if guide is None:
+            one_hot = _one_hot(labels[sample[labeled]], present)
+            pseudo = _pseudo_labels(sampled @ sampled.T, labeled, one_hot)
+        else:
+            pseudo = guide[sample[~labeled]][:, present]
         ridges = np.repeat([LABEL_RIDGE, PSEUDO_RIDGE], [len(ids), len(pseudo)])
         ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, pseudo])
         targets /= targets.mean(0) ** RARE_CLASS_BOOST

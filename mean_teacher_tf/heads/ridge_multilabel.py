@@ -22,7 +22,12 @@ class RidgeTagHead(RidgeHead):
 
 
 def fit(
-    features: LazyArray, labels: np.ndarray, classes: int, parts: Parts, seed: int
+    features: LazyArray,
+    labels: np.ndarray,
+    classes: int,
+    parts: Parts,
+    seed: int,
+    guide: LazyArray | None = None,
 ) -> RidgeHead:
     """`labels` are [images, tags], of 1, 0, and -1 where it is unknown."""
     labeled = labels.max(1) >= 0
@@ -39,7 +44,10 @@ def fit(
         targets = labels[ids].astype(np.float32)
         for row in np.flatnonzero((labels[ids] < 0).any(1)):
             targets[row] = np.where(targets[row] < 0, vectors(ids[[row]])[0] @ fitted, targets[row])
-        pseudo = _pseudo_labels(sampled @ sampled.T, sampled @ fitted, labels[sample], priors)
+        if guide is None:
+            pseudo = _pseudo_labels(sampled @ sampled.T, sampled @ fitted, labels[sample], priors)
+        else:
+            pseudo = guide[sample[is_unlabeled]][..., 1]
         ridges = np.repeat(np.array([LABEL_RIDGE, PSEUDO_RIDGE], "f4"), [len(ids), len(pseudo)])
         ids = np.concatenate([ids, sample[is_unlabeled]])
         fitted = ridge(vectors, ids, np.vstack([targets, pseudo]), ridges)

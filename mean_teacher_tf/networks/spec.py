@@ -15,6 +15,7 @@ class NetworkSpec:
     width_scale: float = 1.0  # for a network whose channels are fixed by its paper
     dual_head: bool = False
     per_pixel: bool = False  # whether the logits are a grid over the image
+    patch_dropout: float = 0.0  # in a backbone that is trained
 
     @classmethod
     def from_config(

@@ -15,6 +15,7 @@ from mean_teacher_tf.pipelines import feature_cache
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
+from mean_teacher_tf.recipes.schema import NO_GUIDE
 
 
 class Frozen(Pipeline):
@@ -46,6 +47,13 @@ class FrozenFeatures(Frozen):
 
     always_cross_validates = True
 
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.guide = None
+        if config.model.guide != NO_GUIDE:
+            unguided = config.replace(backbone=config.model.guide, guide=NO_GUIDE, feature_views=0)
+            self.guide = FrozenFeatures(unguided)
+
     def prepare(self, train: Examples) -> Inputs:
         backbone, crops = self.frozen_backbone(train.images.shape[1]), self.model.feature_views
         views = feature_cache.read(backbone, train, self.precision, crops, self.augment.flip)
@@ -57,7 +65,9 @@ class FrozenFeatures(Frozen):
         assert self.task.ridge_head is not None
         used, classes = train.labeled | self.uses_unlabeled, len(train.label_store.classes)
         fit = self.task.ridge_head.load()
-        head = fit(whole.take(used), train.values[used], classes, _parts(backbone), self.seed)
+        guesses = self.guide.prepare(train).initial_targets if self.guide else None
+        labels, parts = train.values[used], _parts(backbone)
+        head = fit(whole.take(used), labels, classes, parts, self.seed, guesses)
         layer = NormalizeParts(backbone.part_sizes, name="standardize")
         layer.build(whole.shape)
         layer.set_weights([head.centre, head.lengths])
@@ -66,7 +76,9 @@ class FrozenFeatures(Frozen):
         shape = len(whole), *head.probabilities(whole[:1]).shape[1:]
         targets = OnDemand(shape, whole.dtype, lambda ids: head.probabilities(whole[ids]))
         view = PickFeatures(self.augment.noise, layer)
-        return Inputs(views, whole.shape[1:], layer, view, weights, LazyArray.of(targets))
+        return Inputs(
+            views, whole.shape[1:], layer, view, weights, guesses or LazyArray.of(targets)
+        )
 
     def similarity_vectors(self, examples: Examples) -> np.ndarray:
         """Vectors whose dot products say how alike the images are. They need no labels."""

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mean_teacher_tf.augment.crop import RandomCrop
+from mean_teacher_tf.augment.crop import MAX_CROP_RATIO, RandomCrop
 from mean_teacher_tf.augment.views import Augment, AugmentCropPair
 from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.batches import Batch
@@ -18,7 +18,6 @@ from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
 
 IMAGES_FOR_INITIALIZING = 100
-MAX_CROP_RATIO = 4 / 3
 
 
 class Pixels(Pipeline):
@@ -30,6 +29,7 @@ class Pixels(Pipeline):
             strong=augment.strong_augment,
             jitter=augment.jitter,
             recolour=augment.recolour,
+            crop=augment.student_crop,
         )
         geometry: Any = {"shift": augment.shift, "rotate": augment.rotate, "zoom": augment.zoom}
         if config.data.task_entry.per_pixel:  # both views must stay aligned with the mask

@@ -10,6 +10,7 @@ from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import folder_digest
 from mean_teacher_tf.recipes.config import Values
 
+BACKBONE_FLAGS = {"backbone", "guide"}
 _NEVER_FOLDERS = ("digits", "cifar10", "svhn_cropped")
 _TFDS_NAME = re.compile(r"\w+(/[\w-]+)?(:[\d.*]+)?")  # name/config:version
 
@@ -46,8 +47,8 @@ def locate(explicit: Values) -> Values:
             values[flag] = os.path.expanduser(values[flag])
     if "data_dir" in values:
         values["data_dir"] = _absolute_if_folder(values["data_dir"])
-    if "backbone" in values:
-        values["backbone"] = ",".join(map(_absolute_if_folder, backbone_names(values["backbone"])))
+    for flag in values.keys() & BACKBONE_FLAGS:
+        values[flag] = ",".join(map(_absolute_if_folder, backbone_names(values[flag])))
     return values
 
 

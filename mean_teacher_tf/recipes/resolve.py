@@ -1,7 +1,7 @@
 """From the flags that a user gave to a whole config."""
 
 import os
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,15 @@ import numpy as np
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.formatting import did_you_mean
 from mean_teacher_tf.recipes import paths, presets, rules, variations
-from mean_teacher_tf.recipes.config import FLAGS, Config, Values, check_values
+from mean_teacher_tf.recipes.config import FLAGS, Config, Values, check_values, flags_of
 from mean_teacher_tf.recipes.flagfiles import parse_value
+from mean_teacher_tf.recipes.schema import NO_GUIDE, DataConfig
+
+SHARED_WITH_START = (
+    "backbone", "guide", "logit_distance", "flip", "seed", "precision", "replicas", "xla",
+    "steps_per_execution",
+)  # fmt: skip
+FROZEN_STEPS_PER_STEP = 10  # at most, so that a short trial of fine-tuning stays short
 
 
 def normalize(flags: Values) -> Values:
@@ -32,7 +39,7 @@ def normalize(flags: Values) -> Values:
     return paths.locate(values)
 
 
-def complete(explicit: Values) -> Config:
+def complete(explicit: Values, has_gpu: Callable[[], bool] = lambda: True) -> Config:
     """Fill in the flags that `explicit` lacks. It must include the task.
 
     The values start as a preset's. Each rule below sees the config so far and overrides some of
@@ -47,7 +54,10 @@ def complete(explicit: Values) -> Config:
 
     presets_loss = values.get("consistency", "mse")
     values |= rules.loss_for_method(values | explicit, presets_loss)
+    values |= rules.guide_for_backbone(values, explicit)
     values |= variations.of_preset(so_far())
+    if values["preset"] in variations.ON_A_CPU and not has_gpu():
+        values |= variations.ON_A_CPU[values["preset"]]
     values |= rules.for_data(so_far())
     values |= rules.for_network(so_far().model)
     # The next two rules scale what the recipe would be at its own batch size and length.
@@ -77,4 +87,16 @@ def labels_only(config: Config, keep: Container[str] = ()) -> Config:
         scaled["weight_decay"] = optimization.weight_decay / labeled_fraction
     values: Values = {name: value for name, value in scaled.items() if name not in keep}
     values |= {"labeled_per_batch": optimization.batch_size, "consistency_weight": 0.0}
-    return config.replace(method="supervised", **values)
+    return config.replace(method="supervised", guide=NO_GUIDE, **values)
+
+
+def frozen_start(config: Config) -> Config:
+    """For a fine-tuning run: the frozen recipe on its data, whose head it starts with."""
+    flags, name = config.flags(), config.data.task_entry.presets["frozen"]
+    own = presets.read(name)
+    values = {flag: flags[flag] for flag in (*flags_of(DataConfig), *SHARED_WITH_START)}
+    values["steps"] = min(own["steps"], FROZEN_STEPS_PER_STEP * config.optimization.steps)
+    # The larger of the two batch sizes is sure to cover the replicas.
+    values["batch_size"] = max(own["batch_size"], config.optimization.batch_size)
+    start = complete(values | {"preset": name})
+    return start if config.algorithm.entry.uses_unlabeled else labels_only(start)

@@ -5,7 +5,7 @@ import os
 from mean_teacher_tf.recipes.config import Config, Values
 from mean_teacher_tf.recipes.paths import base_name
 from mean_teacher_tf.recipes.registry import METHODS, NETWORKS
-from mean_teacher_tf.recipes.schema import ModelConfig, OptimizationConfig
+from mean_teacher_tf.recipes.schema import NO_GUIDE, ModelConfig, OptimizationConfig
 
 # In these data sets, a flipped image is another character or none at all.
 _CHARACTERS = {"digits", "svhn_cropped", "mnist", "mnist_corrupted", "emnist", "kmnist"}
@@ -52,6 +52,13 @@ def for_data(config: Config) -> Values:
 def for_network(model: ModelConfig) -> Values:
     width = NETWORKS[model.network].published_width
     return {"width": width} if width else {}
+
+
+def guide_for_backbone(preset: Values, explicit: Values) -> Values:
+    """A preset's guide suits its own backbone. A user's may know the images better than it."""
+    chosen = preset | explicit
+    is_presets = all(chosen.get(flag) == preset.get(flag) for flag in ("backbone", "features"))
+    return {} if is_presets else {"guide": NO_GUIDE}
 
 
 def for_batch_size(unscaled: OptimizationConfig, chosen: OptimizationConfig) -> Values:

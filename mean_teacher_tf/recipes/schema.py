@@ -25,6 +25,7 @@ from mean_teacher_tf.recipes.registry import METHODS, NETWORKS, TASKS, MethodEnt
 
 DEFAULT_IMAGE_SIZE = 32
 MAX_STEPS_PER_EXECUTION = 1000
+NO_GUIDE = "none"
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,12 @@ class ModelConfig:
     finetune_share: float = flag(
         1.0, FRACTION, "The fraction of the backbone's blocks to train, counted from its output."
     )
+    guide: str = flag(
+        NO_GUIDE,
+        TEXT,
+        "Frozen backbones whose guesses for the unlabelled images are the first targets, named as "
+        "in --backbone. They are no part of the trained model.",
+    )
     features: str = flag(
         "final",
         one_of(["mixed", "final"]),
@@ -184,6 +191,9 @@ class ModelConfig:
     )
     teacher_dropout: float | None = flag(
         None, or_none("same", RATE), "The teacher's dropout rate, if it differs from the student's."
+    )
+    patch_dropout: float = flag(
+        0.0, RATE, "The fraction of its patch tokens that a fine-tuned student does not see."
     )
     logit_distance: float | None = flag(
         None,
@@ -226,6 +236,12 @@ class OptimizationConfig:
         "convolution kernels, and needs the fewest steps.",
     )
     learning_rate: float = flag(0.003, POSITIVE, "The peak learning rate.")
+    backbone_lr_scale: float = flag(
+        1.0, POSITIVE, "The learning rate of a backbone's last block, as a multiple of the head's."
+    )
+    layer_decay: float = flag(
+        1.0, FRACTION, "The learning rate of each earlier block, as a multiple of the next one's."
+    )
     lr_shape: str = flag(
         "gaussian",
         one_of(["gaussian", "linear", "cosine", "quarter_cosine"]),
@@ -295,6 +311,11 @@ class AugmentConfig:
     random_crop: float = flag(
         0.0, FRACTION, "The smallest area of a random resized crop, as a fraction. 0 turns it off."
     )
+    student_crop: float = flag(
+        0.0,
+        FRACTION,
+        "The same for the student alone, cut on the device from the resized image, which is quick.",
+    )
     flip: bool = flag(True, BOOLEAN, "Flip images horizontally at random. It is off for digits.")
     shared_flip: bool = flag(False, BOOLEAN, "Give the student and the teacher the same flip.")
     shift: int = flag(2, integer(0, 256), "The largest random translation, in pixels.")
@@ -341,5 +362,8 @@ class RuntimeConfig:
     profile: bool = setting(False, BOOLEAN, "Trace five steps or more for TensorBoard's profiler.")
     verdict: bool = setting(
         True, BOOLEAN, "On your own files, compare the teacher with a labels-only baseline."
+    )
+    baseline_length: float = setting(
+        1.0, POSITIVE, "The steps of that baseline, as a fraction of the run's."
     )
     run_dir: str = setting("", TEXT, "The run directory. The default is under runs/.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.recipes.plugins import is_plugin
 from mean_teacher_tf.recipes.registry import NETWORKS
+from mean_teacher_tf.recipes.schema import NO_GUIDE
 
 if TYPE_CHECKING:
     from mean_teacher_tf.recipes.config import Config
@@ -45,7 +46,17 @@ def _network(config: "Config") -> Iterator[str]:
     model, side = config.model, config.data.side
     if model.finetune and not model.pretrained:
         yield "--finetune needs --network=pretrained."
-    for flag in ("strong_augment", "shared_flip", "random_crop", "recolour"):
+    if model.guide != NO_GUIDE and not (model.pretrained and model.features == "mixed"):
+        yield "--guide needs --network=pretrained and --features=mixed, and is not for masks."
+    optimization = config.optimization
+    is_used = {
+        "patch_dropout": model.patch_dropout > 0,
+        "backbone_lr_scale": optimization.backbone_lr_scale != 1,
+        "layer_decay": optimization.layer_decay != 1,
+    }
+    if not model.finetune:
+        yield from (f"--{flag} needs --finetune." for flag in is_used if is_used[flag])
+    for flag in ("strong_augment", "shared_flip", "random_crop", "student_crop", "recolour"):
         if getattr(config.augment, flag) and model.mode == "frozen":
             yield f"--{flag} changes pixels, so a backbone needs --finetune."
     if config.augment.jitter and config.pipeline == "frozen_features":
@@ -89,6 +100,8 @@ def _task(config: "Config") -> Iterator[str]:
         is_used = {
             f"--framing={data.framing}": data.framing != "stretch",
             "--random_crop": config.augment.random_crop,
+            "--student_crop": config.augment.student_crop,
+            "--patch_dropout": model.patch_dropout,
             "--strong_augment": config.augment.strong_augment,
             "--logit_distance": model.logit_distance is not None,
             "--features=mixed": model.features == "mixed",

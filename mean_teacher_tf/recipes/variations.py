@@ -1,4 +1,4 @@
-"""How each preset varies with the data set, the label count and the method.
+"""How each preset varies with the data set, the label count, the method and the machine.
 
 A file in flags/ holds one setting of a recipe. The others are computed here.
 """
@@ -19,6 +19,18 @@ FULL_WEIGHT, FULL_ENSEMBLING_WEIGHT = 100.0, 30.0
 # fraction. This is the mix of the authors' quick-start script.
 HALF_LABELED = {"labeled_per_batch": 50, "consistency_weight": FULL_WEIGHT / 2}
 MIN_PUBLISHED_CIFAR10_LABELS = 1000
+# Without a GPU, these presets take fewer steps, which need a shorter EMA and a smaller pool.
+ON_A_CPU: dict[str, Values] = {
+    "photos_finetune": {
+        "steps": 200,
+        "max_unlabeled": 2000,
+        "ema_decay_rampup": 0.95,
+        "ema_decay": 0.95,
+        "log_every": 5,
+        "eval_every": 200,
+        "checkpoint_every": 20,
+    },
+}
 
 
 def of_preset(config: Config) -> Values:

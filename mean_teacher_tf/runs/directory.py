@@ -21,7 +21,8 @@ from mean_teacher_tf.runs.identity import identity
 from mean_teacher_tf.runs.migrations import files, format_1_data, recipes
 
 FORMAT_VERSION = 3
-MODELS = ("shipped", "teacher", "labels_only")
+MODEL_TITLES = {"teacher": "teacher", "labels_only": "labels-only model", "frozen": "frozen start"}
+MODELS = ("shipped", *MODEL_TITLES)
 REBUILD_ADVICE = "The run's training command rebuilds it."
 
 
@@ -87,20 +88,32 @@ class Run:
             return inside
         return Run(files.baseline_beside(self.path, self.description()) or inside.path)
 
+    @property
+    def frozen_start(self) -> "Run":
+        """The run of the frozen recipe that this one was fine-tuned from."""
+        return Run(self.path / "frozen")
+
+    @property
+    def shipped(self) -> str:
+        """The name of the model that its verdict chose."""
+        export = self.verdict()["ship"] if self.has_verdict else "export/1"
+        return {"export/1": "teacher", "frozen/export/1": "frozen"}.get(export, "labels_only")
+
     def model(self, name: str) -> "Run":
-        """The run that holds one of the MODELS: this one, or its baseline."""
+        """The run that holds one of the MODELS: this one, or one that it was compared with."""
         if name not in MODELS:
             raise UserError(f"--model={name} must be one of {', '.join(MODELS)}.")
-        ship = self.verdict()["ship"] if name == "shipped" and self.has_verdict else "export/1"
-        if name != "labels_only" and ship == "export/1":
+        chosen = self.shipped if name == "shipped" else name
+        if chosen == "teacher":
             return self
-        if not self.baseline.started:
+        run = self.frozen_start if chosen == "frozen" else self.baseline
+        if not run.started:
             why = "The verdict named it. " if name == "shipped" else ""
             raise UserError(
-                f"There is no labels-only model at {self.baseline.path}. {why}"
+                f"There is no {MODEL_TITLES[chosen]} at {run.path}. {why}"
                 "The run's training command makes it, or give --model=teacher."
             )
-        return Run.finished_at(str(self.baseline.path))
+        return Run.finished_at(str(run.path))
 
     @property
     def started(self) -> bool:

@@ -7,14 +7,14 @@ from mean_teacher_tf.base.hashing import digest
 from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.recipes import plugins
 from mean_teacher_tf.recipes.config import RECIPE_DEFAULTS, Config
-from mean_teacher_tf.recipes.paths import backbone_identity
+from mean_teacher_tf.recipes.paths import BACKBONE_FLAGS, backbone_identity
 
 
 def describe(config: Config, data: Splits) -> dict[str, Any]:
     """The content of run.json. Nothing in it depends on where files lie."""
     recipe = config.recipe()
-    if "backbone" in recipe:
-        recipe["backbone"] = backbone_identity(config.model.backbone)
+    for flag in recipe.keys() & BACKBONE_FLAGS:
+        recipe[flag] = backbone_identity(recipe[flag])
     for flag in plugins.PLUGIN_FLAGS:
         if plugins.is_plugin(recipe.get(flag)):
             recipe[flag] = plugins.identity(recipe[flag])

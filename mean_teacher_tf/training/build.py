@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from mean_teacher_tf import losses, pipelines, schedules, tasks
 from mean_teacher_tf.augment.views import View
+from mean_teacher_tf.backbones.interface import Backbone
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.batches import Batches, Steps
@@ -80,7 +81,9 @@ def build(
     task = tasks.from_description(train.label_store.describe())
     pipeline = pipelines.for_config(config)
     inputs = pipeline.prepare(train)
-    inputs = dataclasses.replace(inputs, initial_weights=start.head_weights()) if start else inputs
+    if start:
+        weights, targets = start.head_weights(), start.inputs.initial_targets
+        inputs = dataclasses.replace(inputs, initial_weights=weights, initial_targets=targets)
     batches = batches_of(config.optimization, config.seed, inputs, train)
     spec = NetworkSpec.from_config(
         config.model, inputs.shape, len(task.classes), config.data.task_entry.per_pixel
@@ -90,7 +93,9 @@ def build(
     pipeline.initialize(float32_network, inputs)
     with strategy.scope():
         with precision(config.runtime.precision):
-            student = pipeline.network(spec)
+            student = pipeline.network(
+                dataclasses.replace(spec, patch_dropout=config.model.patch_dropout)
+            )
             if config.model.teacher_dropout is not None:
                 spec = dataclasses.replace(spec, dropout=config.model.teacher_dropout)
             teacher = pipeline.network(spec)
@@ -143,10 +148,24 @@ def _compiled_model(
     optimizer = OPTIMIZERS[optimization.optimizer](
         schedule, optimization.weight_decay, optimization.decay_all
     )
+    optimizer.rate_scales = _rate_scales(student, optimization)
     xla = "auto" if runtime.xla == "auto" else runtime.xla == "on"
     steps = runtime.steps_per_execution or usual_steps_per_execution()
     model.compile(optimizer, metrics=(), jit_compile=xla, steps_per_execution=steps)
     return model
+
+
+def _rate_scales(network: keras.Model, config: OptimizationConfig) -> tuple[float, ...]:
+    """Layer-wise decay: a backbone learns more slowly than its head, and most so at its input."""
+    backbones = [layer for layer in network.layers if isinstance(layer, Backbone)]
+    scales = {
+        id(weight): config.backbone_lr_scale * config.layer_decay**depth
+        for backbone in backbones
+        for member in backbone.members()
+        for depth, weights in enumerate(member.weights_by_depth())
+        for weight in weights
+    }
+    return tuple(scales.get(id(each), 1.0) for each in network.trainable_weights) if scales else ()
 
 
 def _method(config: AlgorithmConfig, steps: int) -> Method:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.data.dataset import Splits
@@ -15,8 +16,10 @@ from mean_teacher_tf.reporting import terminal
 from mean_teacher_tf.reporting.content import Table
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training.predictions import ScoredSet
+from mean_teacher_tf.workflows.plan import PlannedRun
 
 SLOW_RUN_SECONDS = 2 * 3600  # on a CPU
+FINETUNING_SECONDS_PER_PIXEL = {"float32": 0.25 / 224**2, "bfloat16": 0.15 / 224**2}
 
 
 def recipe(config: Config, devices: Devices) -> None:
@@ -66,6 +69,23 @@ def data(config: DataConfig, splits: Splits, run: Run) -> None:
     messages.say("Run", str(run.path))
     if run.is_from_other_release:
         messages.say("", "an earlier release began this run; it keeps its recipe")
+
+
+def duration(runs: Sequence[PlannedRun], devices: Devices) -> None:
+    """For fine-tuning on a CPU, where each run of the job takes minutes."""
+    config = runs[0].config
+    if devices.kind != "CPU" or not config.model.finetune or config.optimization.minutes:
+        return
+    planned = [each for run in runs for each in run.with_dependencies()]
+    left = [each.config for each in planned if each.config.model.finetune and not each.run.finished]
+    if steps := sum(each.optimization.steps for each in left):
+        pixels = steps * config.optimization.batch_size * config.data.side**2
+        seconds = pixels * FINETUNING_SECONDS_PER_PIXEL[config.runtime.precision]
+        messages.say(
+            "Time",
+            f"{steps:,} steps in all take about {formatting.duration(seconds)} for DINOv2-small on "
+            "two CPU cores, besides features and scoring; --minutes sets a limit",
+        )
 
 
 def results(run: Run, splits: Splits) -> None:

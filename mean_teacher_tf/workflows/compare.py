@@ -1,4 +1,4 @@
-"""The verdict: did the unlabelled images help? A run is compared with its labels-only baseline."""
+"""The verdict: a run is compared with its labels-only baseline, and with any frozen start."""
 
 import dataclasses
 import os
@@ -13,7 +13,7 @@ from mean_teacher_tf.exporting import saved_model
 from mean_teacher_tf.inference.out_of_distribution import least_familiar
 from mean_teacher_tf.reporting import html
 from mean_teacher_tf.reporting.content import Page, Section
-from mean_teacher_tf.runs.directory import Run
+from mean_teacher_tf.runs.directory import MODEL_TITLES, Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.predictions import ScoredSet
@@ -21,21 +21,28 @@ from mean_teacher_tf.workflows import report
 from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
 from mean_teacher_tf.workflows.plan import PlannedRun
 
+MODEL_OF_ROLE = {"main": "teacher", "baseline": "labels_only", "frozen": "frozen"}
+
 
 def write_verdict(runs: Sequence[PlannedRun]) -> Run:
     """Write verdict.json and report.html for a finished plan, and return the run to ship."""
-    run, splits, estimates = runs[0].run, runs[0].splits, list(map(_estimate, runs))
-    lines, verdict, choice = _compare(runs[0], load_task(run), *estimates)
-    shipped, scores = runs[choice].run, estimates[choice].scores
+    run, splits, task = runs[0].run, runs[0].splits, load_task(runs[0].run)
+    estimates = {MODEL_OF_ROLE[each.role]: _estimate(each) for each in runs}
+    lines, verdict, choice = _compare(
+        runs[0], task, estimates["teacher"], estimates.get("labels_only")
+    )
+    if "frozen" in estimates:
+        choice = _against_frozen_start(task, estimates, choice, lines, verdict)
+    shipped, scores = run.model(choice), estimates[choice].scores
     export, task = shipped.export / "1", load_task(shipped)
-    if shipped != run and not saved_model.is_intact(export):  # a baseline is exported only to ship
+    if shipped != run and not saved_model.is_intact(export):  # it is exported only to ship
         saved_model.export_in_run(shipped, load_teacher(shipped), task)
 
     out_of_fold = ScoredSet.stored_folds(shipped, splits.train)
     sample_warnings, sample_sections = _about_training_sample(shipped, splits, task)
     lines += scores.class_warnings(splits.classes) if scores else []
     lines += [*sample_warnings, *task.limits()]
-    lines.append(f"Ship the {'teacher' if shipped == run else 'labels-only model'}: {export}")
+    lines.append(f"Ship the {MODEL_TITLES[choice]}: {export}")
     ship = os.path.relpath(export, run.path).replace(os.sep, "/")
     run.write("verdict.json", verdict | {"ship": ship, "summary": lines})
     for i, line in enumerate(lines):
@@ -74,14 +81,14 @@ def _about_training_sample(run: Run, splits: Splits, task: Task) -> tuple[list[s
 
 
 def _compare(
-    main: PlannedRun, task: Task, estimate: Estimate, baseline: Estimate | None = None
-) -> tuple[list[str], dict[str, Any], int]:
-    """The verdict in sentences and for verdict.json, and the index of the run to ship."""
+    main: PlannedRun, task: Task, estimate: Estimate, baseline: Estimate | None
+) -> tuple[list[str], dict[str, Any], str]:
+    """The verdict in sentences and for verdict.json, and the name of the better model."""
     scores = estimate.scores
     if scores is None:
         nulls = dict.fromkeys(["basis", *task.verdict_keys])
         needed = {"images": 0, "labels_needed": estimate.labels_needed}
-        return [estimate.why_none()], nulls | needed, 0
+        return [estimate.why_none()], nulls | needed, "teacher"
     meaning = scores.interpretation(estimate.is_random)
     lines = [
         f"Teacher's {task.title}: {scores.describe()}.",
@@ -103,8 +110,33 @@ def _compare(
     if baseline is None or baseline.scores is None:
         if main.config.algorithm.entry.uses_unlabeled:
             lines.append("There are no unlabelled images, so there is nothing to compare.")
-        return lines, verdict, 0
+        return lines, verdict, "teacher"
     comparison = scores.compared_with(baseline.scores)
     lines += [f"With labels only: {baseline.scores.describe()}.", comparison.describe(task.title)]
     verdict |= baseline.scores.as_dict("labels_only_") | {"verdict": comparison.word}
-    return lines, verdict | dataclasses.asdict(comparison), 1 if comparison.favours_baseline else 0
+    choice = "labels_only" if comparison.favours_baseline else "teacher"
+    return lines, verdict | dataclasses.asdict(comparison), choice
+
+
+def _against_frozen_start(
+    task: Task,
+    estimates: dict[str, Estimate],
+    choice: str,
+    lines: list[str],
+    verdict: dict[str, Any],
+) -> str:
+    """Add to `lines` and `verdict`, and return the name of the model that scores better."""
+    start = estimates["frozen"]
+    before, after = start.shared_with(estimates[choice]), estimates[choice].shared_with(start)
+    if before is None or after is None:
+        lines.append("So it is not known whether fine-tuning improved on the frozen start.")
+        return choice
+    is_worse, change = (
+        after.gap_to_perfect > before.gap_to_perfect,
+        after.compared_with(before).change,
+    )
+    lines.append(f"The frozen start, before fine-tuning: {before.describe()}.")
+    outcome = "Fine-tuning made it worse" if is_worse else "After fine-tuning"
+    lines.append(f"{outcome}: the {MODEL_TITLES[choice]}'s {task.title} is {change}.")
+    verdict |= before.as_dict("frozen_")
+    return "frozen" if is_worse else choice

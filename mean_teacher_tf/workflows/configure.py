@@ -24,7 +24,13 @@ def resolve(**flags: Any) -> Config:
     explicit = (recipes.of_flagfile(explicit) or _stored_recipe(explicit)) | explicit
     if plugins.is_plugin(explicit.get("method")):
         plugins.load(explicit["method"])  # its base class says what it needs of the recipe
-    return complete(explicit | {"task": explicit.get("task") or _task(explicit)})
+    return complete(explicit | {"task": explicit.get("task") or _task(explicit)}, _has_gpu)
+
+
+def _has_gpu() -> bool:
+    import tensorflow as tf  # only now, since most recipes resolve without it
+
+    return bool(tf.config.list_physical_devices("GPU"))
 
 
 def _stored_recipe(explicit: Values) -> Values:

@@ -54,6 +54,14 @@ class Estimate:
         scores = self.predicted.scores
         return dataclasses.replace(scores, effective_fraction=self.effective_fraction)
 
+    def shared_with(self, other: "Estimate") -> Scores | None:
+        """Its scores on those images that `other` has scored too."""
+        if self.predicted is None or other.predicted is None:
+            return None
+        shared = np.isin(self.predicted.examples.digests, other.predicted.examples.digests)
+        predicted = self.predicted.take(shared) if shared.any() else None
+        return dataclasses.replace(self, predicted=predicted).scores
+
     def why_none(self) -> str:
         if not self.labels_needed:
             return (

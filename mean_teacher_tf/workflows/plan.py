@@ -13,16 +13,15 @@ from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data import folds, scenes
 from mean_teacher_tf.data.dataset import Splits
-from mean_teacher_tf.pipelines.fine_tuning import FineTuning
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_names
-from mean_teacher_tf.recipes.resolve import labels_only
+from mean_teacher_tf.recipes.resolve import labels_only, with_steps
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training.artifacts import Wanted
 from mean_teacher_tf.training.build import TrainingState, build
 
-Role = Literal["main", "baseline", "start", "fold", "fold in memory"]
+Role = Literal["main", "baseline", "frozen", "start", "fold", "fold in memory"]
 RESULT_ONLY = Wanted(teacher=False, export=False)
 
 
@@ -70,11 +69,19 @@ class PlannedRun:
 
 
 def plan(config: Config, splits: Splits, wanted: Wanted) -> list[PlannedRun]:
-    """The main run, and for a verdict its labels-only baseline, if that would differ from it."""
+    """The main run, and those that a verdict compares it with.
+
+    Those are a fine-tuning run's frozen start, and the labels-only baseline if it would differ.
+    """
     run = Run.for_config(config, splits)
     runs = [_planned("main", config.replace(run_dir=str(run.path)), splits, wanted)]
+    if wanted.verdict and (start := runs[0].start):
+        frozen = start.config.replace(run_dir=str(run.frozen_start.path))
+        runs.append(_planned("frozen", frozen, splits, Wanted(export=False, verdict=True)))
     if wanted.verdict and config.algorithm.entry.uses_unlabeled and not splits.train.labeled.all():
         baseline = labels_only(config).replace(run_dir=str(run.baseline.path))
+        if (length := config.runtime.baseline_length) != 1:
+            baseline = with_steps(baseline, max(1, config.optimization.steps_in(length)))
         shares_backbone = config.model.mode == "frozen" and run.baseline.path.parent == run.path
         wanted = Wanted(export=False, verdict=True, backbone=not shares_backbone)
         runs.append(_planned("baseline", baseline, splits, wanted))
@@ -97,9 +104,9 @@ def with_scenes(config: Config, splits: Splits) -> Splits:
 
     The first backbone alone finds them, since the similarity that makes a scene suits DINOv2.
     """
+    config = pipelines.for_config(config).start_config or config
     config = config.replace(backbone=backbone_names(config.model.backbone)[0])
     pipeline = pipelines.for_config(config)
-    pipeline = pipeline.frozen if isinstance(pipeline, FineTuning) else pipeline
     are_wanted = config.data.from_files and config.data.group_column != "none"
     if are_wanted and isinstance(pipeline, FrozenFeatures) and not len(splits.random):
         return scenes.grouped(splits, pipeline.similarity_vectors)

@@ -25,7 +25,7 @@ from mean_teacher_tf.workflows import announce, budget, compare
 from mean_teacher_tf.workflows.plan import PlannedRun, plan
 
 Callbacks = Sequence[keras.callbacks.Callback]
-TOPICS = {"main": "Training", "baseline": "Labels only", "fold": "Fold"}
+TOPICS = {"main": "Training", "baseline": "Labels only", "frozen": "Frozen", "fold": "Fold"}
 
 
 def train(
@@ -69,6 +69,7 @@ def train(
         lock.check_same(planned.run, planned.config, splits)
 
     main, *others = runs
+    announce.duration(runs, devices)
     if not execute(main, devices, callbacks):
         return main.run
     if devices.is_chief:

@@ -99,3 +99,15 @@ def test_recolouring_is_pillows_brightness_contrast_and_saturation_and_then_a_tu
             image = enhancer(image).enhance(1 + change)
         expected = tf.image.adjust_hue(np.asarray(image, np.float32), hue / 4)
         assert np.abs(got - expected).max() < 4
+
+
+def test_the_student_alone_gets_a_crop_of_at_least_that_area_from_within_the_image():
+    positions = np.stack(np.meshgrid(np.linspace(0, 1, 40), np.linspace(0, 1, 30)), -1)
+    images, view = np.float32([positions] * 500), Augment(crop=0.4)
+    assert_array_equal(view(images, SEED, "teacher"), images)
+    crops = view(images, SEED, "student").numpy()
+    corners, sides = crops[:, 0, 0], crops[:, -1, -1] - crops[:, 0, 0]
+    assert_allclose(crops, corners[:, None, None] + sides[:, None, None] * positions, atol=1e-4)
+    assert_allclose(np.quantile(sides.prod(1), [0, 0.5, 1]), [0.4, 0.7, 0.99], atol=0.03)
+    assert_allclose(np.quantile(sides[:, 0] / sides[:, 1], [0, 1]), [3 / 4, 4 / 3], atol=0.02)
+    assert corners.max() > 0.3 and corners.min() < 0.01

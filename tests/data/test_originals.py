@@ -77,7 +77,8 @@ def test_a_batch_depends_on_its_seed_and_step_but_not_on_the_replicas():
 def test_fine_tuning_gives_student_and_teacher_crops_of_their_own(dataset, backbone):
     class_folders("set", 2)
     flags = {"backbone": str(backbone), "image_size": 16, "features": "final", "flip": False}
-    config = resolve(dataset=dataset, finetune=True, precision="float32", **flags)
+    crops = {"random_crop": 0.6, "student_crop": 0, "jitter": 0, "batch_size": 16}
+    config = resolve(dataset=dataset, finetune=True, precision="float32", **flags | crops)
     setup = build(config, load_data(config).train, mirrored(1))
     inputs = setup.batches.at(0).inputs
     assert inputs.shape[:2] == (16, 2) and (inputs[:, 0] != inputs[:, 1]).any()

@@ -23,7 +23,13 @@ NETWORKS = {
     "wrn28": {"network": "wrn28", "method": "pseudo_label", "weak_labeled": True},
     "resnext152": {"network": "resnext152", "random_crop": 0.5},
     "frozen": {"network": "pretrained", "feature_views": 1, "method": "temporal_ensembling"},
-    "finetuned": {"network": "pretrained", "finetune": True, "preset": "digits"},
+    "finetuned": {
+        "network": "pretrained",
+        "finetune": True,
+        "preset": "digits",
+        "student_crop": 0,
+        "jitter": 0,
+    },
 }
 
 

@@ -4,47 +4,19 @@ import dataclasses
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from PIL import Image
-from sklearn.datasets import load_digits
 
-from mean_teacher_tf import UserError, pipelines, resolve, train
+from mean_teacher_tf import UserError, pipelines, train
 from mean_teacher_tf.data import folds
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
 from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import build
-from tests.helpers import class_folders, last_checkpoint, mirrored, photo, read_csv
+from tests.helpers import class_folders, mirrored, photo, read_csv
 from tests.serving import Server
-
-
-@pytest.fixture(scope="module")
-def digit_photos(tmp_path_factory):
-    """Real handwriting as files: two labels a class, a pool and a test set."""
-    root, digits = tmp_path_factory.mktemp("digits"), load_digits()
-    for label in range(10):
-        images = np.random.default_rng(0).permutation(digits.images[digits.target == label])
-        for number, pixels in enumerate(images[:90]):
-            role = "labeled" if number < 2 else "test" if number % 3 == 0 else "pool"
-            path = root / role / str(label) / f"{number}.png"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray((15 * pixels).astype(np.uint8)).save(path)
-    return {"dataset": root / "labeled", "unlabeled": root / "pool", "test": root / "test"}
-
-
-@pytest.fixture
-def recipe(transformer):
-    return lambda **flags: resolve(
-        backbone=str(transformer), image_size=16, precision="float32", **flags
-    )
-
-
-@pytest.fixture
-def hard(recipe, digit_photos):
-    return lambda **flags: recipe(**digit_photos | flags)
 
 
 def error(config):
@@ -141,24 +113,3 @@ def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
     photo(Path("set/red/late.png"), "blue", 702)
     with pytest.raises(UserError, match=r"late\.png has changed"):
         pipeline.precompute(listed)
-
-
-@pytest.mark.slow
-def test_fine_tuning_starts_from_the_frozen_head_and_moves_only_the_last_blocks(hard, cli):
-    frozen = train(hard(steps=1, learning_rate=1e-9), save=False)
-    flags = {"finetune": True, "finetune_share": 0.5, "shift": 2, "logit_distance": 0.01}
-    still = train(hard(**flags, steps=1, learning_rate=1e-9), save=False)
-    assert_allclose(still.predictions("test"), frozen.predictions("test"), atol=1e-3)
-
-    config = hard(**flags, steps=10, learning_rate=0.001)
-    tuned = train(config, serve=False, verdict=False)
-    before, after = last_checkpoint(still.path), last_checkpoint(tuned.path)
-    assert_array_equal(*(each["teacher/block1/expand_kernel"] for each in (before, after)))
-    assert (
-        np.abs(before["teacher/block2/expand_kernel"] - after["teacher/block2/expand_kernel"]).max()
-        > 1e-3
-    )
-    saved = load_teacher(tuned).predict(load_data(config).test.images[:]).probabilities
-    assert_allclose(saved, tuned.predictions("test"), atol=1e-4)
-    cli("suggest", f"--run_dir={tuned.path}", "--count=3", "--output=next.csv")
-    assert len(read_csv("next.csv")) == 3

@@ -13,6 +13,8 @@ from mean_teacher_tf.recipes.flagfiles import as_flagfile, read_flagfile
 from mean_teacher_tf.recipes.registry import METHODS
 from tests.helpers import ROOT
 
+PAIR = "hf://facebook/dinov2-small,hf://google/siglip2-base-patch16-224"
+
 
 @pytest.mark.parametrize(
     ("flags", "expected"),
@@ -60,6 +62,12 @@ from tests.helpers import ROOT
         ("--dataset=. --finetune", {"preset": "photos_finetune", "pipeline": "fine_tuning"}),
         ("--dataset=. --network=compact", {"preset": "small", "weight_decay": 0.05}),
         ("--dataset=. --preset=photos --network=wrn28", {"preset": "small", "image_size": None}),
+        ("--dataset=. --finetune", {"steps": 200, "guide": PAIR, "max_unlabeled": 2000}),
+        ("--dataset=. --finetune --steps=900", {"steps": 900, "checkpoint_every": 20}),
+        ("--dataset=. --finetune --backbone=hf://facebook/dinov2-small", {"guide": PAIR}),
+        ("--dataset=. --finetune --backbone=hf://facebook/dinov2-base", {"guide": "none"}),
+        ("--dataset=. --finetune --features=final", {"guide": "none"}),
+        ("--dataset=. --finetune --method=supervised", {"guide": "none"}),
         ("--dataset=. --preset=photos_finetune --nofinetune", {"preset": "photos"}),
         ("--dataset=fashion_mnist --network=pretrained", {"preset": "photos", "image_size": 224}),
         ("--dataset=. --preset=cifar10_fast", {"framing": "stretch"}),
@@ -76,7 +84,7 @@ from tests.helpers import ROOT
         ("--dataset=imagenet2012_subset/10pct", {"preset": "imagenet", "labels": None}),
         ("--preset=imagenet --dataset=.", {"framing": "inset", "caches_pixels": False}),
         ("--preset=imagenet --batch_size=320", {"labeled_per_batch": 160, "learning_rate": 0.2}),
-        ("--dataset=imagenet2012 --finetune", {"identify": "content", "random_crop": 0.6}),
+        ("--dataset=imagenet2012 --finetune", {"identify": "content", "student_crop": 0.4}),
         ("--batch_size=8", {"labeled_per_batch": 2}),
         ("--dataset=cifar10 --steps=1500", {"ema_decay": 0.99, "bn_momentum": 0.9}),
         ("--dataset=cifar10 --steps=1500 --ema_decay=0.9999", {"ema_decay": 0.9999}),

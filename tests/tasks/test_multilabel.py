@@ -142,3 +142,17 @@ def test_tags_are_learnt_from_pixels_too(finetune, backbone):
     tables = {"dataset": tagged_table("a.csv", 40, 24), "test": tagged_table("b.csv", 12, 12, 50)}
     run = train(resolve(**flags, **tables, precision="float32"), save=False)
     assert run.result()["test_map"] > 0.9
+
+
+def test_a_guides_guesses_stand_in_for_the_pseudo_labels():
+    random = np.random.default_rng(0)
+    truth = np.int32(random.random((500, 3)) < 0.4)
+    features = np.float32(truth @ random.normal(size=(3, 200)) + random.normal(0, 4, (500, 200)))
+    labels = np.where(np.arange(400)[:, None] < 8, truth[:400], -1)
+
+    def score(guide):
+        pool, parts = LazyArray.of(features[:400]), Parts.of((200,))
+        head = ridge_multilabel.fit(pool, labels, 3, parts, 0, guide)
+        return average_precision_score(truth[400:], head.logits(features[400:]))
+
+    assert score(LazyArray.of(np.eye(2, dtype="f4")[truth[:400]])) > score(None) + 0.05
