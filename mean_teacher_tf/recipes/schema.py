@@ -314,7 +314,8 @@ class AugmentConfig:
     student_crop: float = flag(
         0.0,
         FRACTION,
-        "The same for the student alone, cut on the device from the resized image, which is quick.",
+        "The smallest area of the student's random crop, as a fraction. Unlike --random_crop, it "
+        "is cut on the device from the resized image, which is quicker.",
     )
     flip: bool = flag(True, BOOLEAN, "Flip images horizontally at random. It is off for digits.")
     shared_flip: bool = flag(False, BOOLEAN, "Give the student and the teacher the same flip.")

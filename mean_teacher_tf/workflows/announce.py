@@ -19,7 +19,7 @@ from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows.plan import PlannedRun
 
 SLOW_RUN_SECONDS = 2 * 3600  # on a CPU
-FINETUNING_SECONDS_PER_PIXEL = {"float32": 0.25 / 224**2, "bfloat16": 0.15 / 224**2}
+FINETUNING_SECONDS_PER_PIXEL = {"float32": 0.28 / 224**2, "bfloat16": 0.09 / 224**2}
 
 
 def recipe(config: Config, devices: Devices) -> None:

@@ -32,7 +32,8 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
         runs[0], task, estimates["teacher"], estimates.get("labels_only")
     )
     if "frozen" in estimates:
-        choice = _against_frozen_start(task, estimates, choice, lines, verdict)
+        more_lines, more_verdict, choice = _against_frozen_start(task, estimates, choice)
+        lines, verdict = lines + more_lines, verdict | more_verdict
     shipped, scores = run.model(choice), estimates[choice].scores
     export, task = shipped.export / "1", load_task(shipped)
     if shipped != run and not saved_model.is_intact(export):  # it is exported only to ship
@@ -57,6 +58,17 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
     html.write(run.report_file, page, splits.preprocessing.bits)
     messages.say("Report", str(run.report_file))
     return shipped
+
+
+def say_against_frozen_start(runs: Sequence[PlannedRun]) -> None:
+    """Without a verdict, say only whether fine-tuning improved on where it began."""
+    if "frozen" in (each.role for each in runs):
+        estimates = {MODEL_OF_ROLE[each.role]: _estimate(each) for each in runs}
+        lines, _, choice = _against_frozen_start(load_task(runs[0].run), estimates, "teacher")
+        for i, line in enumerate(lines):
+            messages.say("" if i else "Compared", line)
+        if choice == "frozen":
+            messages.say("", "To predict with the frozen start, or export it, give --model=frozen.")
 
 
 def _estimate(planned: PlannedRun) -> Estimate:
@@ -119,24 +131,18 @@ def _compare(
 
 
 def _against_frozen_start(
-    task: Task,
-    estimates: dict[str, Estimate],
-    choice: str,
-    lines: list[str],
-    verdict: dict[str, Any],
-) -> str:
-    """Add to `lines` and `verdict`, and return the name of the model that scores better."""
+    task: Task, estimates: dict[str, Estimate], choice: str
+) -> tuple[list[str], dict[str, Any], str]:
+    """Like `_compare`, between the fine-tuned model `choice` and the frozen start."""
     start = estimates["frozen"]
     before, after = start.shared_with(estimates[choice]), estimates[choice].shared_with(start)
     if before is None or after is None:
-        lines.append("So it is not known whether fine-tuning improved on the frozen start.")
-        return choice
-    is_worse, change = (
-        after.gap_to_perfect > before.gap_to_perfect,
-        after.compared_with(before).change,
-    )
-    lines.append(f"The frozen start, before fine-tuning: {before.describe()}.")
+        return ["So it is not known whether fine-tuning improved on the frozen start."], {}, choice
+    is_worse = after.gap_to_perfect > before.gap_to_perfect
     outcome = "Fine-tuning made it worse" if is_worse else "After fine-tuning"
-    lines.append(f"{outcome}: the {MODEL_TITLES[choice]}'s {task.title} is {change}.")
-    verdict |= before.as_dict("frozen_")
-    return "frozen" if is_worse else choice
+    change = after.compared_with(before).change
+    lines = [
+        f"The frozen start, before fine-tuning: {before.describe()}.",
+        f"{outcome}: the {MODEL_TITLES[choice]}'s {task.title} is {change}.",
+    ]
+    return lines, before.as_dict("frozen_"), "frozen" if is_worse else choice

@@ -72,10 +72,12 @@ def plan(config: Config, splits: Splits, wanted: Wanted) -> list[PlannedRun]:
     """The main run, and those that a verdict compares it with.
 
     Those are a fine-tuning run's frozen start, and the labels-only baseline if it would differ.
+    The frozen start is quick, so with a held-out set it is trained even without a verdict.
     """
     run = Run.for_config(config, splits)
     runs = [_planned("main", config.replace(run_dir=str(run.path)), splits, wanted)]
-    if wanted.verdict and (start := runs[0].start):
+    is_scored = wanted.verdict or (wanted.teacher and splits.held_out)
+    if is_scored and (start := runs[0].start):
         frozen = start.config.replace(run_dir=str(run.frozen_start.path))
         runs.append(_planned("frozen", frozen, splits, Wanted(export=False, verdict=True)))
     if wanted.verdict and config.algorithm.entry.uses_unlabeled and not splits.train.labeled.all():

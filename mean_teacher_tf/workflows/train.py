@@ -78,6 +78,8 @@ def train(
         execute(planned, devices)
     if devices.is_chief:
         shipped = compare.write_verdict(runs) if verdict else main.run
+        if not verdict:
+            compare.say_against_frozen_start(runs)
         if wanted.export:
             announce.next_steps(shipped)
     return main.run

@@ -76,7 +76,7 @@ FORMS = {
     **{
         f"plain.{kind}": (SCENE, {}, SCENE) for kind in ("PNG", "webp", "bmp", "gif", "tif", "HEIC")
     },
-    **{f"palette.{kind}": (SCENE.quantize(), {}, SCENE) for kind in ("png", "bmp")},
+    **{f"palette.{kind}": (SCENE.quantize(), {}, SCENE.quantize()) for kind in ("png", "bmp")},
     **{f"deep.{kind}": (DEEP, {}, GREY) for kind in ("png", "tiff")},
     **{f"alpha.{kind}": (CLEAR, {}, ON_WHITE) for kind in ("png", "webp", "tiff", "gif")},
     "palette-alpha.png": (CLEAR.quantize(method=2), {}, half_clear(CLEAR.quantize(method=2))[1]),

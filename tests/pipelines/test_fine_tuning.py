@@ -134,7 +134,7 @@ def test_a_run_that_ends_worse_than_it_began_ships_its_frozen_start(transformer,
     class_folders("set", 8)
     flags = f"--backbone={transformer}", "--image_size=16", "--labels=15", "--run_dir=run"
     ruinous = "--finetune", "--steps=4", "--learning_rate=100"
-    output = cli("train", "--dataset=set", *flags, *ruinous)
+    output = cli("train", "--dataset=set", "--group_column=none", *flags, *ruinous)
     assert "10 steps in all take about" in output  # with the baseline, and a fold for each
     assert "Fine-tuning made it worse" in output and "Ship the frozen start" in output
     assert Path("run/frozen/export/1/saved_model.pb").exists()
@@ -142,6 +142,17 @@ def test_a_run_that_ends_worse_than_it_began_ships_its_frozen_start(transformer,
         "predict", "--run_dir=run", "--images=set", "--output=guesses.csv"
     )
     assert {each.label for each in load("run").predict("set/red")} == {"red"}
+
+
+@pytest.mark.slow
+def test_without_a_verdict_it_still_says_that_it_ended_worse(transformer, cli):
+    flags = f"--backbone={transformer}", "--image_size=16", "--labels=100", "--run_dir=run"
+    ruinous = "--finetune", "--steps=4", "--learning_rate=100"
+    output = cli("train", "--dataset=digits", "--network=pretrained", *flags, *ruinous)
+    assert "Fine-tuning made it worse" in output and "--model=frozen" in output
+    assert not Path("run/verdict.json").exists()
+    cli("export", "--run_dir=run", "--model=frozen", "--export_dir=served")
+    assert Path("served/1/saved_model.pb").exists()
 
 
 @pytest.mark.slow

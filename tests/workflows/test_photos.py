@@ -167,6 +167,7 @@ def test_fine_tuning_moves_the_end_of_a_convolutional_backbone_and_exports_it(ba
     class_folders("test", 2, start=50)
     flags = {"backbone": str(backbone), "image_size": 16, "shift": 2, "precision": "float32"}
     flags["logit_distance"] = 0.01  # the second head must not show in what follows
+    flags["finetune_share"] = 0.2
     run = train(
         resolve(dataset="set", test="test", finetune=True, steps=30, learning_rate=0.01, **flags),
         verdict=False,
