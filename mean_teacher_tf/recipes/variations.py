@@ -22,12 +22,12 @@ MIN_PUBLISHED_CIFAR10_LABELS = 1000
 # Without a GPU, these presets take fewer steps, which need a shorter EMA and a smaller pool.
 ON_A_CPU: dict[str, Values] = {
     "photos_finetune": {
-        "steps": 200,
+        "steps": 300,
         "max_unlabeled": 2000,
         "ema_decay_rampup": 0.95,
         "ema_decay": 0.95,
         "log_every": 5,
-        "eval_every": 200,
+        "eval_every": 300,
         "checkpoint_every": 20,
     },
 }
