@@ -65,7 +65,8 @@ class FrozenFeatures(Frozen):
         assert self.task.ridge_head is not None
         used, classes = train.labeled | self.uses_unlabeled, len(train.label_store.classes)
         fit = self.task.ridge_head.load()
-        guesses = self.guide.prepare(train).initial_targets if self.guide else None
+        guide = None if train.labeled.all() else self.guide
+        guesses = guide.prepare(train).initial_targets if guide else None
         labels, parts = train.values[used], _parts(backbone)
         head = fit(whole.take(used), labels, classes, parts, self.seed, guesses)
         layer = NormalizeParts(backbone.part_sizes, name="standardize")

@@ -62,7 +62,8 @@ class Config:
     @property
     def caches_pixels(self) -> bool:
         """Whether training reads the same resized images so often that they are cached."""
-        return not (self.model.mode == "frozen" or self.augment.random_crop)
+        is_enlarged = self.model.pretrained and not self.data.from_files  # CIFAR would take 9 GB
+        return not (self.model.mode == "frozen" or self.augment.random_crop or is_enlarged)
 
 
 def check_values(values: Values) -> None:

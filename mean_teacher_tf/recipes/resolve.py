@@ -55,6 +55,8 @@ def complete(explicit: Values, has_gpu: Callable[[], bool] = lambda: True) -> Co
     presets_loss = values.get("consistency", "mse")
     values |= rules.loss_for_method(values | explicit, presets_loss)
     values |= rules.guide_for_backbone(values, explicit)
+    if not so_far().algorithm.entry.uses_teacher:  # no other method takes its targets
+        values["guide"] = NO_GUIDE
     values |= variations.of_preset(so_far())
     if values["preset"] in variations.ON_A_CPU and not has_gpu():
         values |= variations.ON_A_CPU[values["preset"]]

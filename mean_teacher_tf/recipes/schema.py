@@ -164,7 +164,7 @@ class ModelConfig:
         NO_GUIDE,
         TEXT,
         "Frozen backbones whose guesses for the unlabelled images are the first targets, named as "
-        "in --backbone. They are no part of the trained model.",
+        "in --backbone. They are no part of the trained model. It can be none.",
     )
     features: str = flag(
         "final",
@@ -193,7 +193,9 @@ class ModelConfig:
         None, or_none("same", RATE), "The teacher's dropout rate, if it differs from the student's."
     )
     patch_dropout: float = flag(
-        0.0, RATE, "The fraction of its patch tokens that a fine-tuned student does not see."
+        0.0,
+        RATE,
+        "The fraction of its patches that a fine-tuned transformer's student does not see.",
     )
     logit_distance: float | None = flag(
         None,
@@ -220,6 +222,9 @@ class OptimizationConfig:
     minutes: float | None = setting(
         None, or_none("off", POSITIVE), "A time budget for the whole command, in place of --steps."
     )
+    baseline_length: float = flag(
+        1.0, POSITIVE, "The steps of the verdict's labels-only baseline, as a fraction of --steps."
+    )
     batch_size: int = flag(100, integer(2, 65536), "The images in a batch, over all replicas.")
     labeled_per_batch: int = flag(
         0,
@@ -237,7 +242,10 @@ class OptimizationConfig:
     )
     learning_rate: float = flag(0.003, POSITIVE, "The peak learning rate.")
     backbone_lr_scale: float = flag(
-        1.0, POSITIVE, "The learning rate of a backbone's last block, as a multiple of the head's."
+        1.0,
+        POSITIVE,
+        "The learning rate of a backbone's last block, as a multiple of the head's. Decoupled "
+        "weight decay keeps the head's rate.",
     )
     layer_decay: float = flag(
         1.0, FRACTION, "The learning rate of each earlier block, as a multiple of the next one's."
@@ -363,8 +371,5 @@ class RuntimeConfig:
     profile: bool = setting(False, BOOLEAN, "Trace five steps or more for TensorBoard's profiler.")
     verdict: bool = setting(
         True, BOOLEAN, "On your own files, compare the teacher with a labels-only baseline."
-    )
-    baseline_length: float = setting(
-        1.0, POSITIVE, "The steps of that baseline, as a fraction of the run's."
     )
     run_dir: str = setting("", TEXT, "The run directory. The default is under runs/.")

@@ -109,9 +109,10 @@ class Run:
         run = self.frozen_start if chosen == "frozen" else self.baseline
         if not run.started:
             why = "The verdict named it. " if name == "shipped" else ""
+            needs = "--finetune with a verdict" if chosen == "frozen" else "a verdict"
             raise UserError(
                 f"There is no {MODEL_TITLES[chosen]} at {run.path}. {why}"
-                "The run's training command makes it, or give --model=teacher."
+                f"The run's training command makes it, given {needs}. Or give --model=teacher."
             )
         return Run.finished_at(str(run.path))
 

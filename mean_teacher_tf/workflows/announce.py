@@ -11,7 +11,7 @@ from mean_teacher_tf.engine.devices import Devices, usual_steps_per_execution
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_names
 from mean_teacher_tf.recipes.registry import NETWORKS
-from mean_teacher_tf.recipes.schema import DataConfig
+from mean_teacher_tf.recipes.schema import NO_GUIDE, DataConfig
 from mean_teacher_tf.reporting import terminal
 from mean_teacher_tf.reporting.content import Table
 from mean_teacher_tf.runs.directory import Run
@@ -28,6 +28,8 @@ def recipe(config: Config, devices: Devices) -> None:
     if 0 < optimization.labeled_per_batch < optimization.batch_size:
         batch += f" ({optimization.labeled_per_batch} labelled)"
     network = " and ".join(backbone_names(model.backbone)) if model.pretrained else model.network
+    if model.guide != NO_GUIDE:
+        network += f" guided by {' and '.join(backbone_names(model.guide))}"
     minutes = optimization.minutes
     length = f"{minutes:g} min" if minutes else f"{optimization.steps:,} steps"
     parts = config.algorithm.method, network, length, batch, f"seed {config.seed}"
@@ -84,7 +86,7 @@ def duration(runs: Sequence[PlannedRun], devices: Devices) -> None:
         messages.say(
             "Time",
             f"{steps:,} steps in all take about {formatting.duration(seconds)} for DINOv2-small on "
-            "two CPU cores, besides features and scoring; --minutes sets a limit",
+            "two CPU cores, besides features and scoring",
         )
 
 

@@ -71,11 +71,11 @@ def _affordable_steps(
     tracing, step = watch.first_end - began, clock.timed[0] / clock.timed[1]
     scoring = _seconds_per_prediction(state, splits)
 
-    planned = [each.config for run in runs for each in run.with_dependencies()]
-    lengths = [
-        each.optimization.steps for each in planned if each.pipeline == state.config.pipeline
-    ]
-    models, starts, fits = len(runs), len(planned) - len(lengths), sum(lengths) / lengths[0]
+    tuned = [run for run in runs if run.role != "frozen"]  # which trains as quickly as a start
+    planned = [each for run in tuned for each in run.with_dependencies()]
+    lengths = [each.config.optimization.steps for each in planned if each.role != "start"]
+    models, fits = len(tuned), sum(lengths) / lengths[0]
+    starts = len(planned) - len(lengths) + len(runs) - len(tuned)
     held_out = sum(map(len, splits.held_out.values()))
     images = 2 * held_out + min(len(splits.train), state.task.sample_size)
     fixed = models * (TRACES_PER_MODEL * tracing + images * scoring) + TRACES_PER_EXPORT * tracing

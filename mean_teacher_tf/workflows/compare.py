@@ -121,10 +121,13 @@ def _compare(
     verdict |= scores.as_dict()
     if baseline is None or baseline.scores is None:
         if main.config.algorithm.entry.uses_unlabeled:
-            lines.append("There are no unlabelled images, so there is nothing to compare.")
+            lines.append("There are no unlabelled images, so there is no baseline.")
         return lines, verdict, "teacher"
     comparison = scores.compared_with(baseline.scores)
-    lines += [f"With labels only: {baseline.scores.describe()}.", comparison.describe(task.title)]
+    length = main.config.optimization.baseline_length
+    steps = "" if length == 1 else f", for {length:.0%} of the steps"
+    lines.append(f"With labels only{steps}: {baseline.scores.describe()}.")
+    lines.append(comparison.describe(task.title))
     verdict |= baseline.scores.as_dict("labels_only_") | {"verdict": comparison.word}
     choice = "labels_only" if comparison.favours_baseline else "teacher"
     return lines, verdict | dataclasses.asdict(comparison), choice
@@ -142,7 +145,7 @@ def _against_frozen_start(
     outcome = "Fine-tuning made it worse" if is_worse else "After fine-tuning"
     change = after.compared_with(before).change
     lines = [
-        f"The frozen start, before fine-tuning: {before.describe()}.",
+        f"The frozen start, on the same images: {before.describe()}.",
         f"{outcome}: the {MODEL_TITLES[choice]}'s {task.title} is {change}.",
     ]
     return lines, before.as_dict("frozen_"), "frozen" if is_worse else choice

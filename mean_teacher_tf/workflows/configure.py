@@ -12,6 +12,7 @@ from mean_teacher_tf.recipes.config import Config, Values, flags_of
 from mean_teacher_tf.recipes.registry import DEFAULT_TASK
 from mean_teacher_tf.recipes.resolve import complete, normalize
 from mean_teacher_tf.recipes.schema import DataConfig
+from mean_teacher_tf.recipes.variations import ON_A_CPU
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.migrations import recipes
 
@@ -24,7 +25,19 @@ def resolve(**flags: Any) -> Config:
     explicit = (recipes.of_flagfile(explicit) or _stored_recipe(explicit)) | explicit
     if plugins.is_plugin(explicit.get("method")):
         plugins.load(explicit["method"])  # its base class says what it needs of the recipe
-    return complete(explicit | {"task": explicit.get("task") or _task(explicit)}, _has_gpu)
+    explicit["task"] = explicit.get("task") or _task(explicit)
+    config = complete(explicit, _has_gpu)
+    return _as_begun(config, explicit) if config.preset in ON_A_CPU else config
+
+
+def _as_begun(config: Config, explicit: Values) -> Config:
+    """A run that began with a GPU keeps that recipe on a machine without one, and the reverse."""
+    run = Run(Path(config.runtime.run_dir))
+    if not (config.runtime.run_dir and run.started):
+        return config
+    stored = run.config().flags()
+    variants = config, complete(explicit, lambda: not _has_gpu())
+    return max(variants, key=lambda each: sum(stored[f] == v for f, v in each.flags().items()))
 
 
 def _has_gpu() -> bool:

@@ -1,5 +1,6 @@
 """The runs that a training job consists of. `train` carries them out, and --minutes counts them."""
 
+import dataclasses
 import functools
 import time
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_names
-from mean_teacher_tf.recipes.resolve import labels_only, with_steps
+from mean_teacher_tf.recipes.resolve import frozen_start, labels_only, with_steps
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training.artifacts import Wanted
 from mean_teacher_tf.training.build import TrainingState, build
@@ -76,13 +77,16 @@ def plan(config: Config, splits: Splits, wanted: Wanted) -> list[PlannedRun]:
     """
     run = Run.for_config(config, splits)
     runs = [_planned("main", config.replace(run_dir=str(run.path)), splits, wanted)]
-    is_scored = wanted.verdict or (wanted.teacher and splits.held_out)
-    if is_scored and (start := runs[0].start):
+    is_scored = wanted.verdict or (wanted.export and splits.held_out)
+    began_without_one = run.is_from_other_release and not run.frozen_start.started
+    if is_scored and not began_without_one and (start := runs[0].start):
         frozen = start.config.replace(run_dir=str(run.frozen_start.path))
         runs.append(_planned("frozen", frozen, splits, Wanted(export=False, verdict=True)))
     if wanted.verdict and config.algorithm.entry.uses_unlabeled and not splits.train.labeled.all():
         baseline = labels_only(config).replace(run_dir=str(run.baseline.path))
-        if (length := config.runtime.baseline_length) != 1:
+        if (length := config.optimization.baseline_length) != 1:
+            # The EMA that the user gave is for the main run's length, so it shortens too.
+            baseline = dataclasses.replace(baseline, explicit=frozenset())
             baseline = with_steps(baseline, max(1, config.optimization.steps_in(length)))
         shares_backbone = config.model.mode == "frozen" and run.baseline.path.parent == run.path
         wanted = Wanted(export=False, verdict=True, backbone=not shares_backbone)
@@ -106,7 +110,7 @@ def with_scenes(config: Config, splits: Splits) -> Splits:
 
     The first backbone alone finds them, since the similarity that makes a scene suits DINOv2.
     """
-    config = pipelines.for_config(config).start_config or config
+    config = frozen_start(config) if config.model.finetune else config
     config = config.replace(backbone=backbone_names(config.model.backbone)[0])
     pipeline = pipelines.for_config(config)
     are_wanted = config.data.from_files and config.data.group_column != "none"

@@ -11,7 +11,8 @@ from mean_teacher_tf import UserError, load, resolve, train
 from mean_teacher_tf.backbones.interface import Backbone, BackboneSpec
 from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.data.load import load_data
-from mean_teacher_tf.recipes import registry
+from mean_teacher_tf.recipes import flagfiles, registry
+from mean_teacher_tf.runs import lock
 from mean_teacher_tf.runs.teacher import load_teacher
 from mean_teacher_tf.training.artifacts import Wanted
 from mean_teacher_tf.workflows.plan import plan
@@ -129,12 +130,34 @@ def test_a_gpu_takes_more_steps_over_a_larger_pool(monkeypatch):
     assert on_gpu.data.max_unlabeled > on_cpu.data.max_unlabeled
 
 
+def begin(config):
+    """Write the directories of all the job's runs, and train nothing."""
+    splits = load_data(config)
+    for planned in plan(config, splits, Wanted(verdict=True)):
+        with lock.locked(planned.run, planned.config, splits):
+            pass
+
+
+def test_a_run_keeps_its_recipe_when_a_gpu_comes_or_from_its_flag_file(recipe, monkeypatch):
+    flags = {"dataset": class_folders("set", 4), "labels": 6, "finetune": True, "run_dir": "run"}
+    begin(on_cpu := recipe(**flags))
+    begin(resolve(**flagfiles.read_flagfile(Path("run/config.flags").read_text()), run_dir="run"))
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [kind])
+    assert recipe(**flags).recipe() == on_cpu.recipe()
+    assert recipe(**flags | {"run_dir": "new"}).recipe() != on_cpu.recipe()
+
+
+def test_a_published_set_is_not_cached_at_the_backbones_size():
+    assert not resolve(dataset="cifar100", network="pretrained", finetune=True).caches_pixels
+
+
 @pytest.mark.slow
 def test_a_run_that_ends_worse_than_it_began_ships_its_frozen_start(transformer, cli):
     class_folders("set", 8)
     flags = f"--backbone={transformer}", "--image_size=16", "--labels=15", "--run_dir=run"
     ruinous = "--finetune", "--steps=4", "--learning_rate=100"
     output = cli("train", "--dataset=set", "--group_column=none", *flags, *ruinous)
+    assert "With labels only, for 25% of the steps" in output
     assert "10 steps in all take about" in output  # with the baseline, and a fold for each
     assert "Fine-tuning made it worse" in output and "Ship the frozen start" in output
     assert Path("run/frozen/export/1/saved_model.pb").exists()
