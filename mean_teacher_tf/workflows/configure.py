@@ -33,7 +33,7 @@ def resolve(**flags: Any) -> Config:
 def _as_begun(config: Config, explicit: Values) -> Config:
     """A run that began with a GPU keeps that recipe on a machine without one, and the reverse."""
     run = Run(Path(config.runtime.run_dir))
-    if not (config.runtime.run_dir and run.started):
+    if not (config.runtime.run_dir and (run.path / "config.flags").exists()):
         return config
     stored = run.config().flags()
     variants = config, complete(explicit, lambda: not _has_gpu())

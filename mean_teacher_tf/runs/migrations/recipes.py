@@ -8,7 +8,7 @@ from mean_teacher_tf.recipes.paths import BACKBONE_FLAGS, backbone_names
 from mean_teacher_tf.recipes.schema import NO_GUIDE
 
 _ADDED_SINCE_FORMAT_2 = {
-    "backbone_lr_scale", "guide", "layer_decay", "patch_dropout", "student_crop",
+    "backbone_lr_scale", "baseline_length", "guide", "layer_decay", "patch_dropout", "student_crop",
 }  # fmt: skip
 _ADDED_SINCE_FORMAT_1 = _ADDED_SINCE_FORMAT_2 | {
     "cutmix", "features", "finetune_share", "framing", "identify", "jitter", "l2_penalty",
@@ -17,14 +17,13 @@ _ADDED_SINCE_FORMAT_1 = _ADDED_SINCE_FORMAT_2 | {
 
 
 # Before format 3, no column or subfolder made a split or a group, masks were not questioned,
-# every unlabelled image was used, and a baseline was as long as its run.
+# and every unlabelled image was used.
 _SETTINGS_BEFORE_FORMAT_3: Values = {
     "split_column": "none",
     "group_column": "none",
     "mask_values": "classes",
     "fourth_band": "alpha",
     "max_unlabeled": None,
-    "baseline_length": 1.0,
 }
 
 
