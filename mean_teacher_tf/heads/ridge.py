@@ -91,7 +91,7 @@ def fit(
     seed: int,
     guide: LazyArray | None = None,
 ) -> RidgeHead:
-    """A `guide`'s probabilities for each image take the place of steps 1 and 2."""
+    """A `guide`'s probabilities take the place of steps 1 and 2, for every unlabelled image."""
     sample = representative_sample(labels, MAX_IMAGES, seed)
     vectors = Vectors(features, sample, parts)
     ids = np.flatnonzero(labels != UNLABELED)
@@ -102,11 +102,13 @@ def fit(
     if not labeled.all():
         if guide is None:
             one_hot = _one_hot(labels[sample[labeled]], present)
+            guessed = sample[~labeled]
             pseudo = _pseudo_labels(sampled @ sampled.T, labeled, one_hot)
         else:
-            pseudo = guide[sample[~labeled]][:, present]
+            guessed = np.flatnonzero(labels == UNLABELED)
+            pseudo = guide[guessed][:, present]
         ridges = np.repeat([LABEL_RIDGE, PSEUDO_RIDGE], [len(ids), len(pseudo)])
-        ids, targets = np.concatenate([ids, sample[~labeled]]), np.concatenate([targets, pseudo])
+        ids, targets = np.concatenate([ids, guessed]), np.concatenate([targets, pseudo])
         targets /= targets.mean(0) ** RARE_CLASS_BOOST
     fitted = ridge(vectors, ids, targets, ridges.astype(np.float32))
 

@@ -23,7 +23,7 @@ MIN_PUBLISHED_CIFAR10_LABELS = 1000
 ON_A_CPU: dict[str, Values] = {
     "photos_finetune": {
         "steps": 300,
-        "max_unlabeled": 2000,
+        "max_unlabeled": 6000,
         "ema_decay_rampup": 0.95,
         "ema_decay": 0.95,
         "log_every": 5,
