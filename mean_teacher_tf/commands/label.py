@@ -28,7 +28,7 @@ from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.workflows.configure import resolve
 from mean_teacher_tf.workflows.labelling import server
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
-from mean_teacher_tf.workflows.labelling.annotations import FORMATS, Annotation
+from mean_teacher_tf.workflows.labelling.annotations import FORMATS
 from mean_teacher_tf.workflows.labelling.background import Background
 from mean_teacher_tf.workflows.labelling.final_run import FinalRun
 from mean_teacher_tf.workflows.labelling.images import Images
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str]) -> None:
     session = _open_session(given, source, task, options)
     table = os.path.join(".", os.path.expanduser(given["output"]))
     flags = {"dataset": table, "unlabeled": given["images"]} | own
-    final = FinalRun(as_arguments(flags), task)
+    final = FinalRun(as_arguments(flags), session.notes, task)
 
     def make_learner() -> "Learner":
         startup.load_tensorflow()
@@ -118,10 +118,10 @@ def _open_session(
     session = Session(AnnotationStore(output, images, FORMATS[task]), images)
     if "start_from" in given:
         earlier = loader.labeled(existing("start_from", given["start_from"]), "start_from")
-        # The page cannot leave some tags unknown, so an image with such a row is asked again.
-        count = len(multilabel.names_in(earlier))
-        whole = (each for each in earlier if not each.tags or each.tags.is_complete(count))
-        session.adopt({images.as_listed(r.path): Annotation(r.label, r.picked) for r in whole})
+        tags = multilabel.names_in(earlier)
+        session.adopt(
+            {images.as_listed(r.path): FORMATS[task].annotation(r, tags) for r in earlier}
+        )
     if restored := session.store.restored:
         messages.warn(f"{output} had lost {restored:,} labels to an older copy. They are back.")
     warn_of(loader.problems)

@@ -30,9 +30,6 @@ class Tags(NamedTuple):
     present: tuple[str, ...]
     absent: tuple[str, ...] | None = None  # None stands for all other tags
 
-    def is_complete(self, tag_count: int) -> bool:
-        return self.absent is None or len(self.present + self.absent) == tag_count
-
 
 class Record(NamedTuple):
     path: str  # of the image

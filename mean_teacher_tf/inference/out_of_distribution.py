@@ -5,9 +5,11 @@ An image's familiarity is the cosine similarity of its embedding to its kth near
 
 import numpy as np
 import tensorflow as tf
+from scipy import stats
 
 K = 3
 FALSE_ALARM_RATE = 0.03  # on the training images themselves, which sets the threshold
+OUTLIER_DEVIATIONS = 4
 
 
 def normalized(vectors: tf.Tensor) -> tf.Tensor:
@@ -31,5 +33,10 @@ def threshold(familiarities: np.ndarray) -> float:
 
 
 def least_familiar(familiarities: np.ndarray) -> np.ndarray:
-    """The positions of the images below the threshold, the least familiar first."""
-    return np.argsort(familiarities)[: (familiarities < threshold(familiarities)).sum()]
+    """The positions of the images below the threshold, the least familiar first.
+
+    A set may have more foreign images than the threshold allows for, so outliers count too.
+    """
+    spread = stats.median_abs_deviation(familiarities, scale="normal")
+    limit = max(threshold(familiarities), np.median(familiarities) - OUTLIER_DEVIATIONS * spread)
+    return np.argsort(familiarities)[: (familiarities < limit - 1e-5).sum()]

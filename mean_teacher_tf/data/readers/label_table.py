@@ -13,6 +13,7 @@ from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record, Tags
 from mean_teacher_tf.data.tables import columns, detect_task, label_cells
 from mean_teacher_tf.data.tables.label_cells import BOOLEANS
 from mean_teacher_tf.data.tables.table import Table
+from mean_teacher_tf.data.tables.table_io import plain
 
 RecordsByLine = dict[int, Record]
 
@@ -99,14 +100,18 @@ def _with_tags(table: Table, labels: list[int], loader: RecordLoader) -> Records
             listed[record.path] = listed.get(record.path, ()) + record.tags.present
     known = {class_names.key(name): name for name in (*loader.known_classes, *loader.known_tags)}
 
+    column = table.column(["unknowntags"])
+    unknown = {} if column is None else {line: plain(row[column]) for line, row in table.body}
+
     @functools.cache
-    def tags_of(present: tuple[str, ...]) -> Tags:
-        keys = set(map(class_names.key, present))
+    def tags_of(present: tuple[str, ...], not_asked: str) -> Tags:
+        keys = set(map(class_names.key, present + tag_syntax.split(not_asked)))
         return Tags(present, tuple(name for key, name in known.items() if key not in keys))
 
     for line, record in records.items():
         if (names := listed.get(record.path)) is not None:
-            records[line] = record._replace(label=tag_syntax.text(names), tags=tags_of(names))
+            tags = tags_of(names, unknown.get(line, ""))
+            records[line] = record._replace(label=tag_syntax.text(names), tags=tags)
     return records
 
 

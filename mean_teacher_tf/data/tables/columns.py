@@ -23,7 +23,9 @@ _NEVER_LABEL = re.compile(
     r"number|guess|confidence|problem|unfamiliar|notes?|comments?|remarks?|width|height|date|url"
     r"|annotationid|annotator|createdat|updatedat|leadtime|unnamed\d*|index"
 )
-_BOOKKEEPING = re.compile(r"|picked|skipped|revision|k?fold(id|s)?|split|subset|set|partition")
+_BOOKKEEPING = re.compile(
+    r"|picked|skipped|revision|unknowntags|labelconfirmed|k?fold(id|s)?|split|subset|set|partition"
+)
 _SPLIT = re.compile(r"(data|traintest)?(split|subset|partition)")
 _MAYBE_SPLIT = re.compile(r"set|phase|usage|stage|mode|part")
 _IS_IN_SPLIT = re.compile(r"(?:is)?(train|val|test)(ing|id|idation)?(set|image|img)?")

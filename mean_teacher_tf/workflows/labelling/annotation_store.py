@@ -29,15 +29,17 @@ class AnnotationStore:
         self.file, self._images = Path(os.path.realpath(file)), images
         self.restored = 0  # how many labels have been put back after a spreadsheet's save
         self._table = EditableTable.empty(self.file, label_format)
-        self._journal, self._revision = Journal(self.file), 0
+        self.journal, self._revision = Journal(self.file, images.as_listed), 0
         self.file.parent.mkdir(parents=True, exist_ok=True)
         self._threads = threading.RLock()
         self._processes = filelock.FileLock(self.file.with_name(f".{self.file.name}.lock"))
         with self._processes:
             self._seen = self._stamp()
             table = self._read() if self._seen else self._table
-            if not any(table.revisions().values()):  # a new table has taken the old one's name
-                self._journal.forget()
+            if not self._seen:
+                self.journal.begin(None)
+            elif not (table.revisions() or self.journal.is_for(table)):
+                self.journal.begin(table.annotations)
             self._adopt_table(table)
 
     @property
@@ -88,8 +90,8 @@ class AnnotationStore:
 
     def _adopt_table(self, table: EditableTable) -> bool:
         """Make this the current table. Return whether changes had to be restored to it."""
-        self._revision = max(self._journal.last_revision(), *table.revisions().values(), 0)
-        if missing := self._journal.missing_from(table):
+        self._revision = max(self.journal.last_revision(), *table.revisions().values(), 0)
+        if missing := self.journal.missing_from(table):
             self._write(table, missing)
             self.restored += sum(bool(annotation.label) for annotation in missing.values())
         else:
@@ -101,4 +103,4 @@ class AnnotationStore:
         changed = table.changed(changes, self._revision + 1)
         changed.write()
         self._table, self._seen, self._revision = changed, self._stamp(), self._revision + 1
-        self._journal.add(self._revision, table.annotations, changes)
+        self.journal.add(self._revision, table.annotations, changes)

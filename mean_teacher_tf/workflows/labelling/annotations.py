@@ -17,6 +17,8 @@ class Annotation(NamedTuple):
     label: str = ""  # a class, or tags as a cell lists them
     picked: str = ""
     skipped: bool = False
+    unknown: str = ""  # the tags that were added since, as a cell lists them
+    confirmed: bool = False  # whether someone has looked again, and found the label right
 
     @property
     def is_answered(self) -> bool:
@@ -43,8 +45,19 @@ class LabelFormat:
     def label(self, names: Iterable[str]) -> str:
         return next(iter(names))
 
-    def record(self, path: str, label: str) -> Record:
-        return Record(path, label)
+    def record(self, path: str, annotation: Annotation, classes: Sequence[str]) -> Record:
+        return Record(path, annotation.label)
+
+    def annotation(self, record: Record, classes: Sequence[str]) -> Annotation:
+        """The reverse of `record`."""
+        present, absent = record.tags or ((), None)
+        stated = set(map(class_names.key, (*present, *(classes if absent is None else absent))))
+        unknown = self.unknown(name for name in classes if class_names.key(name) not in stated)
+        return Annotation(record.label, record.picked, unknown=unknown)
+
+    def unknown(self, names: Iterable[str]) -> str:
+        """`Annotation.unknown` for these classes. One class rules out all the others."""
+        return ""
 
     def key(self, label: str) -> frozenset[str] | None:
         """What all spellings of a label have in common."""
@@ -80,8 +93,15 @@ class TagFormat(LabelFormat):
     def label(self, names: Iterable[str]) -> str:
         return tag_syntax.text(names)
 
-    def record(self, path: str, label: str) -> Record:
-        return Record(path, label, tags=Tags(tag_syntax.split(label)) if label else None)
+    def record(self, path: str, annotation: Annotation, classes: Sequence[str]) -> Record:
+        if not annotation.label:
+            return Record(path)
+        not_absent = self.key(f"{annotation.label};{annotation.unknown}") or ()
+        absent = tuple(name for name in classes if class_names.key(name) not in not_absent)
+        return Record(path, annotation.label, tags=Tags(tag_syntax.split(annotation.label), absent))
+
+    def unknown(self, names: Iterable[str]) -> str:
+        return ";".join(class_names.names(names))
 
     def checked(self, name: str) -> str:
         name = super().checked(name)

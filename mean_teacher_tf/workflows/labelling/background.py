@@ -86,6 +86,7 @@ class Background(threading.Thread):
             chunk, waiting = waiting[:CHUNK], waiting[CHUNK:]
             good = set(self.learner.encode(chunk))
             self.readable |= {path: path in good for path in chunk}
+            session.images.readable |= {path: path in good for path in chunk}
             self._stop_if_asked(Event("message"))
 
         paths = [path for path in wanted if self.readable.get(path)]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mean_teacher_tf.base.hashing import hex_digest
+from mean_teacher_tf.data.images import decode
 from mean_teacher_tf.data.tables import label_cells
 
 _real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
@@ -22,6 +23,7 @@ class Images:
         self._root = f"{source if source.is_dir() else source.parent}{os.sep}"
         self.path_of: dict[str, str] = {}
         self._ids: dict[str, str] = {}
+        self.readable: dict[str, bool] = {}  # as far as that is known
         # In the order of their hashes, the first images are a random sample at every start.
         self.shuffled = sorted(set(paths), key=self.id_of)
 
@@ -48,6 +50,15 @@ class Images:
     def allow(self, paths: Iterable[str]) -> None:
         for path in paths:
             self.id_of(path)
+
+    def opens(self, path: str) -> bool:
+        """Unless it has been decoded already, only its header is read."""
+        if path not in self.readable:
+            try:
+                self.readable[path] = bool(decode.upright_size(path))
+            except decode.Unreadable:
+                self.readable[path] = False
+        return self.readable[path]
 
     def name_of(self, path: str) -> str:
         return path.removeprefix(self._root).encode(errors="replace").decode()

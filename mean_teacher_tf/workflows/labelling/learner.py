@@ -78,13 +78,16 @@ class Learner:
         best = active_learning.select(vectors[pool], uncertainty[pool], vectors[taken], count)
         copies |= set(train.names[~is_open & ~taken])
         queue = list(train.names[pool[best]])
-        return dataclasses.replace(suggestions, queue=queue, duplicates=copies)
+        seen: Any = {"paths": list(train.names), "vectors": vectors}
+        return dataclasses.replace(suggestions, queue=queue, duplicates=copies, **seen)
 
     def _splits(self, paths: Sequence[str], annotations: Annotations) -> tuple[Splits, set[str]]:
         """The data as `train` would have it, and the paths that are exact duplicates of others."""
         data = self.config.data
-        labels = (annotations.get(path, BLANK).label for path in paths)
-        records = list(map(FORMATS[data.task].record, paths, labels))
+        own = {path: annotations.get(path, BLANK) for path in paths}
+        label_format = FORMATS[data.task]
+        classes = list(label_format.counts(own))
+        records = [label_format.record(path, own[path], classes) for path in paths]
         store = data.task_entry.label_store.load().from_records(records, [], data)
         found = self.read(records, store)
         picked = np.array([annotations.get(name, BLANK).picked for name in found.names])
@@ -121,7 +124,7 @@ class Learner:
             guesses={path: (task.text(names), confidence) for path, (names, confidence) in guesses},
             labels_needed=estimate.labels_needed,
             weakest_class=_weakest_class(train, out_of_fold),
-            doubtful=disputed[:MAX_TO_REVIEW],
+            doubtful=disputed,
         )
 
     def _unfamiliar(self, train: Examples) -> list[str]:

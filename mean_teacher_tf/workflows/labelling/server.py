@@ -117,29 +117,31 @@ def _files(session: Session, final: FinalRun) -> flask.Blueprint:
 
     @routes.get("/report")
     def report() -> flask.Response:
-        file = final.report or flask.abort(404, "No model has been trained yet.")
+        file = (final.run or flask.abort(404, "No model has been trained yet.")).report_file
         policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
         return flask.Response(file.read_bytes(), headers={"Content-Security-Policy": policy})
 
     return routes
 
 
-def _field(source: object, name: str, kind: type) -> Any:
-    if not (isinstance(source, dict) and isinstance(source.get(name), kind)):
+def _field(source: object, name: str, kind: type, default: Any = None) -> Any:
+    if not (isinstance(source, dict) and isinstance(value := source.get(name, default), kind)):
         raise UserError(f"The request needs {name}, as a {kind.__name__}.")
-    return source[name]
+    return value
+
+
+def _change(given: object) -> Change:
+    kinds, defaults = Change.__annotations__.items(), Change._field_defaults
+    return Change(*(_field(given, name, kind, defaults.get(name)) for name, kind in kinds))
 
 
 def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
     routes = flask.Blueprint("actions", __name__)
 
-    def class_names() -> list[str]:
-        return [name for name, _ in session.state()["classes"]]
-
     @routes.get("/state")
     def state() -> Json:
         shown = session.state(flask.request.args.get("ids", "").split(","))
-        return shown | {"final": final.state([name for name, _ in shown["classes"]])}
+        return shown | {"final": final.state(shown)}
 
     @routes.get("/review")
     def review() -> Json:
@@ -147,12 +149,22 @@ def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
 
     @routes.post("/batch")
     def batch() -> Json:
-        return {"cards": session.batch()}
+        passed = _field(flask.request.json, "passed", list, [])
+        return {"cards": session.batch(set(map(str, passed)))}
+
+    @routes.post("/browse")
+    def browse() -> Json:
+        kinds = ("kind", str), ("value", str), ("start", int)
+        return session.browse(*(_field(flask.request.json, *kind) for kind in kinds))
 
     @routes.post("/change")
     def change() -> Json:
-        kinds, given = Change.__annotations__.items(), _field(flask.request.json, "changes", list)
-        return session.change([Change(*(_field(each, *kind) for kind in kinds)) for each in given])
+        changes = list(map(_change, _field(flask.request.json, "changes", list)))
+        return session.change(changes, _field(flask.request.json, "is_undo", bool, False))
+
+    @routes.post("/reserve")
+    def reserve() -> Json:
+        return {"keys": session.keys([_field(flask.request.json, "name", str)])}
 
     @routes.post("/rename")
     def rename() -> Json:
@@ -160,8 +172,8 @@ def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
 
     @routes.post("/folders")
     def folders() -> Json:
-        by_folder = session.images.by_folder
-        return session.adopt({path: Annotation(label) for path, label in by_folder.items()})
+        found = {path: Annotation(label) for path, label in session.images.by_folder.items()}
+        return session.adopt(found, even_if_removed=True)
 
     @routes.post("/retry")
     def retry() -> Json:
@@ -170,7 +182,7 @@ def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
 
     @routes.post("/train")
     def train() -> Json:
-        final.start(class_names())
+        final.start(session.state())
         return {}
 
     return routes

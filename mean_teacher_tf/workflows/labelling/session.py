@@ -1,22 +1,26 @@
 """The labelling page's queries and actions. None of them waits for the model."""
 
+import functools
 import itertools
 import random
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.images import decode
+from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data.labels import class_names
 from mean_teacher_tf.data.records import RANDOM, RANDOM_FRACTION, SUGGESTED
+from mean_teacher_tf.workflows.labelling import browsing
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
 from mean_teacher_tf.workflows.labelling.annotations import BLANK, Annotation, Annotations
 from mean_teacher_tf.workflows.labelling.images import Images
+from mean_teacher_tf.workflows.labelling.notes import Notes, deal_keys, forget_reserved_keys
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
 
 BATCH_SIZE = 15
 BATCH_WITHOUT_MODEL = 5  # all random, and few, since the model will soon suggest better ones
+PAGE_SIZE, MAX_DOUBTFUL = 120, 48
 MAX_SHOWN = 60  # of the rows that a table has waiting
 SAMPLE_SIZE, SAMPLE_STEP = 2000, 500  # unlabelled images for the model in the background
 Json = dict[str, Any]
@@ -36,6 +40,8 @@ class Change(NamedTuple):
     label: str
     skipped: bool
     was: str  # the label that the page last saw, so that no other tab's work is overwritten
+    unknown: str = ""
+    confirmed: bool = False
 
 
 class Session:
@@ -46,6 +52,9 @@ class Session:
         self.bits: int | None = None
         self.history: dict[int, Json] = {}  # the estimates so far, by how many labels they had
         self.retry = threading.Event()  # a failed model waits for this
+        self._dealing = threading.Lock()
+        self.notes = Notes(store.file)
+        forget_reserved_keys(self.notes)
         self._emptied: set[str] = set()  # images whose label was taken away, and may come back
         self._counted: tuple[Annotations, Json] | None = None
 
@@ -76,6 +85,7 @@ class Session:
             fault = str(error)
         suggestions, path_of = self.suggestions, self.images.path_of
         return self._counts(self.store.annotations) | {
+            "keys": self.keys(),
             "table": self.store.file.name,
             "has_tags": self.label_format.has_tags,
             "fault": fault,
@@ -91,6 +101,12 @@ class Session:
             "marks": {each: self._annotation(path_of[each]) for each in ids if each in path_of},
         }
 
+    def keys(self, reserved: Sequence[str] = ()) -> list[str]:
+        """The class of each key. A tag that is `reserved` gets one before it has a label."""
+        with self._dealing:
+            names = list(map(self.label_format.checked, reserved))
+            return deal_keys(self.notes, list(self._spellings().values()), names)
+
     def _counts(self, annotations: Annotations) -> Json:
         if self._counted is None or self._counted[0] is not annotations:
             self.images.allow(annotations)
@@ -103,9 +119,16 @@ class Session:
                 "skipped": sum(each.skipped and not each.label for each in annotations.values()),
                 "total": len(self.images.path_of),
                 "folders": class_names.names(folders),
+                "labels_digest": self._digest(annotations),
             }
             self._counted = annotations, totals
         return self._counted[1]
+
+    def _digest(self, annotations: Annotations) -> str:
+        """It changes with any label, and not with the order of the rows."""
+        labeled = ((path, each) for path, each in annotations.items() if each.label)
+        rows = sorted((self.images.id_of(path), each.label, each.unknown) for path, each in labeled)
+        return hex_digest(ascii(rows).encode())
 
     def _spellings(self) -> dict[str, str]:
         """The table's classes by their keys."""
@@ -119,14 +142,26 @@ class Session:
 
     def _annotation(self, path: str) -> Json:
         annotation = self.store.get(path)
-        return {"label": annotation.label, "skipped": annotation.skipped}
+        shown = annotation._replace(unknown=self._unknown(annotation))._asdict()
+        return {name: shown[name] for name in ("label", "skipped", "unknown", "confirmed")}
+
+    def _unknown(self, annotation: Annotation) -> str:
+        """Without the tags that have gone since, or that the image has been given."""
+        if not annotation.unknown:
+            return ""
+        keys = self.label_format.key(annotation.unknown) or frozenset()
+        keys -= self.label_format.key(annotation.label) or frozenset()
+        return self.label_format.unknown(n for key, n in self._spellings().items() if key in keys)
 
     def _card(self, path: str, **more: Any) -> Json:
         named = {"id": self.images.id_of(path), "name": self.images.name_of(path)}
         return named | self._annotation(path) | more
 
-    def batch(self) -> list[Json]:
-        """The images that wait in the table. If there are none, new ones are first put there."""
+    def batch(self, passed: Collection[str] = ()) -> list[Json]:
+        """The images that wait in the table. If there are none, new ones are first put there.
+
+        Some images with an unknown tag come too, but not those whose ids are in `passed`.
+        """
         with self.store.locked():
             is_done = not any(each.is_waiting for each in self.store.annotations.values())
             if is_done and (picks := self._pick()):
@@ -140,7 +175,19 @@ class Session:
             guess = "" if is_random else self._as_spelt(name, known)
             more = {"guess": guess, "confidence": confidence if guess else None}
             cards.append(self._card(path, random=is_random, **more))
-        return cards
+        again = (path for path, each in annotations.items() if self._unknown(each))
+        again = (path for path in again if self.images.id_of(path) not in passed)
+        return cards + [self._card(path) for path in itertools.islice(again, BATCH_SIZE)]
+
+    def browse(self, kind: str, value: str, start: int) -> Json:
+        """A page of the images that pass a filter. For the kind "like", `value` is an id."""
+        if kind == "like":
+            paths = browsing.alike(self.images.path_of.get(value, ""), self.suggestions)
+        else:
+            paths = browsing.matching(kind, value, self.store, self.images)
+        start = max(0, min(start, len(paths) - 1)) // PAGE_SIZE * PAGE_SIZE
+        cards = list(map(self._card, paths[start : start + PAGE_SIZE]))
+        return {"cards": cards, "start": start, "total": len(paths), "page_size": PAGE_SIZE}
 
     def _pick(self) -> dict[str, Annotation]:
         annotations, suggestions = self.store.annotations, self.suggestions
@@ -148,7 +195,9 @@ class Session:
 
         def add(paths: Iterable[str], picked: str, up_to: int) -> None:
             free = (p for p in paths if self.store.get(p) == BLANK and p not in picks)
-            for path in itertools.islice(filter(_opens, free), max(0, up_to - len(picks))):
+            for path in itertools.islice(
+                filter(self.images.opens, free), max(0, up_to - len(picks))
+            ):
                 picks[path] = Annotation(picked=picked)
 
         def at_random() -> Iterator[str]:
@@ -171,8 +220,8 @@ class Session:
         return [
             (path, self._as_spelt(guess, known))
             for path, label, guess in self.suggestions.doubtful
-            if key(self.store.get(path).label) == key(label)
-        ]
+            if key(self.store.get(path).label) == key(label) and not self.store.get(path).confirmed
+        ][:MAX_DOUBTFUL]
 
     def review(self) -> Json:
         return {
@@ -180,12 +229,12 @@ class Session:
             "unfamiliar": [self._card(path) for path in self.suggestions.unfamiliar],
         }
 
-    def change(self, changes: Sequence[Change]) -> Json:
+    def change(self, changes: Sequence[Change], is_undo: bool = False) -> Json:
         """Return the changes that would undo these, and the ids that another tab had changed."""
         with self.store.locked():
             wanted, conflicts = {}, []
             known, key = self._spellings(), self.label_format.key
-            for image_id, label, skipped, was in changes:
+            for image_id, label, skipped, was, unknown, confirmed in changes:
                 if image_id not in self.images.path_of:
                     raise UserError("That image is not among those listed. Reload the page.")
                 path = self.images.path_of[image_id]
@@ -202,43 +251,62 @@ class Session:
                 picked = SUGGESTED if is_new and label else annotation.picked
                 if annotation.label and not label:
                     self._emptied.add(path)
-                wanted[path] = Annotation(label, picked, skipped and not label)
-            return self._apply(wanted) | {"conflicts": conflicts}
+                unknown = self.label_format.unknown(self.label_format.names(label and unknown))
+                wanted[path] = Annotation(label, picked, skipped and not label, unknown, confirmed)
+            answer = self._apply(wanted if is_undo else self._with_late_tags(wanted))
+            return answer | {"conflicts": conflicts}
+
+    def _with_late_tags(self, wanted: Annotations) -> Annotations:
+        """A tag that these are the first to have is unknown for all other labelled images."""
+        known, names = self._spellings(), self.label_format.names
+        given = (name for each in wanted.values() for name in names(each.label))
+        late = [name for name in given if class_names.key(name) not in known]
+        if not self.label_format.unknown(late):
+            return wanted
+        earlier = {
+            path: each._replace(unknown=self.label_format.unknown([*names(each.unknown), *late]))
+            for path, each in self.store.annotations.items()
+            if each.label and path not in wanted
+        }
+        return {**wanted, **earlier}
 
     def rename(self, old: str, new: str) -> Json:
         """Renaming a class to another one's name merges the two."""
         new, keys = self.label_format.checked(new), {class_names.key(old), class_names.key(new)}
 
-        def renamed(label: str) -> str:
-            names = self.label_format.names(label)
-            return self.label_format.label(new if class_names.key(n) in keys else n for n in names)
+        def renamed(text: str) -> list[str]:
+            return [new if class_names.key(n) in keys else n for n in self.label_format.names(text)]
+
+        @functools.cache
+        def changed(each: Annotation) -> Annotation:
+            label = self.label_format.label(renamed(each.label))
+            return each._replace(
+                label=label, unknown=self.label_format.unknown(renamed(each.unknown))
+            )
 
         with self.store.locked():
-            labeled = {path: each for path, each in self.store.annotations.items() if each.label}
-            labels = {label: renamed(label) for label in {each.label for each in labeled.values()}}
-            return self._apply({p: a._replace(label=labels[a.label]) for p, a in labeled.items()})
+            annotations = self.store.annotations
+            return self._apply(
+                {path: changed(each) for path, each in annotations.items() if each.label}
+            )
 
-    def adopt(self, found: Annotations) -> Json:
+    def adopt(self, found: Annotations, even_if_removed: bool = False) -> Json:
         """Take over labels from elsewhere, for the images that the page has had no answer for."""
         with self.store.locked():
-            unlabeled = (path for path in found if not self.store.get(path).is_answered)
-            return self._apply({path: found[path] for path in unlabeled if found[path].label})
+            removed = () if even_if_removed else self.store.journal.ever_labeled()
+            free = (p for p in found if not (self.store.get(p).is_answered or p in removed))
+            return self._apply({path: found[path] for path in free if found[path].label})
 
     def _apply(self, wanted: Annotations) -> Json:
         before = {path: self.store.get(path) for path in wanted}
         changed = {path: new for path, new in wanted.items() if new != before[path]}
         if changed:
+            self.keys()  # before and after, so that each change deals the keys on its own
             self.store.put(changed)
+            self.keys()
         undo = (
-            Change(self.images.id_of(path), before[path].label, before[path].skipped, new.label)
+            before[path]._asdict()
+            | {"id": self.images.id_of(path), "name": self.images.name_of(path), "was": new.label}
             for path, new in changed.items()
         )
-        return {"undo": [change._asdict() for change in undo]}
-
-
-def _opens(path: str) -> bool:
-    try:
-        decode.upright_size(path)
-    except decode.Unreadable:
-        return False
-    return True
+        return {"undo": list(undo)}

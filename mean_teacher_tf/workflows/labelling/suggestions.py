@@ -17,3 +17,5 @@ class Suggestions:
     weakest_class: str = ""  # the class that most needs labels
     doubtful: Sequence[tuple[str, str, str]] = ()  # path, label, and the model's own class
     unfamiliar: Sequence[str] = ()
+    paths: Sequence[str] = ()  # all that it has seen
+    vectors: Any = None  # a row for each of those, whose products say how alike they are

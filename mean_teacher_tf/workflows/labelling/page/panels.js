@@ -4,11 +4,16 @@ import { byId, counted, drawing, element, fill, percent } from "./dom.js";
 import { keyOf, session } from "./session.js";
 import { draftOf } from "./tags.js";
 
+const CLASSES_AT_A_GLANCE = 8;
+
 export function drawHeader() {
   const { state, unsaved, offline, view } = session;
   document.body.classList.toggle("tags", state.has_tags);
-  byId("show-label").ariaPressed = view === "label";
-  byId("show-review").ariaPressed = view === "review";
+  for (const each of ["label", "review", "all"]) byId(`show-${each}`).ariaPressed = view === each;
+  const enter = state.has_tags ? "save the tags" : { label: "accept the guesses", review: "accept the guess" }[view];
+  byId("accept").lastChild.textContent = enter ?? "";
+  byId("accept").hidden = !enter;
+  byId("confirm").hidden = view !== "review";
   Object.assign(byId("to-review"), { textContent: state.to_review, hidden: !state.to_review });
   const skipped = state.skipped ? `, ${state.skipped.toLocaleString("en")} skipped` : "";
   byId("progress").textContent =
@@ -19,8 +24,38 @@ export function drawHeader() {
   ]);
 }
 
+/** Those whose names hold what was typed into the search box. One that is typed in full comes first. */
+export function classesFound() {
+  const typed = byId("find-class").value.trim().toLowerCase();
+  const found = session.classes.filter((name) => name.toLowerCase().includes(typed));
+  return found.sort((a, b) => (b.toLowerCase() === typed) - (a.toLowerCase() === typed));
+}
+
+export function drawBrowsing() {
+  const { view, filter, page, classes, selected } = session;
+  byId("browsing").hidden = view !== "all";
+  const filters = [
+    ["All images", "all", ""],
+    ["Not yet labelled", "unlabeled", ""],
+    ["Skipped", "skipped", ""],
+    ["Unreadable", "unreadable", ""],
+    ...classes.map((name) => [name, "class", name]),
+    ...(filter.kind === "like" ? [["More like one image", "like", filter.value]] : []),
+  ];
+  const option = ([title, kind, value]) =>
+    new Option(title, JSON.stringify([kind, value]), false, kind === filter.kind && value === filter.value);
+  fill(byId("filter"), [filters, filter], () => filters.map(option));
+  const end = page && page.start + page.cards.length;
+  const range = page?.total ? `${page.start + 1} to ${end} of ${page.total.toLocaleString("en")}` : "";
+  byId("range").textContent = range + (selected.size ? `, ${selected.size} selected` : "");
+  byId("previous").disabled = !page?.start;
+  byId("next").disabled = !page || end >= page.total;
+}
+
 export function drawClasses(give) {
-  const { classes, state } = session;
+  const { state } = session;
+  const classes = classesFound();
+  byId("find-class").hidden = session.classes.length <= CLASSES_AT_A_GLANCE;
   const counts = new Map(state.classes);
   const most = Math.max(1, ...counts.values());
   const switchedOn = state.has_tags ? ((session.current && draftOf(session.current)) ?? []) : null;
@@ -37,9 +72,9 @@ export function drawClasses(give) {
       bar,
     ));
   };
-  fill(byId("classes"), [classes, state.classes, state.weakest_class, switchedOn], () =>
-    classes.length ? classes.map(row) : [element("li.muted", {}, "None yet. Each gets a key here.")]);
-  byId("rename").disabled = !classes.length;
+  fill(byId("classes"), [classes, state.keys, state.classes, state.weakest_class, switchedOn], () =>
+    classes.length ? classes.map(row) : [element("li.muted", {}, session.classes.length ? "None has that name." : "None yet. Each gets a key here.")]);
+  byId("rename").disabled = !session.classes.length;
 }
 
 function statusInWords({ status, trained_on: trainedOn }) {
@@ -108,13 +143,19 @@ export function drawFinal() {
   const { final, classes } = session.state;
   const tooFew = classes.length < 2;
   byId("command").textContent = final.command;
-  byId("report").hidden = final.kind !== "done";
+  byId("report").hidden = !["done", "outdated"].includes(final.kind);
   byId("train").disabled = tooFew || final.kind === "running";
   byId("train").textContent = { idle: "Train", running: "Training…" }[final.kind] ?? "Train again";
-  const title = { running: "Training the final model…", done: "The final model is ready", failed: "The final model failed" };
+  const title = {
+    running: "Training the final model…",
+    done: "The final model is ready",
+    outdated: "Update the final model",
+    failed: "The final model failed",
+  };
   byId("open-final").firstChild.textContent = `${title[final.kind] ?? "Train the final model"} `;
   fill(byId("final-state"), [final, tooFew], () => [
     tooFew && element("p", {}, "Label images of two classes first."),
+    final.kind === "outdated" && element("p", {}, element("b", {}, "The labels have changed since this model was trained.")),
     final.kind === "running" && element("p", {}, `${final.topic}…`),
     final.kind === "running" && element("progress", final.total ? { value: final.done, max: final.total } : {}),
     ...final.lines.map((line) => element(final.kind === "failed" ? "p.bad" : "p", {}, line)),

@@ -1,18 +1,23 @@
 // What this tab knows, and every request to the server. Nothing here draws.
 
-import { inWords } from "./tags.js";
+import { counted } from "./dom.js";
+import { groupsOfAll, groupsOfBatch, groupsOfReview } from "./groups.js";
+import { drafts, inWords, renameInDrafts } from "./tags.js";
 
 const CLASS_KEYS = "1234567890abcdefghijklmopqwxyz"; // n, r, s, t, u and v do other things
 const POLL_MILLISECONDS = 1000;
 
 export const session = {
   state: null, // the server's last answer
-  view: "label",
-  groups: null, // [{title, hint, guess, cards}], or null while they load
+  view: "label", // or review, or all
+  filter: { kind: "all", value: "", start: 0 }, // of the view of all images
+  page: null, // where its cards lie among all that pass the filter
+  groups: null, // null while they load
   current: null, // the card under the cursor
-  slots: JSON.parse(sessionStorage.getItem("slots") ?? "[]"), // the class of each key, or null
+  selected: new Set(), // cards, if there are several
+  passed: new Set(), // the ids of images with an unknown tag that were skipped
   get classes() {
-    return this.slots.filter(Boolean);
+    return (this.state?.keys ?? []).filter(Boolean);
   },
   shownAt: 0, // when these cards came
   undos: [],
@@ -24,10 +29,17 @@ export const session = {
 };
 
 export const cards = () => (session.groups ?? []).flatMap((group) => group.cards);
-export const keyOf = (name) => CLASS_KEYS[session.slots.indexOf(name)];
-export const classOf = (key) => session.slots[CLASS_KEYS.indexOf(key)];
+export const groupOf = (card) => session.groups?.find((group) => group.cards.includes(card));
+export const chosen = () => (session.selected.size ? [...session.selected] : [session.current].filter(Boolean));
+export const keyOf = (name) => CLASS_KEYS[session.state.keys.indexOf(name)];
+export const classOf = (key) => session.state?.keys[CLASS_KEYS.indexOf(key)];
 export const wordsFor = (label) => (session.state?.has_tags ? inWords(label) : label);
-export const isOpen = (card) => !card.label && !card.skipped && !card.saving;
+export const knownAs = (name) => session.classes.find((each) => each.toLowerCase() === name.toLowerCase());
+
+export function isOpen(card) {
+  const isAnswered = card.unknown ? session.passed.has(card.id) : card.label || card.skipped;
+  return !isAnswered && !card.saving;
+}
 
 async function request(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" } };
@@ -54,16 +66,8 @@ function inTurn(job) {
   return queue;
 }
 
-/** A class keeps its key when others come or go, so a key never changes its meaning. */
-function setSlots(slots) {
-  session.slots = slots.map((name, i) => (slots.indexOf(name) === i ? name : null));
-  sessionStorage.setItem("slots", JSON.stringify(session.slots));
-}
-
 async function readState() {
   const state = await request(`state?ids=${cards().map((card) => card.id)}`);
-  const added = state.classes.map(([name]) => name).filter((name) => !session.slots.includes(name));
-  setSlots([...session.slots, ...added]);
   if (session.state && state.restored > session.state.restored) {
     session.notice = "The table was saved elsewhere without some labels from this page. They are back in it.";
   }
@@ -71,65 +75,39 @@ async function readState() {
   for (const card of cards()) Object.assign(card, state.marks[card.id]);
 }
 
-function groupsOfBatch(batch) {
-  const guesses = [...new Set(batch.map((card) => card.guess).filter(Boolean))].sort();
-  const guessed = guesses.map((guess) => ({
-    title: wordsFor(guess),
-    guess,
-    cards: batch.filter((card) => card.guess === guess).sort((a, b) => b.confidence - a.confidence),
-  }));
-  const others = batch.filter((card) => !card.guess);
-  return [
-    ...guessed.sort((a, b) => b.cards.length - a.cards.length),
-    {
-      title: "Chosen for variety",
-      hint: "Each stands for many images like it.",
-      cards: others.filter((card) => !card.random),
-    },
-    {
-      title: "Picked at random",
-      hint: "These measure the model, so they show no guess.",
-      cards: others.filter((card) => card.random),
-    },
-  ];
-}
-
-function groupsOfReview({ doubtful, unfamiliar }) {
-  return [
-    {
-      title: "Doubtful labels",
-      hint: "A model that had not seen these labels disagrees with them. Correct any that are wrong.",
-      cards: doubtful,
-    },
-    {
-      title: "Unfamiliar images",
-      hint: "These are the least like all the others. They may need a label, a new class, or none.",
-      cards: unfamiliar,
-    },
-  ];
-}
-
 async function readCards(wantedId) {
-  const view = session.view;
-  const answer = await (view === "label" ? request("batch", {}) : request("review"));
+  const { view, filter } = session;
+  const answer = await {
+    label: () => request("batch", { passed: [...session.passed] }),
+    review: () => request("review"),
+    all: () => request("browse", filter),
+  }[view]();
   await readState();
-  if (view !== session.view) return;
-  const groups = view === "label" ? groupsOfBatch(answer.cards) : groupsOfReview(answer);
+  if (view !== session.view || filter !== session.filter) return;
+  const groups = {
+    label: () => groupsOfBatch(answer.cards, wordsFor),
+    review: () => groupsOfReview(answer),
+    all: () => groupsOfAll(answer, filter),
+  }[view]();
   session.groups = groups.filter((group) => group.cards.length);
+  session.page = view === "all" ? answer : null;
   session.current = cards().find((card) => card.id === wantedId) ?? cards()[0] ?? null;
+  session.selected.clear();
   session.shownAt = performance.now();
 }
 
 /** Read the state again, and the next images once these are done. */
 async function catchUp(wantedId, isOutdated = false) {
   await readState();
-  const isDone = session.view === "label" ? !cards().some((card) => isOpen(card) || card.draft) : !cards().length;
-  const isElsewhere = wantedId && !cards().some((card) => card.id === wantedId);
+  const isLabelling = session.view === "label";
+  const isLeft = (card) => !isLabelling || isOpen(card) || drafts.has(card.id);
+  const isDone = session.view === "all" ? !session.groups && !session.failure : !cards().some(isLeft);
+  const isElsewhere = isLabelling && wantedId && !cards().some((card) => card.id === wantedId);
   if (!session.unsaved && (isDone || isElsewhere || isOutdated)) await readCards(wantedId ?? session.current?.id);
   else session.current = cards().find((card) => card.id === wantedId) ?? session.current ?? cards().find(isOpen);
 }
 
-/** Send a change. `send` adds to the server's answer a card to move to, or the slots before a renaming. */
+/** Send a change. `send` may add to the server's answer a card to move to, or the names of a renaming. */
 function save(send, after = () => {}) {
   session.unsaved += 1;
   session.failure = session.notice = "";
@@ -144,78 +122,67 @@ function save(send, after = () => {}) {
       session.unsaved -= 1;
       after(answer);
     }
-    if (answer.undo?.length) session.undos.push({ changes: answer.undo, slots: answer.slots });
+    if (answer.undo?.length) session.undos.push({ changes: answer.undo, renamed: answer.renamed });
+    if (answer.renamed) renameInDrafts(...answer.renamed);
     if (answer.conflicts?.length) {
       session.notice = "That image had been labelled elsewhere meanwhile, so its label is kept. Change it again to overrule that.";
     }
-    await catchUp(answer.moveTo, Boolean(answer.slots));
+    await catchUp(answer.moveTo, Boolean(answer.renamed));
   });
 }
 
-export function mark(chosen, label, skipped = false) {
-  const seen = chosen.map((card) => (card.saving ? card.saving.label : card.label));
-  const pending = { label, skipped };
-  for (const card of chosen) Object.assign(card, { saving: pending, draft: null });
-  const changes = chosen.map((card, i) => ({ id: card.id, label, skipped, was: seen[i] }));
-  return save(() => request("change", { changes }), (answer) => {
-    for (const card of chosen) {
-      if (answer && !answer.conflicts.includes(card.id)) Object.assign(card, pending);
-      if (card.saving === pending) card.saving = null;
-    }
-    if (!answer) session.current = chosen[0];
+/** `answerFor(card)` gives its label, and whether it is skipped or confirmed. */
+export function mark(some, answerFor) {
+  const pending = some.map((card) => ({ skipped: false, confirmed: false, unknown: "", ...answerFor(card) }));
+  const unsent = some.map((card) => drafts.get(card.id));
+  const changes = some.map((card, i) => ({ id: card.id, ...pending[i], was: unsent[i]?.was ?? (card.saving ?? card).label }));
+  some.forEach((card, i) => {
+    card.saving = pending[i];
+    drafts.delete(card.id);
   });
+  return save(() => request("change", { changes }), (answer) => {
+    some.forEach((card, i) => {
+      if (answer && !answer.conflicts.includes(card.id)) Object.assign(card, pending[i]);
+      if (card.saving === pending[i]) card.saving = null;
+      if (!answer && unsent[i]) drafts.set(card.id, unsent[i]);
+    });
+    if (!answer) session.current = some[0];
+  });
+}
+
+function undoneInWords({ changes, renamed }) {
+  if (renamed) return `Undone: ${renamed[1]} is ${renamed[0]} again.`;
+  const relabelled = changes.filter((each) => each.label !== each.was);
+  if (relabelled.length > 1) return `Undone, for ${counted(relabelled.length, "image")}.`;
+  const { name, label, skipped } = relabelled[0] ?? changes[0];
+  return `Undone: ${name} ${label ? `is ${wordsFor(label)}` : skipped ? "is skipped" : "has no label"}.`;
 }
 
 export function undo() {
   return save(async () => {
     if (!session.undos.length) return {};
-    const { changes, slots } = session.undos.at(-1);
-    const { conflicts } = await request("change", { changes });
-    session.undos.pop();
-    if (slots) setSlots([...slots, ...session.slots.slice(slots.length)]);
+    const { changes, renamed } = session.undos.at(-1);
+    const { conflicts } = await request("change", { changes, is_undo: true });
+    session.notice = undoneInWords(session.undos.pop());
+    const isShown = cards().some((card) => card.id === changes[0].id);
     const waitsAgain = !changes[0].label && !changes[0].skipped;
-    return { conflicts, slots, moveTo: waitsAgain ? changes[0].id : undefined };
+    return { conflicts, renamed: renamed?.toReversed(), moveTo: isShown || waitsAgain ? changes[0].id : undefined };
   });
 }
 
 export function rename(old, name) {
-  return save(async () => {
-    const answer = await request("rename", { old, new: name });
-    const { slots } = session;
-    const joined = slots.find((each) => each !== old && isSame(each, name)) ?? old;
-    setSlots(slots.map((each) => (each === joined ? name : each === old ? null : each)));
-    return { ...answer, slots };
-  });
+  return save(async () => ({ ...(await request("rename", { old, new: name })), renamed: [old, name] }));
 }
 
-const isSame = (one, other) => one?.toLowerCase() === other.toLowerCase();
-
-/** The class's name as it is spelt here. A new one gets a key. */
-export function withKey(name) {
-  const known = session.slots.find((each) => isSame(each, name));
-  if (!known) setSlots([...session.slots, name]);
-  return known ?? name;
-}
-
-/** A new class gets its key at once, and loses it again if the server refuses its name. */
-export function markByName(card, name) {
-  const known = session.slots.find((each) => isSame(each, name));
-  if (known) return mark([card], known);
-  setSlots([...session.slots, name]);
-  return mark([card], name).then(() => {
-    if (session.failure && session.slots.at(-1) === name) setSlots(session.slots.slice(0, -1));
-    session.onChange();
-  });
-}
-
-export function show(view) {
-  Object.assign(session, { view, groups: null, current: null });
+export function show(view, filter = session.filter) {
+  Object.assign(session, { view, filter, groups: null, page: null, current: null, failure: "" });
+  session.selected.clear();
   session.onChange();
   return inTurn(readCards);
 }
 
 export const useFolders = () => save(() => request("folders", {}));
-export const tell = (action) => inTurn(() => request(action, {}).then(readState));
+export const tell = (action, body = {}) => inTurn(() => request(action, body).then(readState));
 
 export async function poll() {
   await inTurn(() => catchUp());
