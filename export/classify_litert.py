@@ -1,4 +1,4 @@
-"""Classify image files with a LiteRT export. Copy it, with preprocessing.py, into your own code.
+"""Classify image files with a LiteRT export. Copy it, with the two modules that it imports.
 
 pip install ai-edge-litert pillow
 python export/classify_litert.py app/model/1 photo.jpg
@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
-from preprocessing import described, pixels
+from preprocessing import described
+from stitching import outputs_for
 
 if len(sys.argv) < 3:
     sys.exit(__doc__)
@@ -20,5 +21,5 @@ interpreter = Interpreter(str(folder / "model.tflite"), num_threads=os.cpu_count
 classify = interpreter.get_signature_runner("serving_default")
 
 for path in sys.argv[2:]:
-    outputs = classify(images=pixels(path, manifest["preprocessing"])[None])
+    outputs = outputs_for(path, manifest["preprocessing"], lambda images: classify(images=images))
     print(path, described(outputs, manifest["classes"]), sep="\t")

@@ -1,4 +1,4 @@
-"""Classify image files with an ONNX export. Copy it, with preprocessing.py, into your own code.
+"""Classify image files with an ONNX export. Copy it, with the two modules that it imports.
 
 pip install onnxruntime pillow
 python export/classify_onnx.py app/model/1 photo.jpg
@@ -8,17 +8,23 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
-from preprocessing import described, pixels
+from preprocessing import described
+from stitching import outputs_for
 
 if len(sys.argv) < 3:
     sys.exit(__doc__)
 folder = Path(sys.argv[1])
 manifest = json.loads((folder / "manifest.json").read_bytes())
 session = onnxruntime.InferenceSession(folder / "model.onnx")
+names = list(manifest["outputs"])
+
+
+def classify(images: np.ndarray) -> dict[str, np.ndarray]:
+    return dict(zip(names, session.run(names, {"images": images}), strict=True))
+
 
 for path in sys.argv[2:]:
-    images = pixels(path, manifest["preprocessing"])[None]
-    names = list(manifest["outputs"])
-    outputs = dict(zip(names, session.run(names, {"images": images}), strict=True))
+    outputs = outputs_for(path, manifest["preprocessing"], classify)
     print(path, described(outputs, manifest["classes"]), sep="\t")

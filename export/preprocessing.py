@@ -11,11 +11,25 @@ UPRIGHT = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # by EXIF orientation, Pil
 
 def pixels(path: str | Path, settings: dict[str, Any]) -> np.ndarray:
     """uint8 [height, width, channels]. `settings` is "preprocessing" in manifest.json."""
-    size = settings["width"], settings["height"]
+    image, (width, height), orientation = opened(path, settings)
+    box = (0.0, 0.0, width, height)
+    if settings["framing"] in ("crop", "inset"):
+        side = min(width, height) * {"crop": 1, "inset": 7 / 8}[settings["framing"]]
+        box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+    image = image.resize((settings["width"], settings["height"]), Image.Resampling.BILINEAR, box)
+    image = turned(image, orientation).convert("RGB" if settings["channels"] == 3 else "L")
+    return np.atleast_3d(np.asarray(image))
+
+
+def opened(
+    path: str | Path, settings: dict[str, Any], reduced: bool = True
+) -> tuple[Image.Image, tuple[float, ...], int]:
+    """The image as stored, in RGB, with its exact width and height and its EXIF orientation."""
     with Image.open(path) as file:
         # A large JPEG is decoded at a fraction of its size, which is quicker.
-        is_jpeg = file.format in ("JPEG", "MPO")
-        draft = file.draft(None, (2 * size[0], 2 * size[1])) if is_jpeg else None
+        is_reduced = reduced and file.format in ("JPEG", "MPO")
+        size = 2 * settings["width"], 2 * settings["height"]
+        draft = file.draft(None, size) if is_reduced else None
         is_deep_colour = "RGB" in file.mode and ";16" in str(file.tile)
         image = file.copy()
         exif = Image.Exif()
@@ -27,16 +41,12 @@ def pixels(path: str | Path, settings: dict[str, Any]) -> np.ndarray:
         raise ValueError("Pillow drops the low bytes of 16-bit colour, which this model needs.")
     white = Image.new("RGBA", image.size, "white")
     image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    return image, draft[1][2:] if draft else image.size, exif.get(0x0112, 1)
 
-    width, height = draft[1][2:] if draft else image.size
-    box = (0.0, 0.0, width, height)
-    if settings["framing"] != "stretch":
-        side = min(width, height) * {"crop": 1, "inset": 7 / 8}[settings["framing"]]
-        box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
-    image = image.resize(size, Image.Resampling.BILINEAR, box)
-    if (orientation := exif.get(0x0112)) in UPRIGHT:
-        image = image.transpose(Image.Transpose(UPRIGHT[orientation]))
-    return np.atleast_3d(np.asarray(image.convert("RGB" if settings["channels"] == 3 else "L")))
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    is_turned = orientation in UPRIGHT
+    return image.transpose(Image.Transpose(UPRIGHT[orientation])) if is_turned else image
 
 
 def described(outputs: dict[str, np.ndarray], classes: list[str]) -> str:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-CELLS = 4  # dense features also hold each patch's pixels, averaged into CELLS x CELLS cells
+CELLS = 4  # dense features also hold each patch's pixels: all, or CELLS x CELLS averages of them
 PIXEL_CHANNELS = CELLS * CELLS * 3
 MIDDLE_DEPTHS = (1 / 2, 3 / 4)  # the intermediate layers that are used, as fractions of the depth
 USUAL_BLOCKS = 12
@@ -20,6 +20,7 @@ class BackboneSpec:
     image_size: int
     mixed: bool = True  # whether the whole embedding is wanted, or only its first part
     dense: bool = False  # whether features are wanted for each patch, or for the whole image
+    all_pixels: bool = False  # whether those for a patch end in all of its pixels
 
 
 class Backbone(keras.layers.Layer):
@@ -39,10 +40,17 @@ class Backbone(keras.layers.Layer):
         offset: Sequence[float] = (0.0,) * 3,
         mixed: bool = True,
         dense: bool = False,
+        all_pixels: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"name": "backbone"} | kwargs | {"autocast": False})
         self.scale, self.offset, self.mixed, self.dense = tuple(scale), tuple(offset), mixed, dense
+        self.all_pixels = all_pixels
+
+    @property
+    def pixel_channels(self) -> int:
+        """How many of the last channels of its dense features are pixels."""
+        return 3 * (self.stride or 1) ** 2 if self.all_pixels else PIXEL_CHANNELS
 
     def members(self) -> Sequence["Backbone"]:
         """The backbones that it is made of. Each one's features are cached on their own."""
@@ -84,7 +92,8 @@ class Backbone(keras.layers.Layer):
         images = pixels * self.scale + self.offset  # which also turns one grey channel into three
         if self.dense:
             maps = self.feature_maps(images, precision, training)
-            return tf.concat([*maps, _pixel_cells(pixels, self.stride)], axis=3)
+            by_patch = tf.nn.space_to_depth if self.all_pixels else _pixel_cells
+            return tf.concat([*maps, by_patch(pixels, self.stride)], axis=3)
         return tf.concat(self.embedding(images, precision, training)[: len(self.part_sizes)], 1)
 
     def compute_output_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
@@ -94,7 +103,7 @@ class Backbone(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         own = {"scale": self.scale, "offset": self.offset, "mixed": self.mixed, "dense": self.dense}
-        return super().get_config() | own
+        return super().get_config() | own | {"all_pixels": self.all_pixels}
 
 
 def middle_blocks(depth: int) -> list[int]:

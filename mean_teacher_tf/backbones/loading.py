@@ -27,7 +27,7 @@ def combined(spec: BackboneSpec, load_one: Callable[[BackboneSpec], Backbone]) -
 def _load_one(spec: BackboneSpec) -> Backbone:
     prefix = max(filter(spec.name.startswith, BACKBONES), key=len)
     backbone, size = BACKBONES[prefix].load()(spec), spec.image_size
-    backbone.mixed, backbone.dense = spec.mixed, spec.dense
+    backbone.mixed, backbone.dense, backbone.all_pixels = spec.mixed, spec.dense, spec.all_pixels
     if spec.dense and not backbone.stride:
         raise UserError(f"--backbone={spec.name} cannot segment. Use a DINOv2 or a ViT.")
     if spec.dense and size % (stride := backbone.stride):

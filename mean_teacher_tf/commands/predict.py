@@ -16,6 +16,7 @@ FLAGS = model_flags.FLAGS | {
     "images": Flag("An image, a tree of images, or a table of paths.", required=True),
     "output": Flag("The CSV file to write, or for segmentation a new folder.", required=True),
     "probabilities": Flag("Add a column for each class's probability.", switch=True),
+    "polygons": Flag("For segmentation, write LabelMe files in place of PNGs.", switch=True),
     **reading_flags.FOR_IMAGES,
 }
 
@@ -31,7 +32,8 @@ def main(arguments: Sequence[str]) -> None:
     from mean_teacher_tf.workflows.predict import Classifier
 
     task = load_task(run)
-    writer = task.writer(task, output, source, paths, given.get("probabilities", False))
+    switches = given.get("probabilities", False), given.get("polygons", False)
+    writer = task.writer(task, output, source, paths, *switches)
     classifier = Classifier(run)
     batches = classifier.predict_files(paths, loader.problems)
     unfamiliar = writer.write(classifier.predictions(batches))

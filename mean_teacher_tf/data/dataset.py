@@ -146,6 +146,11 @@ class Splits:
     def label_store(self) -> LabelStore:
         return self.train.label_store
 
+    def with_label_store(self, store: LabelStore) -> "Splits":
+        sets = self.train, self.validation, self.test
+        train, validation, test = (dataclasses.replace(each, label_store=store) for each in sets)
+        return dataclasses.replace(self, train=train, validation=validation, test=test)
+
     @property
     def classes(self) -> tuple[str, ...]:
         return self.label_store.classes

@@ -94,7 +94,8 @@ def load_data(config: Config, recorded: RecordedSplit | None = None) -> Splits:
     splits = _with_limited_pool(splits, config, data.passed_over)
     if config.data.from_files:
         _check_classes(splits, config.data)
-    return splits
+    known = splits.train.labels[splits.train.labeled]
+    return splits.with_label_store(splits.label_store.fitted_to(known, config.data))
 
 
 def needs_download(config: DataConfig) -> bool:

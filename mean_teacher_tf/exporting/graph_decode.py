@@ -3,10 +3,12 @@
 It mirrors `data/images/decode.py`, so that the served model sees what training saw.
 """
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from mean_teacher_tf.data.images import bit_depth
-from mean_teacher_tf.data.images.decode import JPEG_ENDINGS, MAX_PIXELS
+from mean_teacher_tf.data.images.decode import JPEG_ENDINGS, MAX_PIXELS, PIXELS_PER_BAND
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.exporting import graph_resize
 
@@ -14,34 +16,60 @@ _EXIF = b"Exif\0\0"
 _ADOBE_SEGMENT = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0"
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
+Convert = Callable[[tf.Tensor], tf.Tensor]
+ConvertPng = Callable[[tf.Tensor, Convert], tf.Tensor]  # RGBA values, and what makes RGB of them
+
 
 def decode(contents: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
-    """The upright image, on white, as uint8."""
+    """The upright image, on white, as uint8 of the model's shape."""
+    image = _decoded(
+        contents,
+        preprocessing.bits,
+        lambda rgb: graph_resize.resize(rgb, preprocessing),
+        lambda values, to_rgb: graph_resize.resize_in_bands(values, to_rgb, preprocessing),
+    )
+    return _as_input(image, preprocessing)
+
+
+def decode_whole(contents: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
+    """The upright image, on white, as uint8 at its own size."""
+    return _decoded(contents, preprocessing.bits, lambda rgb: rgb, _converted_in_bands)
+
+
+def resize_tile(rgb: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
+    square = graph_resize.resize_in_bands(rgb, lambda band: band, preprocessing)
+    return _as_input(square, preprocessing)
+
+
+def _as_input(square: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
+    image = tf.image.rgb_to_grayscale(square) if preprocessing.shape[2] == 1 else square
+    return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), preprocessing.shape)
+
+
+def _decoded(contents: tf.Tensor, bits: int, from_jpeg: Convert, from_png: ConvertPng) -> tf.Tensor:
+    """A decoded file goes through the function for its format, and is then turned upright."""
     is_jpeg = tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff"
     is_png = tf.strings.substr(contents, 0, 8) == b"\x89PNG\r\n\x1a\n"
     # TensorFlow's decoders accept other formats too, and get some of them wrong.
     contents = _checked(contents, is_jpeg | is_png, "image_bytes must be a JPEG or PNG file")
-    square, exif = tf.cond(
-        is_jpeg, lambda: _jpeg(contents, preprocessing), lambda: _png(contents, preprocessing)
+    image, exif = tf.cond(
+        is_jpeg, lambda: _jpeg(contents, from_jpeg), lambda: _png(contents, bits, from_png)
     )
-    image = _upright(square, _orientation(exif))
-    if preprocessing.shape[2] == 1:
-        image = tf.image.rgb_to_grayscale(image)
-    return tf.ensure_shape(tf.saturate_cast(tf.round(image), tf.uint8), preprocessing.shape)
+    return _upright(tf.ensure_shape(image, [None, None, 3]), _orientation(exif))
 
 
-def upright_size(contents: tf.Tensor) -> tf.Tensor:
-    """The height and width of the image as it is seen. `decode` has checked the file."""
+def _converted_in_bands(values: tf.Tensor, to_rgb: Convert) -> tf.Tensor:
+    """`to_rgb(values)` as uint8, without the gigabytes that a large image takes in float32."""
+    pixels = tf.reshape(values, [-1, 4])
+    count = (tf.shape(pixels)[0] + PIXELS_PER_BAND - 1) // PIXELS_PER_BAND
 
-    def of_jpeg() -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.io.extract_jpeg_shape(contents)[:2], _jpeg_exif(contents)
+    def add_band(i: tf.Tensor, bands: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        band = to_rgb(pixels[i * PIXELS_PER_BAND : (i + 1) * PIXELS_PER_BAND])
+        return i + 1, bands.write(i, tf.cast(band, tf.uint8))
 
-    def of_png() -> tuple[tf.Tensor, tf.Tensor]:
-        size = tf.stack([_number(contents, 20, 4), _number(contents, 16, 4)])
-        return tf.cast(size, tf.int32), _chunk(contents, b"eXIf")
-
-    size, exif = tf.cond(tf.strings.substr(contents, 0, 1) == b"\xff", of_jpeg, of_png)
-    return tf.where(_orientation(exif) >= 5, size[::-1], size)
+    bands = tf.TensorArray(tf.uint8, count, infer_shape=False, element_shape=(None, 3))
+    _, bands = tf.while_loop(lambda i, _: i < count, add_band, (0, bands), parallel_iterations=1)
+    return tf.reshape(bands.concat(), tf.concat([tf.shape(values)[:2], [3]], 0))
 
 
 def _checked(contents: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
@@ -69,14 +97,14 @@ def _number(data: tf.Tensor, start: tf.Tensor, length: int, big: tf.Tensor = Tru
     return tf.reduce_sum(tf.cast(digits, tf.int64) * place_values)
 
 
-def _jpeg(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, tf.Tensor]:
+def _jpeg(contents: tf.Tensor, convert: Convert) -> tuple[tf.Tensor, tf.Tensor]:
     height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(contents), 3)
     contents = _within_limit(contents, height, width)
     # Pillow and browsers take all CMYK to be inverted, and TensorFlow only that with this segment.
     marked = tf.strings.join([b"\xff\xd8", _ADOBE_SEGMENT, _cut(contents, 2, 2**31 - 1)])
     whole = _with_end_marker(tf.where(channels == 4, marked, contents))
     image = tf.io.decode_jpeg(whole, 3, dct_method="INTEGER_ACCURATE")
-    return graph_resize.resize(image, preprocessing), _jpeg_exif(contents)
+    return convert(image), _jpeg_exif(contents)
 
 
 def _with_end_marker(contents: tf.Tensor) -> tf.Tensor:
@@ -110,7 +138,7 @@ def _jpeg_exif(contents: tf.Tensor) -> tf.Tensor:
     return tf.where(is_exif(at), _cut(contents, at + 4, 2**16), b"")
 
 
-def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, tf.Tensor]:
+def _png(contents: tf.Tensor, bits: int, convert: ConvertPng) -> tuple[tf.Tensor, tf.Tensor]:
     contents = _within_limit(contents, _number(contents, 20, 4), _number(contents, 16, 4))
     whole = tf.strings.join([_cut(contents, 0, _offset_of(contents, b"IEND")), _PNG_END])
     # For an opaque file of under 8 bits, the alpha that TensorFlow makes up is nearly zero.
@@ -123,13 +151,11 @@ def _png(contents: tf.Tensor, preprocessing: Preprocessing) -> tuple[tf.Tensor, 
             alpha = tf.where(has_alpha, tf.floor(values[..., 3:] / 2**alpha_shift) / 255.0, 1.0)
             return tf.round(255.0 + (colour - 255.0) * alpha)
 
-        image = tf.io.decode_png(whole, 4, dtype)
-        return graph_resize.resize_in_bands(image, on_white, preprocessing)
+        return convert(tf.io.decode_png(whole, 4, dtype), on_white)
 
     def from_high_bytes() -> tf.Tensor:
         return decoded(tf.uint8, 0, 0)
 
-    bits = preprocessing.bits
     if bits == bit_depth.FULL:
         image = from_high_bytes()
     else:
@@ -172,10 +198,11 @@ def _orientation(exif: tf.Tensor) -> tf.Tensor:
     return tf.where((at < end) & (value >= 1) & (value <= 8), tf.cast(value, tf.int32), 1)
 
 
-def _upright(square: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
-    def among(*values: int) -> tf.Tensor:
-        return tf.reduce_any(orientation == values)
+def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    def changed_if(image: tf.Tensor, change: Convert, *orientations: int) -> tf.Tensor:
+        is_needed = tf.reduce_any(orientation == orientations)
+        return tf.cond(is_needed, lambda: change(image), lambda: image)
 
-    square = tf.where(among(5, 6, 7, 8), tf.transpose(square, [1, 0, 2]), square)
-    square = tf.where(among(2, 3, 6, 7), tf.reverse(square, [1]), square)
-    return tf.where(among(3, 4, 7, 8), tf.reverse(square, [0]), square)
+    image = changed_if(image, lambda x: tf.transpose(x, [1, 0, 2]), 5, 6, 7, 8)
+    image = changed_if(image, lambda x: tf.reverse(x, [1]), 2, 3, 6, 7)
+    return changed_if(image, lambda x: tf.reverse(x, [0]), 3, 4, 7, 8)

@@ -43,7 +43,7 @@ def _transposed(image: tf.Tensor) -> tf.Tensor:
 
 def _scales(sides: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
     scales = preprocessing.shape[0] / tf.cast(sides, tf.float32)
-    if preprocessing.framing == "stretch":
+    if preprocessing.framing not in CROP_FRACTION:
         return scales
     return tf.fill([2], tf.reduce_max(scales) / CROP_FRACTION[preprocessing.framing])
 

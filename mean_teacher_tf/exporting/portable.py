@@ -59,7 +59,7 @@ class Format(ABC):
         """The model, and beside it a script that runs it."""
         with _quietly(), self._failures_explained():
             self._convert(_Exported(teacher, task), file, quantize)
-        for name in ("preprocessing.py", f"classify_{self.name}.py"):
+        for name in ("preprocessing.py", "stitching.py", f"classify_{self.name}.py"):
             shutil.copyfile(shipped_folder("export") / name, file.with_name(name))
 
     def runner(self, file: Path) -> Runner:

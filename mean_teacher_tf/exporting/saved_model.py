@@ -1,5 +1,6 @@
 """The SavedModel, for TF Serving."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
 from mean_teacher_tf.exporting import versions
-from mean_teacher_tf.exporting.graph_decode import decode, upright_size
+from mean_teacher_tf.exporting.graph_decode import decode, decode_whole, resize_tile
 from mean_teacher_tf.exporting.portable import Runner, named_outputs
 from mean_teacher_tf.inference.model import InferenceModel
 from mean_teacher_tf.runs.directory import Run
@@ -85,14 +86,29 @@ def _write_saved_model(
     @tf.function(input_signature=[files_spec], autograph=False)
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         # One file at a time, so that a request's memory is that of its largest image.
-        options = {"fn_output_signature": tf.TensorSpec(shape, tf.uint8), "parallel_iterations": 1}
-        images = tf.map_fn(lambda each: decode(each, preprocessing), image_bytes, **options)
+        one_by_one = functools.partial(tf.map_fn, elems=image_bytes, parallel_iterations=1)
+        if task.tiling:
+            types = {"mask_bytes": tf.string, "unfamiliar": tf.bool}
+            return one_by_one(segment, fn_output_signature=types)
+        square = tf.TensorSpec(shape, tf.uint8)
+        images = one_by_one(lambda file: decode(file, preprocessing), fn_output_signature=square)
+        return classify(images)
 
-        def sizes() -> tf.Tensor:
-            size_spec = tf.TensorSpec([2], tf.int32)
-            return tf.map_fn(upright_size, image_bytes, fn_output_signature=size_spec)
+    def segment(file: tf.Tensor) -> dict[str, tf.Tensor]:
+        """TF Serving sends the mask as base64, since its name ends in _bytes."""
+        assert task.tiling is not None
+        picture = decode_whole(file, preprocessing)
+        size = tf.shape(picture)[:2]
+        height, width = tf.unstack(task.tiling.layout(size).tile, 2)
 
-        return task.for_files(classify(images), sizes)
+        def predict(top: tf.Tensor, left: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            tile = resize_tile(picture[top : top + height, left : left + width], preprocessing)
+            outputs = classify(tile[None])
+            return outputs["probabilities"][0], outputs["unfamiliar"][0]
+
+        side = classify.get_concrete_function().structured_outputs["probabilities"].shape[1]
+        mask, _, unfamiliar = task.tiling.stitch(size, side, predict)
+        return {"mask_bytes": task.mask_file(mask), "unfamiliar": unfamiliar}
 
     signatures = {
         "serving_default": from_files.get_concrete_function(),

@@ -1,9 +1,10 @@
 """Segmenting with a transformer: its features for each patch, and a light decoder on them.
 
 Between these layers, an image is a grid [images, patches, patches, channels]. The last channels of
-each patch hold its own pixels, reduced to CELLS by CELLS.
+each patch hold its own pixels: all of them, or CELLS by CELLS.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,7 @@ from mean_teacher_tf.networks.layers import register
 COMPONENTS = 256
 FEATURE_LENGTH = 8.0  # the average norm of a patch's features after the PCA
 HIDDEN_WIDTH, REFINER_WIDTH = 48, 16
+CONTRAST_GAIN = 3.0  # brings a pixel's difference from its surroundings to the scale of its colour
 BIAS_SPEED = 10.0  # the bias learns this much faster, to keep up with its many weights
 
 
@@ -27,11 +29,12 @@ class PatchPCA(keras.layers.Layer):
     A few masks would otherwise be fitted along directions that are peculiar to their own images.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, pixel_channels: int = PIXEL_CHANNELS, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"dtype": "float32", "trainable": False})
+        self.pixel_channels = pixel_channels
 
     def build(self, shape: tuple[int, ...]) -> None:
-        size = shape[-1] - PIXEL_CHANNELS
+        size = shape[-1] - self.pixel_channels
         self.mean = self.add_weight((size,), "zeros", trainable=False, name="mean")
         matrix_shape = size, min(size, COMPONENTS)
         self.matrix = self.add_weight(matrix_shape, "zeros", trainable=False, name="matrix")
@@ -54,32 +57,53 @@ class PatchPCA(keras.layers.Layer):
         self.set_weights([mean, scale * directions[:, -kept:] / deviations[:, None]])
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        features, pixels = _split(tf.cast(x, tf.float32))
+        features, pixels = _split(tf.cast(x, tf.float32), -self.pixel_channels)
         flat = tf.reshape(features - self.mean, [-1, features.shape[-1]])
         shape = -1, *x.shape[1:3], self.matrix.shape[1]
         projected = tf.reshape(tf.matmul(flat, self.matrix), shape)
         return tf.concat([projected, pixels], axis=3)
 
-    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return *shape[:-1], min(shape[-1], COMPONENTS + PIXEL_CHANNELS)
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[int, ...]:
+        return *shape[:-1], min(shape[-1], COMPONENTS + self.pixel_channels)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"pixel_channels": self.pixel_channels}
 
 
-def _split(grid: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return grid[..., :-PIXEL_CHANNELS], grid[..., -PIXEL_CHANNELS:]
+def _split(grid: tf.Tensor, at: int) -> tuple[tf.Tensor, tf.Tensor]:
+    return grid[..., :at], grid[..., at:]
+
+
+def with_sampled_pixels(grid: np.ndarray, pixel_channels: int) -> np.ndarray:
+    """Of each patch's pixels, only the one at the centre of each of its CELLS by CELLS cells."""
+    side, first = math.isqrt(pixel_channels // 3), grid.shape[-1] - pixel_channels
+    centres = ((np.arange(CELLS) + 0.5) * side / CELLS).astype(int)
+    kept = np.arange(pixel_channels).reshape(side, side, 3)[centres][:, centres].ravel()
+    return np.concatenate([grid[..., :first], grid[..., first + kept]], axis=-1)
 
 
 @register
 class PatchDecoder(keras.layers.Layer):
-    """Logits [images, CELLS * patches, CELLS * patches, classes].
+    """Logits [images, rows, columns, classes], with a row and a column for each pixel it is given.
 
     Each patch is classified by a linear layer, and by a small hidden layer that sees its neighbours
     too. Their `penalty` switches the hidden layer off where the masks do not need it. A last branch
     sees only those logits and the pixels, and moves the borders onto the image's edges.
+
+    Given the number of `components` that come before the pixels, that branch looks at each pixel
+    on its own. It can then train on a sample of the pixels, and predict all of them.
     """
 
-    def __init__(self, classes: int, penalty: float, dropout: float, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        classes: int,
+        penalty: float,
+        dropout: float,
+        components: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
-        self.classes, self.penalty = classes, penalty
+        self.classes, self.penalty, self.components = classes, penalty, components
 
         def conv(name: str, filters: int, size: int, **options: Any) -> keras.Layer:
             initializer = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
@@ -92,31 +116,39 @@ class PatchDecoder(keras.layers.Layer):
         self.linear = conv("linear", classes, 1, **blank, **penalized)
         self.hidden = conv("hidden", HIDDEN_WIDTH, 1, activation="relu", **penalized)
         self.around = conv("around", classes, 3, use_bias=False, **penalized)
-        self.edges = conv("edges", REFINER_WIDTH, 3, activation="relu")
+        self.edges = conv("edges", REFINER_WIDTH, 1 if components else 3, activation="relu")
         self.correction = conv("correction", classes, 1, **blank)
         self.bias = self.add_weight((classes,), "zeros", name="bias")
 
     def build(self, shape: tuple[int, ...]) -> None:
+        components = self.components or shape[-1] - PIXEL_CHANNELS
         for layer, channels in (
-            (self.linear, shape[-1] - PIXEL_CHANNELS),
-            (self.hidden, shape[-1] - PIXEL_CHANNELS),
+            (self.linear, components),
+            (self.hidden, components),
             (self.around, HIDDEN_WIDTH),
-            (self.edges, self.classes + 3),
+            (self.edges, self.classes + (6 if self.components else 3)),
             (self.correction, REFINER_WIDTH),
         ):
             layer.build((None, None, None, channels))
 
     def call(self, grid: tf.Tensor, training: bool = False) -> tf.Tensor:
-        features, pixels = _split(grid)
+        features, pixels = _split(grid, self.components or -PIXEL_CHANNELS)
         features = self.dropout(features, training=training)
         coarse = self.linear(features) + self.around(self.hidden(features)) + BIAS_SPEED * self.bias
-        pixels = tf.nn.depth_to_space(pixels, CELLS) / 64 - 2
+        side = math.isqrt(pixels.shape[3] // 3)
+        pixels = tf.nn.depth_to_space(pixels, side) / 64 - 2
         logits = tf.image.resize(coarse, pixels.shape[1:3])
-        return logits + self.correction(self.edges(tf.concat([tf.nn.softmax(logits), pixels], 3)))
+        seen = [tf.nn.softmax(logits), pixels]
+        if self.components:
+            patch_colours = tf.nn.avg_pool2d(pixels, side, side, "VALID")
+            surroundings = tf.image.resize(patch_colours, pixels.shape[1:3])
+            seen.append(CONTRAST_GAIN * (pixels - surroundings))
+        return logits + self.correction(self.edges(tf.concat(seen, 3)))
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return shape[0], CELLS * shape[1], CELLS * shape[2], self.classes
+        side = math.isqrt((shape[3] - self.components) // 3) if self.components else CELLS
+        return shape[0], side * shape[1], side * shape[2], self.classes
 
     def get_config(self) -> dict[str, Any]:
         own = {"classes": self.classes, "penalty": self.penalty, "dropout": self.dropout.rate}
-        return super().get_config() | own
+        return super().get_config() | own | {"components": self.components}

@@ -24,10 +24,16 @@ class Outputs(NamedTuple):
     logits: Any
     features: Any  # the penultimate layer's, averaged over any grid
     embeddings: Any  # the first part of the backbone's embedding, or else `features`
+    masks: Any = ()  # of whole pictures, whose tiles have been stitched
+
+    @property
+    def for_scoring(self) -> np.ndarray:
+        return self.masks if len(self.masks) else self.probabilities
 
     @classmethod
     def concatenate(cls, batches: Iterable["Outputs"]) -> "Outputs":
-        return cls(*map(np.concatenate, zip(*batches, strict=True)))
+        """Without any masks, which differ in size."""
+        return cls(*map(np.concatenate, zip(*(each[:-1] for each in batches), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,8 @@ CROP = crop.RandomCrop((0.35, 0.9))
 
 
 def backbone_spec(model: ModelConfig, image_size: int, dense: bool) -> BackboneSpec:
-    return BackboneSpec(model.backbone, image_size, model.features == "mixed", dense)
+    mixed, all_pixels = model.features == "mixed", model.decoder == "pixels"
+    return BackboneSpec(model.backbone, image_size, mixed, dense, all_pixels)
 
 
 def shared_backbone(spec: BackboneSpec) -> Backbone:

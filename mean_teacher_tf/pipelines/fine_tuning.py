@@ -6,9 +6,10 @@ from mean_teacher_tf.backbones.interface import Backbone
 from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.heads import linear
-from mean_teacher_tf.heads.patch_decoder import PatchDecoder, PatchPCA
+from mean_teacher_tf.heads.patch_decoder import PatchPCA
 from mean_teacher_tf.networks.build import build_network
 from mean_teacher_tf.networks.spec import NetworkSpec
+from mean_teacher_tf.pipelines import patches
 from mean_teacher_tf.pipelines.feature_cache import backbone_spec
 from mean_teacher_tf.pipelines.pixels import Pixels
 from mean_teacher_tf.recipes.config import Config
@@ -42,6 +43,9 @@ class FineTuning(_WithBackbone):
 
 class PatchFineTuning(_WithBackbone):
     def network(self, spec: NetworkSpec) -> keras.Sequential:
-        decoder = PatchDecoder(spec.classes, self.model.l2_penalty, spec.dropout, name="logits")
-        layers = [self._backbone(spec), PatchPCA(name="standardize"), decoder]
+        backbone = self._backbone(spec)
+        pca = PatchPCA(backbone.pixel_channels, name="standardize")
+        features_shape = backbone.compute_output_shape((1, *spec.input_shape))
+        channels = pca.compute_output_shape(features_shape)[-1]
+        layers = [backbone, pca, patches.decoder(self.model, spec, channels - pca.pixel_channels)]
         return build_network(self.model.network, spec, layers)

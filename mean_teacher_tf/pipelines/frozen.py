@@ -38,7 +38,7 @@ class Frozen(Pipeline):
     def precompute(self, examples: Examples) -> None:
         self.features(examples)
 
-    def predict(self, model: InferenceModel, examples: Examples) -> Iterator[Outputs]:
+    def predict_inputs(self, model: InferenceModel, examples: Examples) -> Iterator[Outputs]:
         return model.on_features.predict_batches(self.features(examples, model.backbone))
 
 

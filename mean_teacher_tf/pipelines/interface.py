@@ -12,6 +12,7 @@ import tensorflow as tf
 from mean_teacher_tf.augment.features import JitterPatches, PickFeatures
 from mean_teacher_tf.augment.views import Augment
 from mean_teacher_tf.backbones.interface import Backbone
+from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.dataset import Examples
@@ -19,6 +20,7 @@ from mean_teacher_tf.data.images.originals import RandomCrops
 from mean_teacher_tf.inference.model import InferenceModel, Outputs
 from mean_teacher_tf.networks.build import build_network
 from mean_teacher_tf.networks.spec import NetworkSpec
+from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.recipes.config import Config
 
 AnyView = Augment | PickFeatures | JitterPatches
@@ -37,6 +39,7 @@ class Inputs:
     initial_targets: LazyArray | None = None  # its probabilities for each training image
     examples: Examples | None = None  # what `train` holds, if not the training set as it stands
     crops: RandomCrops | None = None  # what batches hold in place of the rows of `train`
+    unlike: Arrays = field(default_factory=dict)  # "digests" and "vectors" of pictures left out
 
     def mirrored_view(self) -> AnyView:
         """`view` with its weights copied into the current strategy: XLA reads only local ones."""
@@ -77,7 +80,11 @@ class Pipeline(ABC):
         """Fill any cache that `predict` reads."""
 
     def predict(self, model: InferenceModel, examples: Examples) -> Iterator[Outputs]:
-        """A batch at a time, without augmentation."""
+        """A batch at a time, without augmentation. In segmentation, a batch is a whole picture."""
+        return tiles.joined(self.predict_inputs(model, tiles.as_inputs(examples)), examples)
+
+    def predict_inputs(self, model: InferenceModel, examples: Examples) -> Iterator[Outputs]:
+        """For images or tiles, which the network takes as they are."""
         return model.predict_batches(examples.images)
 
     def sample_views(self, inputs: Inputs, batch: Batch, step: int) -> list[tf.Tensor]:

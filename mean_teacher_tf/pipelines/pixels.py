@@ -13,11 +13,13 @@ from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.images import originals
 from mean_teacher_tf.networks.build import initialize
+from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.pipelines.interface import Inputs, Pipeline
 from mean_teacher_tf.pipelines.statistics import fitted_standardizer
 from mean_teacher_tf.recipes.config import Config
 
 IMAGES_FOR_INITIALIZING = 100
+MAX_UNLABELED_TILES = 4000
 
 
 class Pixels(Pipeline):
@@ -40,13 +42,18 @@ class Pixels(Pipeline):
             self.shared_view = Augment(flip=augment.flip and augment.shared_flip)
 
     def prepare(self, train: Examples) -> Inputs:
+        if (tiling := tiles.tiling_of(train)) and tiling.tile_size:
+            pool = tiles.unlabeled(train, MAX_UNLABELED_TILES * self.uses_unlabeled, self.seed)
+            train = tiles.on_disk(tiles.labeled(train) + pool.examples())
         standardize, crops = self._standardizer(train), None
         if self.augment.random_crop:
             crop = RandomCrop((self.augment.random_crop, 1), MAX_CROP_RATIO)
             source = train.originals or originals.of_pixels(train.images)
             crops = originals.RandomCrops(source, crop)
         view = dataclasses.replace(self.view, standardize=standardize)
-        return Inputs(train.images, train.images.shape[1:], standardize, view, crops=crops)
+        return Inputs(
+            train.images, train.images.shape[1:], standardize, view, examples=train, crops=crops
+        )
 
     def _standardizer(self, train: Examples) -> keras.Layer:
         return fitted_standardizer(self.model.standardize, train.images, train.digests)

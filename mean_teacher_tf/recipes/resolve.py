@@ -14,8 +14,8 @@ from mean_teacher_tf.recipes.flagfiles import parse_value
 from mean_teacher_tf.recipes.schema import NO_GUIDE, DataConfig
 
 SHARED_WITH_START = (
-    "backbone", "guide", "logit_distance", "flip", "seed", "precision", "replicas", "xla",
-    "steps_per_execution",
+    "backbone", "guide", "decoder", "familiar_only", "logit_distance", "flip", "seed", "precision",
+    "replicas", "xla", "steps_per_execution",
 )  # fmt: skip
 FROZEN_STEPS_PER_STEP = 10  # at most, so that a short trial of fine-tuning stays short
 

@@ -112,9 +112,15 @@ class DataConfig:
     )
     framing: str = flag(
         "crop",
-        one_of(["stretch", "crop", "inset"]),
-        "How an image is made square: by stretching all of it, by a centre crop, or by a centre "
-        "crop of 7/8 of the shorter side (inset).",
+        one_of(["stretch", "crop", "inset", "tiles"]),
+        "How an image is made square: by stretching all of it, by a centre crop, by a centre crop "
+        "of 7/8 of the shorter side (inset), or for segmentation by cutting it into tiles.",
+    )
+    tile_size: int | None = flag(
+        None,
+        or_none("auto", integer(8)),
+        "The side of a tile in a picture's own pixels, before it is scaled to --image_size. With "
+        "auto, it is as large as the masks' thinnest shapes allow.",
     )
     identify: str = flag(
         "content",
@@ -202,6 +208,11 @@ class ModelConfig:
         or_none("off", NON_NEGATIVE),
         "Gives the consistency loss a second head. This weighs the squared distance between the "
         "two heads' logits.",
+    )
+    decoder: str = flag(
+        "grid",
+        one_of(["grid", "pixels"]),
+        "Whether a segmentation decoder classifies every pixel, or a grid of 4x4 cells a patch.",
     )
     l2_penalty: float = flag(
         0.0, NON_NEGATIVE, "The L2 penalty on a segmentation decoder's weights."
@@ -304,6 +315,12 @@ class AlgorithmConfig:
         FRACTION,
         "With mixed features, targets blend the ridge regression's predictions with the "
         "teacher's. This is the teacher's weight at the last step.",
+    )
+    familiar_only: bool = flag(
+        False,
+        BOOLEAN,
+        "In segmentation on a backbone, leave out the unlabelled images that are unlike every "
+        "image with a mask.",
     )
     ensemble_decay: float = flag(0.6, RATE, "Temporal Ensembling's decay per epoch.")
     ema_decay_rampup: float = flag(0.99, RATE, "The cap on the EMA decay during ramp-up.")

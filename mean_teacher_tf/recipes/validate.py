@@ -98,7 +98,7 @@ def _task(config: "Config") -> Iterator[str]:
         yield f"--network={model.network} cannot do {data.task}. Use {' or '.join(able)}."
     if task.per_pixel:
         is_used = {
-            f"--framing={data.framing}": data.framing != "stretch",
+            f"--framing={data.framing}": data.framing not in ("stretch", "tiles"),
             "--random_crop": config.augment.random_crop,
             "--student_crop": config.augment.student_crop,
             "--patch_dropout": model.patch_dropout,
@@ -110,6 +110,14 @@ def _task(config: "Config") -> Iterator[str]:
     else:
         is_used = {"cutmix": config.augment.cutmix, "masks": bool(data.masks)}
         is_used |= {"ignore": data.ignore != "auto", "mask_values": data.mask_values != "auto"}
+        is_used |= {"framing=tiles": data.framing == "tiles"}
         yield from (f"--{flag} is only for segmentation." for flag in is_used if is_used[flag])
-    if model.l2_penalty and not (task.per_pixel and model.pretrained):
-        yield "--l2_penalty is for segmentation on a backbone. Use --weight_decay."
+    if data.tile_size and data.framing != "tiles":
+        yield "--tile_size is for segmentation with --framing=tiles."
+    if not (task.per_pixel and model.pretrained):
+        is_used = {"decoder": model.decoder != "grid"}
+        is_used["familiar_only"] = config.algorithm.familiar_only
+        given = (flag for flag in is_used if is_used[flag])
+        yield from (f"--{flag} is for segmentation on a backbone." for flag in given)
+        if model.l2_penalty:
+            yield "--l2_penalty is for segmentation on a backbone. Use --weight_decay."

@@ -193,6 +193,12 @@ class Run:
         names = ("digests", "predictions", "familiarity") if "sample_digests" in arrays else ()
         return {name: arrays[f"sample_{name}"] for name in names}
 
+    def unlike(self) -> archives.Arrays:
+        """The "digests" and "vectors" of the images that --familiar_only left out, if any."""
+        arrays = _read_arrays(self.predictions_file)
+        names = ("digests", "vectors") if len(arrays.get("unlike_digests", ())) else ()
+        return {name: arrays[f"unlike_{name}"] for name in names}
+
     def digests(self) -> archives.Arrays:
         """Hashes of the images that were "labeled", "unlabeled" and "held_out".
 

@@ -1,7 +1,7 @@
 """What the rest of the code may ask of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,6 +13,7 @@ from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.reporting.content import Gallery, Section
 from mean_teacher_tf.tasks.objective import Objective
+from mean_teacher_tf.tasks.tiling import Tiling
 from mean_teacher_tf.tasks.writer import Prediction, Writer
 
 Tensors = dict[str, tf.Tensor]
@@ -92,7 +93,7 @@ class Task(ABC):
     title: ClassVar[str]  # and its name in messages
     verdict_keys: ClassVar[tuple[str, ...]]  # what verdict.json always has, if only as null
     sample_size: ClassVar[int] = 2000  # training images whose embeddings a saved model keeps
-    max_monitored: ClassVar[float] = np.inf  # images that are scored during training
+    max_monitored: ClassVar[float] = np.inf  # images, or tiles, that are scored during training
     writer: ClassVar[type[Writer]] = Writer
 
     @classmethod
@@ -103,6 +104,11 @@ class Task(ABC):
     @abstractmethod
     def reporter(self) -> Reporter: ...
 
+    @property
+    def tiling(self) -> Tiling | None:
+        """How a picture is cut up for the network, if its predictions are masks."""
+        return None
+
     @abstractmethod
     def objective(self, cutmix: float = 0.0) -> Objective: ...
 
@@ -111,7 +117,7 @@ class Task(ABC):
     def predictions(
         self, batches: Iterable[np.ndarray], labels: np.ndarray, label_store: LabelStore
     ) -> np.ndarray:
-        """From batches of probabilities, for images with these label ids."""
+        """From batches of probabilities, or of masks, for images with these label ids."""
         return np.concatenate(list(batches))
 
     @abstractmethod
@@ -154,14 +160,10 @@ class Task(ABC):
         """Those names as a table's cell."""
         return ";".join(names)
 
-    def mask(self, probabilities: np.ndarray, size: Callable[[], tuple[int, int]]) -> Any:
-        """For one image, whose width and height `size` gives: each pixel's class, or None."""
-        return None
-
     def prediction(
-        self, probabilities: np.ndarray, unfamiliar: bool, path: str | None, size: Callable
+        self, probabilities: np.ndarray, unfamiliar: bool, path: str | None, mask: Any = None
     ) -> Prediction:
-        (names, confidence), mask = self.labels(probabilities), self.mask(probabilities, size)
+        names, confidence = self.labels(probabilities)
         return Prediction(
             self.text(names), confidence, probabilities, bool(unfamiliar), path, names, mask
         )
@@ -181,6 +183,6 @@ class Task(ABC):
         """The SavedModel's outputs, which unlike those of other formats may hold strings."""
         return outputs
 
-    def for_files(self, outputs: Tensors, sizes: Callable[[], tf.Tensor]) -> Tensors:
-        """The SavedModel's outputs for image files, whose heights and widths `sizes` gives."""
-        return outputs
+    def mask_file(self, mask: tf.Tensor) -> tf.Tensor:
+        """For a task with a `tiling`: the bytes that the SavedModel returns for a picture."""
+        raise NotImplementedError

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mean_teacher_tf.base import overwrite
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.tables import table_io
 
 HEADER = ("path", "label", "confidence", "unfamiliar")
@@ -21,7 +22,7 @@ class Prediction:
     unfamiliar: bool
     path: str | None  # of a file
     labels: list[str]  # the class, the tags, or the classes in the mask
-    mask: np.ndarray | None  # in segmentation, each pixel's index in `classes`
+    mask: Any  # in segmentation, each pixel's index in `classes`
 
 
 @dataclass
@@ -32,9 +33,12 @@ class Writer:
     output: Path
     source: Path  # the value of --images
     paths: Sequence[str]
-    with_probabilities: bool
+    with_probabilities: bool = False
+    as_polygons: bool = False
 
     def __post_init__(self) -> None:
+        if self.as_polygons:
+            raise UserError("--polygons is only for segmentation.")
         overwrite.check(self.output, "output")
 
     def write(self, predictions: Iterable[Prediction]) -> list[bool]:

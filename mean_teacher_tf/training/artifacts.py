@@ -4,7 +4,6 @@ All four come from the weights of the last step. Once one of the last three exis
 trained again: a file that is missing or damaged is rebuilt from those same weights, or else named.
 """
 
-import dataclasses
 import platform
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,22 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from mean_teacher_tf import __version__, tasks
+from mean_teacher_tf import __version__, pipelines, tasks
 from mean_teacher_tf.base import archives, messages, overwrite
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data import split
 from mean_teacher_tf.data.dataset import Splits
-from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.exporting import saved_model
-from mean_teacher_tf.inference import out_of_distribution
-from mean_teacher_tf.inference.model import InferenceModel, Outputs
-from mean_teacher_tf.inference.output import CalibratedOutput
+from mean_teacher_tf.inference.model import InferenceModel
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, teacher
 from mean_teacher_tf.runs.directory import Damaged, Run
@@ -35,6 +29,7 @@ from mean_teacher_tf.tasks.interface import SuspectLabel, Task
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
 from mean_teacher_tf.training.predictions import ScoredSet
+from mean_teacher_tf.training.sample import finished_model
 
 ScoredSets = dict[str, ScoredSet]  # under "validation" and "test"
 
@@ -126,28 +121,10 @@ class Artifacts:
         if suspects and overwrite.is_free(file):  # a list that someone has edited stays as it is
             with overwrite.writing(file) as partial:
                 table_io.write(partial, SuspectLabel._fields, suspects)
-        is_saved = self.wanted.teacher
-        saved, sample = self._calibrated(state, task) if is_saved else (state.inference, {})
+        saved, sample = state.inference, Arrays()
+        if self.wanted.teacher:
+            saved, sample = finished_model(state, task, self.splits.train)
         self._write_files(task, saved, teachers, students, seconds_per_step, sample)
-
-    def _calibrated(self, state: TrainingState, task: Task) -> tuple[InferenceModel, Arrays]:
-        """The model to save, and for the report its predictions on a sample of the training set."""
-        train = self.splits.train
-        ids = split.representative_sample(train.strata, task.sample_size, self.config.seed)
-        sample = train.take(ids)
-        state.float32_network.set_weights(state.model.teacher.get_weights())
-        outputs = Outputs.concatenate(state.pipeline.predict(state.inference, sample))
-        embeddings, groups = outputs.embeddings, sample.group_ids
-        familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, groups)
-        output = CalibratedOutput(embeddings.shape, task.objective().activation, **task.calibration)
-        references = out_of_distribution.normalized(embeddings).numpy()
-        output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
-        probabilities, no_labels = output(outputs.logits).numpy(), np.full(len(sample), UNLABELED)
-        return dataclasses.replace(state.inference, output=output), {
-            "sample_digests": sample.digests,
-            "sample_predictions": task.predictions([probabilities], no_labels, train.label_store),
-            "sample_familiarity": familiarity,
-        }
 
     def _write_from_teacher(self, model: InferenceModel) -> None:
         """The student and the timing are lost, so a rebuilt result has null for those."""
@@ -155,7 +132,8 @@ class Artifacts:
         teachers: ScoredSets = {}
         if {self.run.predictions_file, self.run.result_file} & set(self.to_write):
             for name, examples in self.splits.held_out.items():
-                batches = (each.probabilities for each in model.predict_batches(examples.images))
+                outputs = pipelines.for_config(self.config).predict(model, examples)
+                batches = (each.for_scoring for each in outputs)
                 predictions = task.predictions(batches, examples.labels, examples.label_store)
                 teachers[name] = ScoredSet(task, examples, predictions, is_test=name == "test")
         self._write_files(task, model, teachers, {}, None, {})

@@ -51,7 +51,7 @@ class TrainingState:
     def predict(self, examples: Examples, network: keras.Model | None = None) -> np.ndarray:
         """Uncalibrated predictions of the teacher or of `network`, computed as in an export."""
         self.float32_network.set_weights((network or self.model.teacher).get_weights())
-        batches = (each.probabilities for each in self.pipeline.predict(self.inference, examples))
+        batches = (each.for_scoring for each in self.pipeline.predict(self.inference, examples))
         return self.task.predictions(batches, examples.labels, examples.label_store)
 
     def fit_in_memory(self, batches: Batches | None = None) -> None:
@@ -80,8 +80,11 @@ def build(
 ) -> TrainingState:
     task = tasks.from_description(train.label_store.describe())
     pipeline = pipelines.for_config(config)
+    if start and start.inputs.unlike:
+        train = train.take(~np.isin(train.digests, start.inputs.unlike["digests"]))
     inputs = pipeline.prepare(train)
     if start:
+        inputs = dataclasses.replace(inputs, unlike=start.inputs.unlike)
         weights, targets = start.head_weights(), start.inputs.initial_targets
         inputs = dataclasses.replace(inputs, initial_weights=weights, initial_targets=targets)
     batches = batches_of(config.optimization, config.seed, inputs, train)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.labels.tile_size import SHORTER_SIDE
 from mean_teacher_tf.data.problems import count_by_kind
 from mean_teacher_tf.engine.devices import Devices, usual_steps_per_execution
 from mean_teacher_tf.recipes.config import Config
@@ -62,6 +63,9 @@ def data(config: DataConfig, splits: Splits, run: Run) -> None:
     messages.say("Data", f"{config.dataset}: {', '.join(sizes)}; {classes}; {shape}")
     if config.from_files:
         messages.say("Task", f"{config.task}: {config.task_entry.description}")
+        if tile_size := splits.label_store.describe().get("tile_size"):
+            size = "the shorter side" if tile_size == SHORTER_SIDE else f"{tile_size:,} pixels"
+            messages.say("Tiles", f"squares of {size}, scaled to {config.side}; see --tile_size")
         sets = {"labelled": splits.train} | splits.held_out
         columns = [splits.label_store.counts(examples.labels) for examples in sets.values()]
         rows = [[name, *(f"{c[i]:,}" for c in columns)] for i, name in enumerate(splits.classes)]

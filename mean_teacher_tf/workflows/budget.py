@@ -11,6 +11,7 @@ from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.batches import Steps
 from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.engine.devices import Devices
+from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.resolve import with_steps
 from mean_teacher_tf.runs.directory import Run
@@ -76,7 +77,7 @@ def _affordable_steps(
     lengths = [each.config.optimization.steps for each in planned if each.role != "start"]
     models, fits = len(tuned), sum(lengths) / lengths[0]
     starts = len(planned) - len(lengths) + len(runs) - len(tuned)
-    held_out = sum(map(len, splits.held_out.values()))
+    held_out = sum(int(tiles.counts(each).sum()) for each in splits.held_out.values())
     images = 2 * held_out + min(len(splits.train), state.task.sample_size)
     fixed = models * (TRACES_PER_MODEL * tracing + images * scoring) + TRACES_PER_EXPORT * tracing
     fixed += starts * start_seconds
@@ -104,8 +105,8 @@ def _affordable_steps(
 def _seconds_per_prediction(state: TrainingState, splits: Splits) -> float:
     examples = next(iter(splits.held_out.values()), splits.train.take(splits.train.labeled))
     count = int(min(IMAGES_TIMED, state.task.max_monitored))
-    some = examples.take(evenly_spaced(len(examples), count))
+    some = tiles.within(examples.take(evenly_spaced(len(examples), count)), count, at_least=1)
     state.predict(some)  # which traces it
     began = time.monotonic()
     state.predict(some)
-    return (time.monotonic() - began) / len(some)
+    return (time.monotonic() - began) / int(tiles.counts(some).sum())

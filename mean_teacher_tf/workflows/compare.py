@@ -20,6 +20,7 @@ from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import report
 from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
 from mean_teacher_tf.workflows.plan import PlannedRun
+from mean_teacher_tf.workflows.unlike import Unlike
 
 MODEL_OF_ROLE = {"main": "teacher", "baseline": "labels_only", "frozen": "frozen"}
 
@@ -42,33 +43,39 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
     out_of_fold = ScoredSet.stored_folds(shipped, splits.train)
     sample_warnings, sample_sections = _about_training_sample(shipped, splits, task)
     lines += scores.class_warnings(splits.classes) if scores else []
-    lines += [*sample_warnings, *task.limits()]
+    unlike = Unlike.of(run, splits.train)
+    lines += [*unlike.sentences(), *sample_warnings, *task.limits()]
     lines.append(f"Ship the {MODEL_TITLES[choice]}: {export}")
     ship = os.path.relpath(export, run.path).replace(os.sep, "/")
     run.write("verdict.json", verdict | {"ship": ship, "summary": lines})
-    for i, line in enumerate(lines):
-        messages.say("" if i else "Verdict", line)
+    _say("Verdict", lines)
     if scores:
         task.reporter.say(scores)
 
     sections = task.reporter.sections(scores) if scores else []
     sections.append(report.suspects(out_of_fold.suspects() if out_of_fold else []))
-    sections += [*sample_sections, report.problems(splits.problems)]
+    sections += [report.unlike(unlike.paths), *sample_sections, report.problems(splits.problems)]
     page = Page("Did the unlabelled images help?", lines, sections)
     html.write(run.report_file, page, splits.preprocessing.bits)
     messages.say("Report", str(run.report_file))
     return shipped
 
 
-def say_against_frozen_start(runs: Sequence[PlannedRun]) -> None:
-    """Without a verdict, say only whether fine-tuning improved on where it began."""
+def say_without_verdict(runs: Sequence[PlannedRun]) -> None:
+    """Only whether fine-tuning improved on where it began, and which images were left out."""
+    lines: list[str] = []
     if "frozen" in (each.role for each in runs):
         estimates = {MODEL_OF_ROLE[each.role]: _estimate(each) for each in runs}
         lines, _, choice = _against_frozen_start(load_task(runs[0].run), estimates, "teacher")
-        for i, line in enumerate(lines):
-            messages.say("" if i else "Compared", line)
         if choice == "frozen":
-            messages.say("", "To predict with the frozen start, or export it, give --model=frozen.")
+            lines.append("To predict with the frozen start, or export it, give --model=frozen.")
+    _say("Compared", lines)
+    _say("Left out", Unlike.of(runs[0].run, runs[0].splits.train).sentences())
+
+
+def _say(topic: str, lines: Sequence[str]) -> None:
+    for i, line in enumerate(lines):
+        messages.say("" if i else topic, line)
 
 
 def _estimate(planned: PlannedRun) -> Estimate:

@@ -59,7 +59,7 @@ def score(run: Run, records: Sequence[Record], problems: Problems) -> Evaluated:
     waiting, batches = zip(paths, store.ids(records), strict=True), []
     for some, pixels, outputs in classifier.predict_files(paths, problems):
         ids = np.array([next(label for path, label in waiting if path == each) for each in some])
-        predictions = task.predictions([outputs.probabilities], ids, store)
+        predictions = task.predictions([outputs.for_scoring], ids, store)
         hashes = digests_of(pixels), perceptual_hash.of(pixels)
         batches.append((np.array(some, object), ids, predictions, outputs.unfamiliar, *hashes))
     columns = map(np.concatenate, zip(*batches, strict=True))

@@ -19,6 +19,7 @@ from mean_teacher_tf.data.readers.loader import RecordLoader
 from mean_teacher_tf.evaluation.metrics import Interval
 from mean_teacher_tf.exporting import manifest, portable, saved_model, versions
 from mean_teacher_tf.inference.model import Outputs
+from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.workflows.predict import Classifier
@@ -137,7 +138,8 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
         form.write(teacher, task, file := partial / form.file_name, quantize)
         check = dataclasses.asdict(checked(form.runner(file), partial))
         outputs = portable.named_outputs(teacher, task, images[:1])
-        content = manifest.describe(classifier.task_name, task.classes, preprocessing, outputs)
+        described = classifier.task_name, task.classes, preprocessing, outputs
+        content = manifest.describe(*described, run.description()["tile_size"])
         content |= task.calibration | {"file": file.name, "quantized": quantize, "check": check}
         (partial / "manifest.json").write_text(json.dumps(content, indent=2) + "\n")
 
@@ -166,7 +168,8 @@ def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.nd
             choices = *data.held_out.values(), data.train.take(~data.train.labeled), data.train
             examples = next(each for each in choices if len(each))
             some = examples.take(evenly_spaced(len(examples), MAX_IMAGES))
-            return (some + _of_rare_classes(some, data.train) if quantize else some).images[:]
+            some += _of_rare_classes(some, data.train) if quantize else some.take([])
+            return tiles.as_inputs(some, max(len(some), MAX_IMAGES)).images[:]
     except (UserError, OSError):
         pass
     if quantize:

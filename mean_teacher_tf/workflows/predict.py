@@ -1,6 +1,5 @@
 """A finished run as a Python object, through which every command predicts."""
 
-import functools
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -12,12 +11,15 @@ from PIL import Image
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.images import bit_depth, decode, python_inputs
 from mean_teacher_tf.data.problems import Problem, Problems, warn_of
 from mean_teacher_tf.data.readers.loader import RecordLoader
+from mean_teacher_tf.inference import pictures
 from mean_teacher_tf.inference.model import Outputs
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
+from mean_teacher_tf.tasks.tiling import Tiling
 from mean_teacher_tf.tasks.writer import Prediction
 
 Source = str | bytes | Image.Image  # a file's path or contents, or an image in memory
@@ -86,22 +88,30 @@ class Classifier:
         for sources, _, outputs in batches:
             for i, source in enumerate(sources):
                 path = source if isinstance(source, str) else None
-                size = functools.partial(decode.upright_size, source)
                 probabilities, unfamiliar = outputs.probabilities[i], outputs.unfamiliar[i]
-                yield self.task.prediction(probabilities, unfamiliar, path, size)
+                mask = outputs.masks[i] if self.task.tiling else None
+                yield self.task.prediction(probabilities, unfamiliar, path, mask)
 
     def _batches(self, sources: Iterator[Source], problems: Problems) -> Iterator[PredictedBatch]:
-        decoded = self._decoded(sources, problems)
-        while chunk := list(itertools.islice(decoded, self.model.batch_size)):
+        decoded, tiling = self._decoded(sources, problems), self.task.tiling
+        while chunk := list(itertools.islice(decoded, 1 if tiling else self.model.batch_size)):
             some, images = zip(*chunk, strict=True)
-            yield PredictedBatch(some, pixels := np.stack(images), self.model.predict(pixels))
+            pixels = np.stack(images)
+            outputs = self._segment(some[0], tiling) if tiling else self.model.predict(pixels)
+            yield PredictedBatch(some, pixels, outputs)
+
+    def _segment(self, source: Source, tiling: Tiling) -> Outputs:
+        read: Any = decode.read_regions if isinstance(source, str) else decode.read_in_memory
+        tiles = LazyArray.of(read(source, self.preprocessing, tiling.boxes))
+        size = decode.upright_size(source)
+        return next(pictures.stitched(tiling, self.model.predict_batches(tiles), [size]))
 
     def _decoded(self, sources: Iterator[Any], problems: Problems) -> Iterator[tuple[Source, Any]]:
         """A file that cannot be read is left out and added to `problems`."""
         preprocessing = self.preprocessing
         for is_file, group in itertools.groupby(sources, lambda each: isinstance(each, str)):
             if not is_file:
-                yield from ((image, decode.read_in_memory(image, preprocessing)) for image in group)
+                yield from ((each, decode.read_in_memory(each, preprocessing)[0]) for each in group)
                 continue
             paths = list(map(str, group))
             for path, image in zip(paths, decode.read_all(paths, preprocessing), strict=True):

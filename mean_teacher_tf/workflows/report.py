@@ -1,5 +1,6 @@
 """The sections that the reports of all tasks share. Each is left out of a page if it is empty."""
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,6 +38,15 @@ def unfamiliar(paths: Sequence[str]) -> Section:
         "training images. Some may belong to no class."
     )
     return Section("Unfamiliar images", hint, galleries=[[Gallery("", shown)]])
+
+
+def unlike(paths: Sequence[str]) -> Section:
+    shown = [Thumbnail(path, os.path.basename(path)) for path in paths[: content.LARGE_GALLERY]]
+    hint = (
+        f"These are {len(shown):,} of the {len(paths):,} images that were left out of training. "
+        "The first few stand for the rest, so draw their masks next."
+    )
+    return Section("Images unlike those with a mask", hint, galleries=[[Gallery("", shown)]])
 
 
 def problems(found: Problems) -> Section:

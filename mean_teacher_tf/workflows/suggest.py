@@ -1,5 +1,6 @@
 """A table of the images to label next, with a contact sheet of them."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data import cached_files, leakage
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
+from mean_teacher_tf.data.labels.masks import MaskStore
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.data.problems import Problems
@@ -16,7 +18,7 @@ from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.inference.model import Outputs
 from mean_teacher_tf.inference.output import CalibratedOutput
-from mean_teacher_tf.pipelines import for_config
+from mean_teacher_tf.pipelines import for_config, tiles
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.reporting import html
@@ -26,6 +28,7 @@ from mean_teacher_tf.workflows import active_learning
 from mean_teacher_tf.workflows.predict import Classifier
 
 MAX_CANDIDATES = 5000  # of a larger pool, a sample goes through the network
+MAX_CANDIDATE_TILES = 1000
 
 Columns = dict[str, list]
 
@@ -45,8 +48,6 @@ def first_round(config: Config, paths: list[str], count: int, problems: Problems
 def next_round(run: Run, images: list[str] | None, count: int, problems: Problems) -> Columns:
     """What a run would learn most from, out of `images` or else its own unlabelled images."""
     config, used = run.config(), run.digests()
-    if config.data.task_entry.per_pixel:
-        raise UserError("suggest cannot use a segmentation run. Give --images alone.")
     if images and config.data.by_listing:
         raise UserError(
             "A run with --identify=listing cannot tell its own images among --images. "
@@ -68,6 +69,10 @@ def next_round(run: Run, images: list[str] | None, count: int, problems: Problem
     known = found.take(np.flatnonzero(labeled)[:MAX_CANDIDATES])
 
     task, model = classifier.task, classifier.model
+    if task.tiling:
+        store = MaskStore.restore(run.description(), [], config.data.side)
+        pool, known = (dataclasses.replace(each, label_store=store) for each in (pool, known))
+        pool, known = (tiles.within(each, MAX_CANDIDATE_TILES, 3 * count) for each in (pool, known))
     outputs = Outputs.concatenate(for_config(config).predict(model, pool + known))
     vectors, known_vectors = np.split(outputs.features, [len(pool)])
     uncalibrated = CalibratedOutput(activation=model.output.activation)(outputs.logits[: len(pool)])

@@ -79,7 +79,7 @@ def train(
     if devices.is_chief:
         shipped = compare.write_verdict(runs) if verdict else main.run
         if not verdict:
-            compare.say_against_frozen_start(runs)
+            compare.say_without_verdict(runs)
         if wanted.export:
             announce.next_steps(shipped)
     return main.run

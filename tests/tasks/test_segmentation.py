@@ -3,7 +3,11 @@
 import base64
 import contextlib
 import io
+import json
 import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -154,7 +158,7 @@ def trained(transformer, tmp_path_factory):
         mask_folders("set/test", 4, 4, start=50)
         Path("set/classes.txt").write_text("grass\n<red>\nblue\n")
         flags = {"backbone": str(transformer), "image_size": 96, "steps": 60, "feature_views": 2}
-        train(resolve(dataset="set", run_dir="run", **flags))
+        train(resolve(dataset="set", run_dir="run", tile_size=28, **flags))
     return folder
 
 
@@ -184,11 +188,11 @@ def test_predicted_masks_and_evaluate_give_the_runs_own_miou(result, cli, refuse
     )
     miou = jaccard_score(truth.ravel(), found.ravel(), average="macro")
     assert miou == pytest.approx(result["test_miou"], abs=2e-3)
-    assert len(read_csv("out/predictions.csv")) == 4
+    rows = read_csv("out/predictions.csv")
+    assert [int(row["blue pixels"]) for row in rows] == (found == 255).sum((1, 2)).tolist()
+    assert all(int(row["blue regions"]) for row in rows)
     assert "new or empty" in refused("predict", *TEACHER, "--images=set/test", "--output=out")
-    assert f"mIoU on 4 images: {100 * miou:.0f}"[:-1] in cli(
-        "evaluate", *TEACHER, "--test=set/test"
-    )
+    assert f"mIoU on 4 images: {miou:.2%}" in cli("evaluate", *TEACHER, "--test=set/test")
 
 
 def test_a_turned_image_gets_an_upright_mask_from_the_server_and_from_python(result):
@@ -235,9 +239,35 @@ def test_predict_carries_on_after_a_full_disk(result, cli, refused, monkeypatch)
 
 
 @pytest.mark.parametrize("kind", ["onnx", "litert"])
-def test_a_portable_export_has_a_mask(kind, result, cli):
+def test_a_portable_exports_example_stitches_its_tiles_as_predict_does(kind, result, cli):
     cli("export", *TEACHER, f"--export_dir={kind}", f"--format={kind}")
-    assert read_json(f"{kind}/1/manifest.json")["outputs"]["mask"]["shape"] == [None, 96, 96]
+    manifest = read_json(f"{kind}/1/manifest.json")
+    assert manifest["outputs"]["mask"]["shape"] == [None, 96, 96]
+    command = sys.executable, f"{kind}/1/classify_{kind}.py", f"{kind}/1", "set/test/images/50.png"
+    printed = re.findall(r"(\d+)%", subprocess.check_output(command, text=True))
+    mask = load("run", "teacher").predict(command[-1])[0].mask
+    assert list(map(int, printed)) == pytest.approx(
+        100 * np.bincount(mask.ravel()) / mask.size, abs=1
+    )
+
+
+def test_corrected_polygons_are_trained_on(result, cli):
+    cli("predict", *TEACHER, "--images=set/test", "--output=drawn", "--polygons")
+    content = read_json("drawn/50.json")
+    content["shapes"].append({"label": "blue", "points": [[40, 0], [48, 0], [48, 9], [40, 9]]})
+    Path("drawn/50.json").write_text(json.dumps(content))
+    train_set = load_data(resolve(dataset="set/train", extra_labels="drawn")).train
+    (label,) = train_set.labels[[name.endswith("50.png") for name in train_set.names]]
+    expected = load("run", "teacher").predict("set/test/images/50.png")[0].mask.copy()
+    expected[:9, 40:] = 2
+    assert train_set.labeled.sum() == 7
+    assert np.mean(np.asarray(train_set.label_store.files[label].read()) == expected) > 0.97
+
+
+def test_suggest_picks_among_the_images_without_a_mask(result, cli):
+    cli("suggest", "--run_dir=run", "--count=4", "--output=next.csv")
+    picked = {int(Path(row["path"]).stem) for row in read_csv("next.csv")}
+    assert len(picked) == 4 and picked < set(range(3, 12))
 
 
 @pytest.mark.slow

@@ -15,9 +15,10 @@ from mean_teacher_tf.base import formatting, messages
 from mean_teacher_tf.base.cache import cache_dir
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.base.hashing import digest
-from mean_teacher_tf.base.lazy_array import LazyArray
+from mean_teacher_tf.base.lazy_array import LazyArray, OnDemand
 
 MISSING = -1
+MAX_MAPPED_ROW_BYTES = 2**20  # larger rows are as quick to read, and then count as no memory
 _keys_asked: dict[Path, int] = {}  # how many this process has asked of each store
 
 
@@ -76,8 +77,15 @@ class Store:
         shape = (len(index), *self.shape)
         if not len(index):
             return LazyArray((np.zeros(shape, self.dtype),), positions), index[positions, 1]
+        if self.row_bytes > MAX_MAPPED_ROW_BYTES:
+            rows = OnDemand(shape, self.dtype, lambda ids: map(self._read_row, ids.tolist()))
+            return LazyArray((rows,), positions), index[positions, 1]
         array = _mapped(self.rows_file, self.dtype, shape, self.rows_file.stat().st_ino)
         return LazyArray((array,), positions), index[positions, 1]
+
+    def _read_row(self, position: int) -> np.ndarray:
+        row_type = np.dtype((self.dtype, self.shape))
+        return np.fromfile(self.rows_file, row_type, 1, offset=position * self.row_bytes)[0]
 
     def fill(
         self,

@@ -39,7 +39,7 @@ _UPRIGHT = {
 }
 
 
-# Given an image's width and height: the regions to crop, in fractions of those sides.
+# Given an upright image's width and height: the regions to crop, in fractions of those sides.
 Boxes = Callable[[int, int], list[Box]]
 
 
@@ -76,19 +76,21 @@ def read_regions(
         return _decode(file, io.BytesIO(ended[0]), preprocessing, boxes) if boxes else first
 
 
-def read_in_memory(image: bytes | Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """A file's bytes, or a PIL image that is not yet loaded, give exactly what the file gives."""
+def read_in_memory(
+    image: bytes | Image.Image, preprocessing: Preprocessing, boxes: Boxes | None = None
+) -> np.ndarray:
+    """`read_regions` for a file's bytes or a PIL image. Unless that is loaded, both read alike."""
     path = os.fsdecode(getattr(image, "filename", ""))
     try:
         if isinstance(image, bytes):
             with tempfile.TemporaryDirectory() as folder:  # 16-bit colour is read in two passes
                 Path(folder, "image").write_bytes(image)
-                return read(os.path.join(folder, "image"), preprocessing)
+                return read_regions(os.path.join(folder, "image"), preprocessing, boxes)
         if getattr(image, "tile", None) and image.tell() == 0 and os.path.isfile(path):
-            return read(path, preprocessing)
+            return read_regions(path, preprocessing, boxes)
         with _failures_explained():
             image.load()
-            return _preprocessed("", image, preprocessing)[0]
+            return _preprocessed("", image, preprocessing, None, _stored_fractions(image, boxes))
     except Unreadable as reason:
         raise UserError(f"The image cannot be read: {reason}.") from None
 
@@ -211,7 +213,7 @@ def _decode(
 ) -> np.ndarray:
     with _open(path, source) as image:
         whole, draft = image.width * image.height, None
-        fractions = np.array(boxes(*image.size)) if boxes else None
+        fractions = _stored_fractions(image, boxes)
         if preprocessing.decodes_reduced(image):
             thinnest = 1 if fractions is None else (fractions[:, 2:] - fractions[:, :2]).min()
             draft = image.draft(None, (math.ceil(2 * max(preprocessing.shape[:2]) / thinnest),) * 2)
@@ -219,6 +221,17 @@ def _decode(
         with _pixel_budget.borrowed(needed), closing(image):
             extent = draft[1][2:] if draft else None
             return _preprocessed(path, image, preprocessing, extent, fractions)
+
+
+def _stored_fractions(image: Image.Image, boxes: Boxes | None) -> np.ndarray | None:
+    """The boxes, which are on the upright image, as they lie on the stored one."""
+    if boxes is None:
+        return None
+    turn, fractions = orientation(image), np.array(boxes(*upright_size(image)), float)
+    for sides, flipping_turns in (([0, 2], (2, 3, 6, 7)), ([1, 3], (3, 4, 7, 8))):
+        if turn in flipping_turns:
+            fractions[:, sides] = 1 - fractions[:, sides[::-1]]
+    return fractions[:, [1, 0, 3, 2]] if 5 <= turn <= 8 else fractions
 
 
 def _preprocessed(
@@ -234,8 +247,9 @@ def _preprocessed(
     sides = np.tile(extent, 2)
     boxes: Any = [preprocessing.box(*extent)] if fractions is None else fractions * sides
     turn = orientation(image)
-    squares = [upright(preprocessing.resize(flat, tuple(box)), turn) for box in boxes]
-    return np.stack([np.atleast_3d(np.asarray(square)) for square in squares])
+    squares = (upright(preprocessing.resize(flat, tuple(box)), turn) for box in boxes)
+    pixels = (np.atleast_3d(np.asarray(square)) for square in squares)
+    return np.fromiter(pixels, np.dtype((np.uint8, preprocessing.shape)), len(boxes))
 
 
 def _bands(image: Image.Image) -> list[tuple[int, int, int, int]]:

@@ -49,6 +49,13 @@ class Original:
             messages.warn_once(f"{self.name} is replaced by a grey image: {problem}.")
             return np.full((CROPS if boxes else 1, *self.preprocessing.shape), GREY, np.uint8)
 
+    def size(self) -> tuple[int, int]:
+        """The width and height of its file, as it is seen."""
+        try:
+            return decode.upright_size(self.name)
+        except decode.Unreadable as problem:
+            raise UserError(f"{self.name} cannot be read: {problem}. {PUT_IT_BACK}") from None
+
     def _has_changed(self) -> bool:
         """A file that was only touched, or saved again with the same pixels, has not."""
         if self.key is None or file_key(self.name) == self.key:

@@ -25,8 +25,8 @@ class Preprocessing:
         return f"{self.framing}-{self.bits}-{self.fourth_band}"
 
     def box(self, width: float, height: float) -> Box:
-        """The region of an image that is kept, in its own pixels."""
-        if self.framing == "stretch":
+        """The region of an image that is kept, in its own pixels. Tiles cover all of it."""
+        if self.framing not in CROP_FRACTION:
             return 0.0, 0.0, float(width), float(height)
         side = min(width, height) * CROP_FRACTION[self.framing]
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2

@@ -112,7 +112,8 @@ def from_drawings(records: Sequence[Record], classes: Sequence[str]) -> list[Dra
         table = [index.get(drawings.BACKGROUND) or 0]
         for name, _ in layers:
             name = classes[1] if name == drawings.OBJECT and len(classes) == 2 else name
-            if (number := IGNORED if name is None else index.get(name)) in (None, -1):
+            number = table[0] if name == drawings.BACKGROUND else index.get(name or "")
+            if (number := IGNORED if name is None else number) in (None, -1):
                 raise unknown_class(record.label, str(name))
             table.append(number or 0)
         turn, regions = 1 if size == seen else turn, [region for _, region in layers]

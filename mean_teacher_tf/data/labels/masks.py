@@ -12,13 +12,14 @@ from PIL import Image
 
 from mean_teacher_tf.base import cache, formatting, messages, parallel
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.base.lazy_array import LazyArray
+from mean_teacher_tf.base.lazy_array import LazyArray, evenly_spaced
 from mean_teacher_tf.data.drawings import BACKGROUND, OBJECT
 from mean_teacher_tf.data.labels import (
     class_names,
     mask_sources,
     mask_values,
     names_file,
+    tile_size,
 )
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.labels.mask_encoding import IGNORED, MaskEncoding
@@ -26,6 +27,8 @@ from mean_teacher_tf.data.labels.mask_sources import DrawnMask, MaskFile
 from mean_teacher_tf.data.labels.store import UNKNOWN, LabelStore
 from mean_teacher_tf.data.records import Record, split_named
 from mean_teacher_tf.recipes.schema import DataConfig
+
+MASKS_FOR_TILE_SIZE = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +38,7 @@ class MaskStore(LabelStore):
     digests: np.ndarray
     files: Sequence[MaskFile | DrawnMask]
     id_of: Mapping[str, int]  # by path. Equal masks share an id, so that duplicates can agree.
+    tile_size: int | None = None  # see --tile_size. Without one, pictures are stretched.
 
     task = "segmentation"
 
@@ -71,10 +75,19 @@ class MaskStore(LabelStore):
         first_with: dict[int, int] = {}
         ids = {file.path: first_with.setdefault(keys[i], i) for i, file in enumerate(files)}
         masks = store.read(positions)[0]
-        return cls(classes, encoding=encoding, masks=masks, digests=digests, files=files, id_of=ids)
+        own: Any = {"masks": masks, "digests": digests, "files": files, "id_of": ids}
+        return cls(classes, encoding=encoding, tile_size=description.get("tile_size"), **own)
+
+    def fitted_to(self, ids: np.ndarray, config: DataConfig) -> Self:
+        if config.framing != "tiles":
+            return self
+        masks = (self.files[ids[i]].read() for i in evenly_spaced(len(ids), MASKS_FOR_TILE_SIZE))
+        size = config.tile_size or tile_size.choose(masks, len(self.classes), config.side)
+        return dataclasses.replace(self, tile_size=size)
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"masks": dataclasses.asdict(self.encoding)}
+        own = {"masks": dataclasses.asdict(self.encoding), "tile_size": self.tile_size}
+        return super().describe() | own
 
     def ids(self, records: Sequence[Record]) -> np.ndarray:
         return np.array([self.id_of.get(record.label, UNLABELED) for record in records], np.int32)

@@ -38,6 +38,10 @@ class LabelStore:
         """A store for new records, with the classes of a run's `describe`."""
         return cls(tuple(description["classes"]))
 
+    def fitted_to(self, ids: np.ndarray, config: DataConfig) -> Self:
+        """The same store, with whatever it chooses by the labels that are trained on."""
+        return self
+
     def describe(self) -> dict[str, Any]:
         """What run.json must keep to read and write such labels again."""
         return {"classes": self.classes, "task": self.task}

@@ -40,11 +40,16 @@ class LabelMe(Reader):
         return annotated.task_of(paths, loader, "LabelMe files")
 
     def read(self, source: Source, loader: RecordLoader) -> list[Record]:
-        paths = loader.images_under(image_folder(source.path) or source.path)
-        by_stem = {os.path.splitext(path)[0]: path for path in paths}
         folder = _json_folder(source.path, loader)
         files = list(filter(_is_labelme, scan.walk_files(folder, (".json",))))
-        image_of = {file: by_stem.get(os.path.splitext(file)[0]) for file in files}
+        image_of: dict[str, str | None]
+        if scan.sample(source.path):
+            paths = loader.images_under(image_folder(source.path) or source.path)
+            by_stem = {os.path.splitext(path)[0]: path for path in paths}
+            image_of = {file: by_stem.get(os.path.splitext(file)[0]) for file in files}
+        else:
+            paths = list(map(_named_image, files))
+            image_of = dict(zip(files, paths, strict=True))
         if apart := [file for file in files if image_of[file] is None]:
             pairs = mask_pairs.pair(paths, apart, (_common_folder(paths), _common_folder(apart)))
             image_of |= {file: image for image, file in pairs.items()}
@@ -66,6 +71,16 @@ class LabelMe(Reader):
 
 def _json_folder(source: Path, loader: RecordLoader) -> Path:
     return (loader.masks_for(source) or [source])[0]
+
+
+def _named_image(file: str) -> str:
+    """For a folder without images, such as one that `predict --polygons` wrote."""
+    with annotated.parsing(file, "LabelMe"):
+        named = annotated.read_json(file)["imagePath"].replace("\\", "/")
+    image = os.path.normpath(Path(file).parent.resolve() / named)
+    if not os.path.isfile(image):
+        raise UserError(f"{file} is for the image {image}, which does not exist.")
+    return image
 
 
 def _common_folder(paths: Sequence[str]) -> Path:

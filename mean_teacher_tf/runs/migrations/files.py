@@ -23,6 +23,7 @@ _RENAMED_IN_FORMAT_3 = {
 def with_all_keys(description: Description) -> Description:
     """run.json with the keys that an earlier format lacked."""
     defaults = {"task": "classification", "bits": 16, "fourth_band": "alpha", "release": None}
+    defaults |= {"tile_size": None}
     return defaults | {"migrated_from": description["format_version"]} | description
 
 

@@ -8,7 +8,8 @@ from mean_teacher_tf.recipes.paths import BACKBONE_FLAGS, backbone_names
 from mean_teacher_tf.recipes.schema import NO_GUIDE
 
 _ADDED_SINCE_FORMAT_2 = {
-    "backbone_lr_scale", "baseline_length", "guide", "layer_decay", "patch_dropout", "student_crop",
+    "backbone_lr_scale", "baseline_length", "decoder", "familiar_only", "guide", "layer_decay",
+    "patch_dropout", "student_crop", "tile_size",
 }  # fmt: skip
 _ADDED_SINCE_FORMAT_1 = _ADDED_SINCE_FORMAT_2 | {
     "cutmix", "features", "finetune_share", "framing", "identify", "jitter", "l2_penalty",

@@ -5,41 +5,38 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from sklearn.utils import gen_batches
 
 from mean_teacher_tf.base.formatting import listed
+from mean_teacher_tf.data.images.decode import PIXELS_PER_BAND
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.labels.mask_encoding import IGNORED
 from mean_teacher_tf.data.labels.masks import MaskStore
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.evaluation.bootstrap import BootstrapScores, mean_over_classes, ratio
 from mean_teacher_tf.evaluation.metrics import Metric, is_lost
-from mean_teacher_tf.tasks.segmentation.upsample import upsampled_argmax
 
 PREVIEW_SIDE = 128
-MAX_SCORED_SIDE = 1024  # a larger mask is sampled at this side, and its counts are scaled back up
 
 
-def counts_and_preview(
-    probabilities: np.ndarray, label_id: int, label_store: LabelStore
-) -> np.ndarray:
+def counts_and_preview(mask: np.ndarray, label_id: int, label_store: LabelStore) -> np.ndarray:
     """One image's record: a small mask to look at, and pixel counts if it has a label.
 
     The counts are, for each class, the pixels that are "right", "predicted" and "true".
     """
-    classes, preview_size = probabilities.shape[-1], (PREVIEW_SIDE, PREVIEW_SIDE)
+    classes, preview_size = len(label_store.classes), (PREVIEW_SIDE, PREVIEW_SIDE)
     counts = [(name, np.float64, (classes,)) for name in ("right", "predicted", "true")]
     record = np.zeros((), [*counts, ("preview", np.uint8, preview_size)])
-    record["preview"] = upsampled_argmax(probabilities, preview_size).numpy()
+    record["preview"] = Image.fromarray(mask).resize(preview_size, Image.Resampling.NEAREST)
     if label_id == UNLABELED:
         return record
     assert isinstance(label_store, MaskStore)
-    mask = label_store.files[label_id].read()
-    pixels = mask.width * mask.height
-    mask.thumbnail((MAX_SCORED_SIDE, MAX_SCORED_SIDE), Image.Resampling.NEAREST, None)
-    truth = np.asarray(mask)
-    pairs = truth.astype(np.intp) * classes + upsampled_argmax(probabilities, truth.shape).numpy()
-    found = np.bincount(pairs.ravel(), minlength=(IGNORED + 1) * classes)
-    confusion = found.reshape(-1, classes)[:classes] * (pixels / truth.size)
+    truth, predicted = np.asarray(label_store.files[label_id].read()).ravel(), mask.ravel()
+    found = np.zeros((IGNORED + 1) * classes)
+    for part in gen_batches(len(truth), PIXELS_PER_BAND):
+        pairs = truth[part].astype(np.intp) * classes + predicted[part]
+        found += np.bincount(pairs, minlength=len(found))
+    confusion = found.reshape(-1, classes)[:classes]
     record["right"] = confusion.diagonal()
     record["predicted"], record["true"] = confusion.sum(0), confusion.sum(1)
     return record
@@ -83,8 +80,8 @@ class MaskScores(BootstrapScores):
         trials = self.trials(self.predictions["true"] > 0)
         if len(lost := names[is_lost(self.by_class(self.recall), trials)]):
             sentences.append(
-                f"The model has nearly lost {listed(lost)}. Draw more masks with that, or raise "
-                "--image_size if it is thin or small."
+                f"The model has nearly lost {listed(lost)}. Draw more masks with that, or lower "
+                "--tile_size if it is thin or small."
             )
         if len(unscored := names[np.isnan(iou)]):
             sentences.append(f"mIoU leaves out {listed(unscored)}: no mask or prediction has that.")

@@ -1,5 +1,6 @@
 """The folder of masks that the `predict` command writes."""
 
+import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ from mean_teacher_tf.base.hashing import hex_digest
 from mean_teacher_tf.data.labels.mask_pairs import relative_stem
 from mean_teacher_tf.data.readers.mask_folders import PREDICTIONS, image_folder
 from mean_teacher_tf.data.tables import table_io
+from mean_teacher_tf.tasks.segmentation import regions
 from mean_teacher_tf.tasks.writer import HEADER, Prediction, Writer, row_of
 
 
@@ -29,7 +31,8 @@ class MaskWriter(Writer):
         if self.source.is_dir():
             images = image_folder(self.source) or self.source
             root = images if root.is_relative_to(images) else self.source
-        self.file_of = {path: folder / f"{relative_stem(path, root)}.png" for path in self.paths}
+        suffix = ".json" if self.as_polygons else ".png"
+        self.file_of = {path: folder / (relative_stem(path, root) + suffix) for path in self.paths}
         image_of: dict[str, str] = {}
         for path, file in self.file_of.items():
             if (other := image_of.setdefault(str(file).casefold(), path)) != path:
@@ -39,12 +42,21 @@ class MaskWriter(Writer):
         table, rows, unfamiliar = self.output / PREDICTIONS, [], []
         atomic.write_text(self.marker, "")
         for each in predictions:
-            with atomic.writing(self.file_of[str(each.path)]) as partial:
-                self.task.encoding.save(each.mask, partial)
-            rows.append(row_of(each, table))
+            self._write_mask(each, self.file_of[str(each.path)])
+            measures = regions.areas_and_counts(each.mask, len(self.task.classes))
+            rows.append([*row_of(each, table), *itertools.chain(*measures)])
             unfamiliar.append(each.unfamiliar)
-        table_io.write(table, HEADER, rows)
+        columns = (f"{name} {what}" for name in self.task.classes for what in ("pixels", "regions"))
+        table_io.write(table, [*HEADER, *columns], rows)
         for folder in {self.output, *(file.parent for file in self.file_of.values())}:
             atomic.clear_partials(folder)
         self.marker.unlink()
         return unfamiliar
+
+    def _write_mask(self, prediction: Prediction, file: Path) -> None:
+        if self.as_polygons:
+            image = os.path.relpath(os.path.realpath(str(prediction.path)), file.parent.resolve())
+            atomic.write_text(file, regions.as_labelme(prediction.mask, self.task.classes, image))
+        else:
+            with atomic.writing(file) as partial:
+                self.task.encoding.save(prediction.mask, partial)

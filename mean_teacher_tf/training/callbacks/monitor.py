@@ -10,6 +10,7 @@ from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.evaluation.metrics import Scores
+from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.tasks.interface import GroundTruth
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.health import Health
@@ -95,7 +96,7 @@ class Evaluation(keras.callbacks.Callback):
             state.pipeline.precompute(examples)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if not self.clock.due(self.every):
+        if not (self.clock.due(self.every) and len(self.scored)):
             return
         step, task, predict = self.clock.step, self.state.task, self.state.predict
         teacher, student = (
@@ -135,4 +136,5 @@ def scored_per_evaluation(state: TrainingState, every: int) -> int:
 
 
 def _sample(examples: Examples, size: int) -> Examples:
-    return examples.take(evenly_spaced(len(examples), size))
+    """Of `size` images, or in segmentation tiles. A picture with more tiles leaves it empty."""
+    return tiles.within(examples.take(evenly_spaced(len(examples), size)), size)

@@ -1,0 +1,54 @@
+"""A trained model's view of some training images: for the report, and to flag unfamiliar ones."""
+
+import dataclasses
+
+import numpy as np
+
+from mean_teacher_tf.base.archives import Arrays
+from mean_teacher_tf.data import split
+from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.data.labels.class_names import UNLABELED
+from mean_teacher_tf.inference import out_of_distribution
+from mean_teacher_tf.inference.model import InferenceModel, Outputs
+from mean_teacher_tf.inference.output import CalibratedOutput
+from mean_teacher_tf.pipelines import tiles
+from mean_teacher_tf.tasks.interface import Task
+from mean_teacher_tf.training.build import TrainingState
+
+
+def finished_model(
+    state: TrainingState, task: Task, train: Examples
+) -> tuple[InferenceModel, Arrays]:
+    """The teacher with the task's calibration and with references, and what the report needs."""
+    sample = _drawn(train, task.sample_size, state.config.seed)
+    inputs, batches_of_embeddings = tiles.as_inputs(sample), []
+
+    def noting_embeddings(batch: Outputs) -> Outputs:
+        batches_of_embeddings.append(batch.embeddings)
+        return batch
+
+    state.float32_network.set_weights(state.model.teacher.get_weights())
+    outputs = map(noting_embeddings, state.pipeline.predict_inputs(state.inference, inputs))
+    batches = (each.for_scoring for each in tiles.joined(outputs, sample))
+    predictions = task.predictions(batches, np.full(len(sample), UNLABELED), train.label_store)
+
+    embeddings = np.concatenate(batches_of_embeddings)
+    familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, inputs.group_ids)
+    output = CalibratedOutput(embeddings.shape, task.objective().activation, **task.calibration)
+    references = out_of_distribution.normalized(embeddings).numpy()
+    output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
+    by_image = np.split(familiarity, tiles.counts(sample).cumsum()[:-1])
+    arrays = {
+        "sample_digests": sample.digests,
+        "sample_predictions": task.calibrated(predictions),
+        "sample_familiarity": np.array(list(map(np.median, by_image))),
+    }
+    arrays |= {f"unlike_{name}": each for name, each in state.inputs.unlike.items()}
+    return dataclasses.replace(state.inference, output=output), arrays
+
+
+def _drawn(train: Examples, size: int, seed: int) -> Examples:
+    """`size` counts tiles, of which a picture may have many."""
+    most = train.take(split.representative_sample(train.strata, size, seed))
+    count = len(tiles.within(most, size, at_least=1))
+    return train.take(split.representative_sample(train.strata, count, seed))
