@@ -7,6 +7,7 @@ the whole command. Features are computed only by the first run that needs them, 
 includes them, name an empty folder in MEAN_TEACHER_CACHE.
 
 For tags there is a rival: one balanced logistic regression for each, on DINOv2-small's class token.
+For masks it gives the teacher's largest error in a class's total area, in percent of that area.
 """
 
 import subprocess
@@ -51,6 +52,10 @@ def measure(flags: list[str], folder: Path) -> dict[str, float]:
         scores["labels only"] = run.baseline.result()[key]
     if run.description()["task"] == "multilabel":
         scores |= {"rival": rival(run), "F1": run.result()["test_f1"]}
+    else:
+        pixels = run.predictions("test")
+        errors = pixels["predicted"].sum(0) / pixels["true"].sum(0) - 1
+        scores["worst area error"] = errors[np.nanargmax(np.abs(errors))]
     return {name: 100 * score for name, score in scores.items()} | {"seconds": seconds}
 
 

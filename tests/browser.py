@@ -21,6 +21,9 @@ class Browser:
         service = webdriver.ChromeService(shutil.which("chromedriver"))
         self.driver = webdriver.Chrome(options, service)
 
+    def close(self):
+        self.driver.quit()
+
     def press(self, *keys):
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
 

@@ -95,6 +95,11 @@ class Batches:
         drawn = _balanced(known, self.label_store.strata(labels)) if balance else known
         self.labeled_stream = _Stream(drawn, [seed, 3])
 
+    @functools.cached_property
+    def labeled_share(self) -> float:
+        """The fraction of a batch's rows that have a label, on average."""
+        return self.labeled / self.size or float(np.mean(self.labels != UNLABELED))
+
     def at(self, step: int, replica: int = 0, replicas: int = 1) -> Batch:
         """One replica's rows of a step's batch. No other row is read."""
         step, rest = int(step), self.size - self.labeled

@@ -18,7 +18,7 @@ from mean_teacher_tf.data import cached_files, leakage, split, uncached_files
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.data.images import bit_depth
 from mean_teacher_tf.data.images.preprocessing import Preprocessing
-from mean_teacher_tf.data.labels.class_names import ClassIndex
+from mean_teacher_tf.data.labels.class_names import ClassIndex, key
 from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.problems import Problem, Problems
 from mean_teacher_tf.data.published import digits, tfds, tfds_catalog
@@ -152,7 +152,8 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
     if extra := [r for path in extra_sources for r in loader.labeled(path, "extra_labels")]:
         train = records.get("train", [])
         merged = config.task_entry.label_store.load().merge(train + extra)
-        train[:], records["extra"] = merged[: len(train)], merged[len(train) :]
+        train[:], new = _corrected(merged[: len(train)], merged[len(train) :])
+        records |= {"extra": new} if new else {}
     if pools := [loader.images(Path(each), "unlabeled") for each in config.unlabeled]:
         records["unlabeled"] = list(map(Record, dict.fromkeys(itertools.chain(*pools))))
     if classes:
@@ -160,6 +161,21 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
         for some in records.values():
             some[:] = [record for record in some if known.get(record.label) is not None]
     return records
+
+
+def _corrected(train: list[Record], extra: list[Record]) -> tuple[list[Record], list[Record]]:
+    """`train` with the labels that `extra` gives its labelled files, and the rest of `extra`."""
+    label_of = {record.path: record.label for record in train if record.label}
+    again = (record for record in extra if record.label and record.path in label_of)
+    fixes = {r.path: r for r in again if key(r.label) != key(label_of[r.path])}
+    if fixes:
+        messages.say("Corrected", f"--extra_labels changes {len(fixes):,} of --dataset's labels")
+
+    def fixed(record: Record) -> Record:
+        fix = fixes.get(record.path, record)
+        return record._replace(label=fix.label, tags=fix.tags, drawing=fix.drawing)
+
+    return list(map(fixed, train)), [record for record in extra if record.path not in fixes]
 
 
 def _thin_pool(records: RecordsByRole, limit: int | None, seed: int) -> int:

@@ -41,6 +41,9 @@ class BootstrapScores(Scores):
         right, _, true = self._totals(counts)
         return ratio(right, true)
 
+    def score_by_class(self) -> np.ndarray:
+        return self.by_class(self.metric_by_class)
+
     def by_class(self, metric: ByClass) -> np.ndarray:
         """With every image counted once."""
         return metric(np.ones((1, len(self))))[0]

@@ -81,6 +81,15 @@ class Scores(ABC):
     def class_warnings(self, classes: Sequence[str]) -> list[str]:
         """Sentences about classes with a very low recall, and those that were never scored."""
 
+    @abstractmethod
+    def score_by_class(self) -> np.ndarray:
+        """From 0 to 1, or NaN for a class that cannot be scored."""
+
+    def weakest_classes(self, count: int = 2) -> list[int]:
+        scores = self.score_by_class()
+        lowest = np.argsort(scores, stable=True)[:count].tolist()
+        return [label for label in lowest if scores[label] < np.nanmean(scores)]
+
     def estimated_metric(self, is_random: bool) -> str:
         """Which metric on new images the main metric estimates."""
         return self.metrics()[0].key

@@ -16,9 +16,9 @@ from mean_teacher_tf.backbones.interface import CELLS, PIXEL_CHANNELS
 from mean_teacher_tf.networks.layers import register
 
 COMPONENTS = 256
+MID_GREY = 128.0
 FEATURE_LENGTH = 8.0  # the average norm of a patch's features after the PCA
 HIDDEN_WIDTH, REFINER_WIDTH = 48, 16
-CONTRAST_GAIN = 3.0  # brings a pixel's difference from its surroundings to the scale of its colour
 BIAS_SPEED = 10.0  # the bias learns this much faster, to keep up with its many weights
 
 
@@ -27,19 +27,26 @@ class PatchPCA(keras.layers.Layer):
     """Projects patch features onto the principal components of the training images.
 
     A few masks would otherwise be fitted along directions that are peculiar to their own images.
+
+    If it `can_centre`, `adapt` can make it take each image's own mean out of its features and its
+    colours, as in instance normalisation.
     """
 
-    def __init__(self, pixel_channels: int = PIXEL_CHANNELS, **kwargs: Any) -> None:
+    def __init__(
+        self, pixel_channels: int = PIXEL_CHANNELS, can_centre: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs | {"dtype": "float32", "trainable": False})
-        self.pixel_channels = pixel_channels
+        self.pixel_channels, self.can_centre = pixel_channels, can_centre
 
     def build(self, shape: tuple[int, ...]) -> None:
         size = shape[-1] - self.pixel_channels
         self.mean = self.add_weight((size,), "zeros", trainable=False, name="mean")
         matrix_shape = size, min(size, COMPONENTS)
         self.matrix = self.add_weight(matrix_shape, "zeros", trainable=False, name="matrix")
+        if self.can_centre:
+            self.centring = self.add_weight((), "zeros", trainable=False, name="centring")
 
-    def adapt(self, batches: Iterable[np.ndarray]) -> None:
+    def adapt(self, batches: Iterable[np.ndarray], centre: bool = False) -> None:
         size, kept = self.matrix.shape
         count, sums, products = 0, np.zeros(size), np.zeros((size, size))
         for batch in batches:
@@ -54,20 +61,30 @@ class PatchPCA(keras.layers.Layer):
         # A direction's sign is arbitrary. It is fixed, so that a run can resume on another machine.
         directions *= np.sign(directions[np.abs(directions).argmax(0), range(size)])
         scale = FEATURE_LENGTH / np.sqrt(max(variances[-kept:].sum(), 1e-6))
-        self.set_weights([mean, scale * directions[:, -kept:] / deviations[:, None]])
+        self.mean.assign(mean)
+        self.matrix.assign(scale * directions[:, -kept:] / deviations[:, None])
+        if self.can_centre:
+            self.centring.assign(float(centre))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         features, pixels = _split(tf.cast(x, tf.float32), -self.pixel_channels)
         flat = tf.reshape(features - self.mean, [-1, features.shape[-1]])
         shape = -1, *x.shape[1:3], self.matrix.shape[1]
         projected = tf.reshape(tf.matmul(flat, self.matrix), shape)
+        if self.can_centre:
+            projected -= self.centring * tf.reduce_mean(projected, [1, 2], keepdims=True)
+            places = self.pixel_channels // 3
+            by_place = tf.reshape(tf.reduce_mean(pixels, [1, 2]), [-1, places, 3])
+            tint = tf.tile(tf.reduce_mean(by_place, 1) - MID_GREY, [1, places])
+            pixels -= self.centring * tint[:, None, None]
         return tf.concat([projected, pixels], axis=3)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[int, ...]:
         return *shape[:-1], min(shape[-1], COMPONENTS + self.pixel_channels)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"pixel_channels": self.pixel_channels}
+        own = {"pixel_channels": self.pixel_channels, "can_centre": self.can_centre}
+        return super().get_config() | own
 
 
 def _split(grid: tf.Tensor, at: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -126,7 +143,7 @@ class PatchDecoder(keras.layers.Layer):
             (self.linear, components),
             (self.hidden, components),
             (self.around, HIDDEN_WIDTH),
-            (self.edges, self.classes + (6 if self.components else 3)),
+            (self.edges, self.classes + 3),
             (self.correction, REFINER_WIDTH),
         ):
             layer.build((None, None, None, channels))
@@ -138,12 +155,8 @@ class PatchDecoder(keras.layers.Layer):
         side = math.isqrt(pixels.shape[3] // 3)
         pixels = tf.nn.depth_to_space(pixels, side) / 64 - 2
         logits = tf.image.resize(coarse, pixels.shape[1:3])
-        seen = [tf.nn.softmax(logits), pixels]
-        if self.components:
-            patch_colours = tf.nn.avg_pool2d(pixels, side, side, "VALID")
-            surroundings = tf.image.resize(patch_colours, pixels.shape[1:3])
-            seen.append(CONTRAST_GAIN * (pixels - surroundings))
-        return logits + self.correction(self.edges(tf.concat(seen, 3)))
+        seen = tf.concat([tf.nn.softmax(logits), pixels], 3)
+        return logits + self.correction(self.edges(seen))
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         side = math.isqrt((shape[3] - self.components) // 3) if self.components else CELLS

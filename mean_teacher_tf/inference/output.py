@@ -19,6 +19,7 @@ class CalibratedOutput(keras.layers.Layer):
         activation: "softmax", or "sigmoid" for tags.
         temperature: what the logits are divided by, or None if the model is uncalibrated.
         thresholds: for tags, the probability from which each is present.
+        offsets: for masks, what is added to each class's logit.
     """
 
     def __init__(
@@ -27,16 +28,19 @@ class CalibratedOutput(keras.layers.Layer):
         activation: str = "softmax",
         temperature: float | None = None,
         thresholds: Sequence[float] | None = None,
+        offsets: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"name": "output"} | kwargs | {"dtype": "float32", "trainable": False})
         self.activation, self.temperature = activation, temperature
         self.thresholds = thresholds and tuple(thresholds)
+        self.offsets = offsets and tuple(offsets)
         self.references = self.add_weight(shape, "zeros", trainable=False, name="references")
         self.threshold = self.add_weight((), "zeros", trainable=False, name="threshold")
         self.built = True
 
     def call(self, logits: tf.Tensor) -> tf.Tensor:
+        logits = logits + self.offsets if self.offsets else logits
         logits = logits / self.temperature if self.temperature else logits
         return getattr(tf.nn, self.activation)(logits)
 
@@ -55,4 +59,4 @@ class CalibratedOutput(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         own = {"shape": list(self.references.shape), "activation": self.activation}
-        return super().get_config() | own | self.calibration
+        return super().get_config() | own | self.calibration | {"offsets": self.offsets}

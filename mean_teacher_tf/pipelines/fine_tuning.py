@@ -44,7 +44,7 @@ class FineTuning(_WithBackbone):
 class PatchFineTuning(_WithBackbone):
     def network(self, spec: NetworkSpec) -> keras.Sequential:
         backbone = self._backbone(spec)
-        pca = PatchPCA(backbone.pixel_channels, name="standardize")
+        pca = PatchPCA(backbone.pixel_channels, self.familiar_only, name="standardize")
         features_shape = backbone.compute_output_shape((1, *spec.input_shape))
         channels = pca.compute_output_shape(features_shape)[-1]
         layers = [backbone, pca, patches.decoder(self.model, spec, channels - pca.pixel_channels)]

@@ -60,6 +60,7 @@ class Pipeline(ABC):
         self.model, self.augment, self.seed = config.model, config.augment, config.seed
         # The labels-only baseline must not fit anything to unlabelled images either.
         self.uses_unlabeled = config.algorithm.entry.uses_unlabeled
+        self.familiar_only = config.algorithm.familiar_only
 
     @abstractmethod
     def prepare(self, train: Examples) -> Inputs:

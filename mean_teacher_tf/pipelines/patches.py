@@ -17,7 +17,6 @@ from mean_teacher_tf.networks.spec import NetworkSpec
 from mean_teacher_tf.pipelines import mask_views, tiles, unlike
 from mean_teacher_tf.pipelines.frozen import Frozen
 from mean_teacher_tf.pipelines.interface import Inputs
-from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.schema import ModelConfig
 
 MAX_UNLABELED = 1000  # tiles. Of a larger pool, a sample is encoded.
@@ -29,10 +28,6 @@ TILES_FOR_PCA, BATCH = 64, 8
 
 
 class FrozenPatches(Frozen):
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        self.familiar_only = config.algorithm.familiar_only
-
     def prepare(self, train: Examples) -> Inputs:
         size, labeled = train.images.shape[1], tiles.labeled(train)
         backbone = self.frozen_backbone(size)
@@ -42,31 +37,34 @@ class FrozenPatches(Frozen):
             CELLS * size // (backbone.stride or 1),
         )
         examples = mask_views.with_views(labeled, views, side, self.augment.flip)
-        pool, left_out = self._pool(train, labeled)
+        pool, left_out, centre = self._pool(train, labeled)
         examples += pool
         features = self.features(examples)
-        pca = PatchPCA(backbone.pixel_channels, name="standardize")
+        pca = PatchPCA(backbone.pixel_channels, self.familiar_only, name="standardize")
         pca.build(features.shape)
-        pca.adapt(features.take(evenly_spaced(len(features), TILES_FOR_PCA)).batches(BATCH))
+        pca.adapt(features.take(evenly_spaced(len(features), TILES_FOR_PCA)).batches(BATCH), centre)
         rows = _projected(features, pca)
         identity = keras.layers.Identity(dtype="float32")
         view = JitterPatches(self.augment.jitter, PIXEL_CHANNELS, identity)
         return Inputs(rows, rows.shape[1:], pca, view, examples=examples, unlike=left_out)
 
-    def _pool(self, train: Examples, labeled: Examples) -> tuple[Examples, Arrays]:
-        """The unlabelled tiles to train on, and the pictures of which most tiles are left out."""
+    def _pool(self, train: Examples, labeled: Examples) -> tuple[Examples, Arrays, bool]:
+        """The unlabelled tiles to train on, the pictures left out, and whether to centre tiles."""
         pool = tiles.unlabeled(train, MAX_UNLABELED * self.uses_unlabeled, self.seed)
         examples = pool.examples()
         if not (self.familiar_only and len(examples)):
-            return examples, {}
+            return examples, {}, False
         vectors = self._embeddings(examples)
-        is_unlike = unlike.find(vectors, self._embeddings(labeled))
+        some_labeled = labeled.take(evenly_spaced(len(labeled), MAX_UNLABELED))
+        is_unlike = unlike.find(vectors, self._embeddings(some_labeled))
         pictures, firsts, counts = np.unique(pool.owners, return_index=True, return_counts=True)
         is_left_out = np.add.reduceat(is_unlike, firsts, dtype=int) > counts / 2
-        return examples.take(~is_unlike), {
+        left_out = {
             "digests": pool.pictures.digests[pictures[is_left_out]],
             "vectors": (np.add.reduceat(vectors, firsts) / counts[:, None])[is_left_out],
         }
+        centre = unlike.centring_helps(is_unlike, some_labeled.values)
+        return examples.take(~is_unlike), left_out, centre
 
     def _embeddings(self, examples: Examples) -> np.ndarray:
         """The mean of the last layer's patches, as for unfamiliar images."""

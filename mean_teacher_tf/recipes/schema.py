@@ -320,7 +320,13 @@ class AlgorithmConfig:
         False,
         BOOLEAN,
         "In segmentation on a backbone, leave out the unlabelled images that are unlike every "
-        "image with a mask.",
+        "image with a mask. Where that helps with those, centre each tile on its own mean.",
+    )
+    match_areas: bool = flag(
+        False,
+        BOOLEAN,
+        "In segmentation, shift each class's logit in the end, so that the class has its true "
+        "area on the images with a mask.",
     )
     ensemble_decay: float = flag(0.6, RATE, "Temporal Ensembling's decay per epoch.")
     ema_decay_rampup: float = flag(0.99, RATE, "The cap on the EMA decay during ramp-up.")

@@ -111,6 +111,7 @@ def _task(config: "Config") -> Iterator[str]:
         is_used = {"cutmix": config.augment.cutmix, "masks": bool(data.masks)}
         is_used |= {"ignore": data.ignore != "auto", "mask_values": data.mask_values != "auto"}
         is_used |= {"framing=tiles": data.framing == "tiles"}
+        is_used |= {"match_areas": config.algorithm.match_areas}
         yield from (f"--{flag} is only for segmentation." for flag in is_used if is_used[flag])
     if data.tile_size and data.framing != "tiles":
         yield "--tile_size is for segmentation with --framing=tiles."

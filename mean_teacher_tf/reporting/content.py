@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 # These keep a report to some 500 thumbnails, however many classes and images there are.
 MAX_CLASSES_SHOWN = 40
@@ -21,22 +22,37 @@ class Thumbnail(NamedTuple):
     path: str
     caption: str = ""
     mask: np.ndarray | None = None  # class indices to draw over the image
+    drawn: Image.Image | None = None  # to show in place of the file
 
 
 class Gallery(NamedTuple):
     title: str
     thumbnails: Sequence[Thumbnail]
     side: int = 112
+    total: int = 0  # how many there would be, if the list is cut
+
+    @classmethod
+    def first_of(cls, title: str, thumbnails: Sequence[Thumbnail], count: int) -> "Gallery":
+        return cls(title, thumbnails[:count], total=len(thumbnails))
+
+
+class Step(NamedTuple):
+    """Something to try, and the command for it."""
+
+    text: str
+    command: str
 
 
 class Section(NamedTuple):
-    """One with neither rows in its table nor any thumbnail is left out."""
+    """One that has nothing but its title and its hint is left out."""
 
     title: str
     hint: str
     table: Table | None = None
     galleries: Sequence[Sequence[Gallery]] = ()  # in rows
     colour_key: Sequence[str] = ()  # the classes of the masks
+    paragraphs: Sequence[str] = ()
+    steps: Sequence[Step] = ()
 
 
 class Page(NamedTuple):

@@ -12,6 +12,7 @@ from mean_teacher_tf.reporting import overlays, thumbnails
 from mean_teacher_tf.reporting.content import Gallery, Page, Thumbnail
 
 MAX_TEXT_LENGTH = 200  # of a class name or a path, which bounds a page's size
+ENLARGEMENT = 3  # an image has this many times the pixels that it first shows, along each side
 
 
 def write(path: Path, page: Page, bits: int | None = None) -> None:
@@ -23,9 +24,19 @@ def write(path: Path, page: Page, bits: int | None = None) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"short": _short, "basename": os.path.basename, "colour": overlays.colour}
+    folder = _shared_folder(page)
+    templates.filters |= {"short": _short, "colour": overlays.colour}
+    templates.filters["in_folder"] = lambda path: os.path.relpath(path, folder)
     templates.filters["embedded"] = lambda gallery: _embedded(gallery, bits)
-    atomic.write_text(path, templates.get_template("report.html").render(page=page))
+    atomic.write_text(path, templates.get_template("report.html").render(page=page, folder=folder))
+
+
+def _shared_folder(page: Page) -> str:
+    """The one that holds all of its images, if it has any."""
+    galleries = (each for section in page.sections for row in section.galleries for each in row)
+    paths = (each.path for gallery in galleries for each in gallery.thumbnails)
+    folders = {os.path.dirname(os.path.abspath(path)) for path in paths if isinstance(path, str)}
+    return os.path.commonpath(list(folders)) if folders else ""
 
 
 def _short(text: str) -> str:
@@ -37,11 +48,12 @@ def _embedded(gallery: Gallery, bits: int | None) -> list[tuple[Thumbnail, str]]
 
     def encode(thumbnail: Thumbnail) -> tuple[Thumbnail, str]:
         try:
-            image = thumbnails.read(thumbnail.path, gallery.side, bits)
+            side = ENLARGEMENT * gallery.side
+            image = thumbnail.drawn or thumbnails.read(thumbnail.path, side, bits)
         except decode.Unreadable:
             return thumbnail, ""
         image = image if thumbnail.mask is None else overlays.over(image, thumbnail.mask)
-        return thumbnail, base64.b64encode(thumbnails.jpeg(image, quality=75)).decode()
+        return thumbnail, base64.b64encode(thumbnails.jpeg(image, quality=60)).decode()
 
     files = (each for each in gallery.thumbnails if isinstance(each.path, str))  # not from TFDS
     return list(parallel.in_order(encode, files))

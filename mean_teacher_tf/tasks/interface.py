@@ -74,6 +74,10 @@ class Reporter(ABC):
         wrong = [each for each in self.suspects(scores) if each.suggested != each.label]
         return ("path", "label", "predicted", "confidence"), wrong
 
+    def typical_mistakes(self, scores: Any) -> list[tuple[str, str]]:
+        """A path and a wrongly predicted class for each kind of mistake, the commonest first."""
+        return []
+
     def suspects(self, scores: Any) -> list[SuspectLabel]:
         """Every scored label, the most likely to be wrong first."""
         return []
@@ -127,6 +131,10 @@ class Task(ABC):
     @abstractmethod
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
         """Class indices: each once for every image that it is predicted in."""
+
+    def class_counts(self, predictions: np.ndarray) -> np.ndarray:
+        """For each class, how many images or pixels it is predicted for."""
+        return np.bincount(self.predicted_classes(predictions), minlength=len(self.classes))
 
     # Calibration
 

@@ -4,6 +4,7 @@ All four come from the weights of the last step. Once one of the last three exis
 trained again: a file that is missing or damaged is rebuilt from those same weights, or else named.
 """
 
+import functools
 import platform
 from contextlib import closing
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, teacher
 from mean_teacher_tf.runs.directory import Damaged, Run
 from mean_teacher_tf.tasks.interface import SuspectLabel, Task
+from mean_teacher_tf.training import areas
 from mean_teacher_tf.training.build import TrainingState
 from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
 from mean_teacher_tf.training.predictions import ScoredSet
@@ -101,14 +103,15 @@ class Artifacts:
 
     def write(self, state: TrainingState, seconds_per_step: float | None, folds: ScoredSet) -> None:
         """Score the last step's weights on the whole of each held-out set, and save them."""
+        state = areas.matched(state, self.splits.train)
         task, model, step = state.task, state.model, self.config.optimization.steps
         teachers: ScoredSets = {}
         students: ScoredSets = {}
         with closing(TensorBoardWriter(self.run.tensorboard)) as writer:
             for name, examples in self.splits.held_out.items():
-                for kept, network in ((teachers, model.teacher), (students, model.student)):
-                    predictions = state.predict(examples, network)
-                    kept[name] = ScoredSet(task, examples, predictions, is_test=name == "test")
+                scored = functools.partial(ScoredSet, task, examples, is_test=name == "test")
+                teachers[name] = scored(state.predict_as_exported(examples))
+                students[name] = scored(state.predict(examples, model.student))
                 writer.charts(step, name, task.reporter.charts(teachers[name].scores))
                 writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
 

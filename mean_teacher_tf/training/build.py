@@ -19,7 +19,7 @@ from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.ema import EMA
 from mean_teacher_tf.engine.devices import usual_steps_per_execution
 from mean_teacher_tf.engine.optimizers import OPTIMIZERS
-from mean_teacher_tf.inference.model import InferenceModel
+from mean_teacher_tf.inference.model import InferenceModel, Outputs
 from mean_teacher_tf.inference.output import CalibratedOutput
 from mean_teacher_tf.methods import Method
 from mean_teacher_tf.model import MeanTeacher
@@ -30,6 +30,8 @@ from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.schema import AlgorithmConfig, OptimizationConfig
 from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.tasks.interface import Task
+
+CLOSE_CALL = 0.03  # between two probabilities, which rounding could swap
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,17 @@ class TrainingState:
         self.float32_network.set_weights((network or self.model.teacher).get_weights())
         batches = (each.for_scoring for each in self.pipeline.predict(self.inference, examples))
         return self.task.predictions(batches, examples.labels, examples.label_store)
+
+    def predict_as_exported(self, examples: Examples) -> np.ndarray:
+        """The teacher's, with no close call left to features that were cached in bfloat16."""
+        predictions = self.predict(examples)
+        if self.config.pipeline == "frozen_features" and self.config.runtime.precision != "float32":
+            close = np.flatnonzero(self.task.uncertainty(predictions) > 1 - CLOSE_CALL)
+            exact = pipelines.for_config(self.config.replace(precision="float32"))
+            if len(close):
+                outputs = exact.predict(self.inference, examples.take(close))
+                predictions[close] = Outputs.concatenate(outputs).probabilities
+        return predictions
 
     def fit_in_memory(self, batches: Batches | None = None) -> None:
         """Take all the steps, with nothing logged or saved."""

@@ -10,6 +10,7 @@ import numpy as np
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.data.dataset import Examples, Splits
 from mean_teacher_tf.runs import checkpoints
+from mean_teacher_tf.training import areas
 from mean_teacher_tf.training.build import TrainingState, batches_of
 
 
@@ -36,7 +37,7 @@ def cross_validate(state: TrainingState, folds: Sequence[Splits]) -> list[np.nda
     with _restoring(state):
         for fold in folds:
             fit_again(state, fold.train)
-            predictions.append(state.predict(fold.validation))
+            predictions.append(areas.matched(state, fold.train).predict(fold.validation))
             progress.advance()
     progress.close()
     return predictions

@@ -34,7 +34,8 @@ def finished_model(
 
     embeddings = np.concatenate(batches_of_embeddings)
     familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, inputs.group_ids)
-    output = CalibratedOutput(embeddings.shape, task.objective().activation, **task.calibration)
+    calibration = task.calibration | {"offsets": state.inference.output.offsets}
+    output = CalibratedOutput(embeddings.shape, task.objective().activation, **calibration)
     references = out_of_distribution.normalized(embeddings).numpy()
     output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
     by_image = np.split(familiarity, tiles.counts(sample).cumsum()[:-1])

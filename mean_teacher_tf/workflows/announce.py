@@ -104,7 +104,8 @@ def results(run: Run, splits: Splits) -> None:
             messages.say("", f"the student's is {student:.2%}")
 
 
-def next_steps(run: Run) -> None:
+def next_steps(run: Run, runs: Sequence[PlannedRun]) -> None:
+    """`run` is the one to ship."""
     # Docker reads --mount as a line of CSV. Unlike -v, it takes a path with a colon in it.
     source = f"source={run.export.resolve()}"
     if re.search('[,"]', source):
@@ -112,5 +113,17 @@ def next_steps(run: Run) -> None:
     mount = shlex.quote(f"type=bind,{source},target=/models/classifier,readonly")
     docker = f"docker run --rm -p 127.0.0.1:8501:8501 --mount {mount} -e MODEL_NAME=classifier"
     messages.say("Export", str(run.export / "1"))
-    messages.say("TensorBoard", f"tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
+    messages.say("TensorBoard", shlex.join(["tensorboard", *_logdir(runs)]))
     messages.say("TF Serving", f"{docker} tensorflow/serving")
+
+
+def _logdir(runs: Sequence[PlannedRun]) -> list[str]:
+    """TensorBoard's flag for all these runs. Only plain paths can be given names."""
+    main, *others = runs
+    if not others:
+        return ["--logdir", str(main.run.tensorboard)]
+    if re.search("[,:]", str(main.run.path)):
+        return ["--logdir", str(main.run.path)]
+    names = [main.config.algorithm.method.rpartition(":")[2], *(e.run.path.name for e in others)]
+    pairs = zip(names, runs, strict=True)
+    return ["--logdir_spec", ",".join(f"{name}:{each.run.tensorboard}" for name, each in pairs)]

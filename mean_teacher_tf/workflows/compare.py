@@ -3,12 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from mean_teacher_tf.base import messages
+from mean_teacher_tf.base import messages, overwrite
 from mean_teacher_tf.data.dataset import Splits
+from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.exporting import saved_model
 from mean_teacher_tf.inference.out_of_distribution import least_familiar
 from mean_teacher_tf.reporting import html
@@ -16,10 +18,12 @@ from mean_teacher_tf.reporting.content import Page, Section
 from mean_teacher_tf.runs.directory import MODEL_TITLES, Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
 from mean_teacher_tf.tasks.interface import Task
+from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
 from mean_teacher_tf.training.predictions import ScoredSet
-from mean_teacher_tf.workflows import report
+from mean_teacher_tf.workflows import advice, report
 from mean_teacher_tf.workflows.estimate import Estimate, never_predicted
 from mean_teacher_tf.workflows.plan import PlannedRun
+from mean_teacher_tf.workflows.predict import Classifier
 from mean_teacher_tf.workflows.unlike import Unlike
 
 MODEL_OF_ROLE = {"main": "teacher", "baseline": "labels_only", "frozen": "frozen"}
@@ -47,18 +51,63 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
     lines += [*unlike.sentences(), *sample_warnings, *task.limits()]
     lines.append(f"Ship the {MODEL_TITLES[choice]}: {export}")
     ship = os.path.relpath(export, run.path).replace(os.sep, "/")
+    if not (run.has_verdict or splits.held_out):
+        for each in runs:
+            _log_estimate(each, estimates[MODEL_OF_ROLE[each.role]], task)
     run.write("verdict.json", verdict | {"ship": ship, "summary": lines})
     _say("Verdict", lines)
+    title, sections = MODEL_TITLES[choice], []
     if scores:
+        if shipped != run:
+            messages.say("", f"These are the {title}'s:")
         task.reporter.say(scores)
+        sections = [
+            each._replace(title=f"{each.title}: the {title}")
+            for each in task.reporter.sections(scores)
+        ]
+        explained = report.mistakes_explained(task.reporter, scores, lambda: Classifier(shipped))
+        sections.append(explained)
+        if overwrite.is_free(file := run.path / "mistakes.csv"):  # unless someone has edited it
+            with overwrite.writing(file) as partial:
+                table_io.write(partial, *task.reporter.mistakes(scores))
 
-    sections = task.reporter.sections(scores) if scores else []
-    sections.append(report.suspects(out_of_fold.suspects() if out_of_fold else []))
-    sections += [report.unlike(unlike.paths), *sample_sections, report.problems(splits.problems)]
-    page = Page("Did the unlabelled images help?", lines, sections)
+    suspects = out_of_fold.suspects() if out_of_fold else []
+    opening = [
+        Section(
+            "What to try next", "", steps=list(advice.steps(runs[0], scores, suspects, unlike))
+        ),
+        Section("Did the unlabelled images help?", "", paragraphs=lines[:-1]),
+    ]
+    sections += [report.suspects(suspects), report.unlike(unlike.paths), *sample_sections]
+    summary = [_what_was_run(runs[0]), _how_good(title, task, estimates[choice]), lines[-1]]
+    heading = f"A model for {os.path.basename(runs[0].config.data.dataset)}"
+    page = Page(heading, summary, [*opening, *sections, report.problems(splits.problems)])
     html.write(run.report_file, page, splits.preprocessing.bits)
     messages.say("Report", str(run.report_file))
     return shipped
+
+
+def _what_was_run(main: PlannedRun) -> str:
+    config, counts = main.config, main.splits.counts()
+    return (
+        f"The {config.preset} recipe was trained for {config.data.task} into {counts['classes']:,} "
+        f"classes, on {counts['labeled']:,} labelled and {counts['unlabeled']:,} unlabelled images."
+    )
+
+
+def _how_good(model: str, task: Task, estimate: Estimate) -> str:
+    if estimate.scores is None:
+        return estimate.why_none()
+    return f"By {estimate.basis}, the {model}'s {task.title} is {estimate.scores.describe()}."
+
+
+def _log_estimate(planned: PlannedRun, estimate: Estimate, task: Task) -> None:
+    """With no held-out set, TensorBoard has no other score."""
+    if scores := estimate.scores:
+        step = planned.config.optimization.steps
+        with closing(TensorBoardWriter(planned.run.tensorboard)) as writer:
+            writer.scalars(step, {f"final/cross_validated_{task.metric}": scores.value})
+            writer.charts(step, "cross_validated", task.reporter.charts(scores))
 
 
 def say_without_verdict(runs: Sequence[PlannedRun]) -> None:

@@ -39,6 +39,7 @@ class Evaluated:
             table_io.write(partial, *reporter.mistakes(self.scores))
         table_io.write_problems(folder / "problems.csv", problems)
         sections = reporter.sections(self.scores)
+        sections.append(report.mistakes_explained(reporter, self.scores, lambda: self.classifier))
         sections += [report.unfamiliar(self.unfamiliar_paths), report.problems(problems)]
         page = Page("How well does the model do?", [*summary, *self.classifier.limits], sections)
         html.write(folder / "report.html", page, self.classifier.preprocessing.bits)

@@ -1,8 +1,9 @@
 """A finished run as a Python object, through which every command predicts."""
 
+import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from PIL import Image
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.formatting import listed
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.images import bit_depth, decode, python_inputs
 from mean_teacher_tf.data.problems import Problem, Problems, warn_of
@@ -21,6 +23,7 @@ from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
 from mean_teacher_tf.tasks.tiling import Tiling
 from mean_teacher_tf.tasks.writer import Prediction
+from mean_teacher_tf.workflows.explain import Explanation, LabeledImages, heatmap
 
 Source = str | bytes | Image.Image  # a file's path or contents, or an image in memory
 
@@ -39,7 +42,7 @@ def load(run: str | os.PathLike | Run, model: str = "shipped") -> "Classifier":
 
 class Classifier:
     def __init__(self, run: Run) -> None:
-        self.model, self.task = load_teacher(run), load_task(run)
+        self.run, self.model, self.task = run, load_teacher(run), load_task(run)
         self.preprocessing = run.preprocessing(self.model.pixel_shape)
         self.task_name, self.classes = run.description()["task"], list(self.task.classes)
         self.limits = self.task.limits()  # warnings, such as that it is uncalibrated
@@ -55,6 +58,35 @@ class Classifier:
         An array is [height, width], [height, width, channels] in RGB order, or a stack of the
         latter. In a folder, a file that cannot be read is skipped with a warning.
         """
+        return list(self.predictions(self._batches_of(images)))
+
+    def explain(self, images: Any, label: str | None = None) -> list[Explanation]:
+        """For each image, as `predict` takes them: why it is of its likeliest class, or `label`."""
+        self.check_explainable()
+        if label is not None and label not in self.classes:
+            raise UserError(f"{label} is not one of the classes: {listed(self.classes)}.")
+        return list(self.explanations(self._batches_of(images), label))
+
+    def check_explainable(self) -> None:
+        if self.task.tiling:
+            raise UserError("Only classes and tags are explained. A mask shows where by itself.")
+
+    def explanations(
+        self, batches: Iterable[PredictedBatch], label: str | None = None
+    ) -> Iterator[Explanation]:
+        for sources, images, outputs in batches:
+            for i, (source, pixels) in enumerate(zip(sources, images, strict=True)):
+                path = source if isinstance(source, str) else None
+                name = self.classes[outputs.logits[i].argmax()] if label is None else label
+                heat = heatmap(self.model, pixels, self.classes.index(name))
+                nearest = self._labeled.nearest(outputs.features[i], path and os.path.abspath(path))
+                yield Explanation(path, name, pixels, heat, nearest)
+
+    @functools.cached_property
+    def _labeled(self) -> LabeledImages:
+        return LabeledImages.of(self.run, self.model)
+
+    def _batches_of(self, images: Any) -> Iterator[PredictedBatch]:
         loader, named = RecordLoader(self.task_name), set()
 
         def expanded(each: Path | bytes | Image.Image) -> Sequence[Source]:
@@ -66,12 +98,11 @@ class Classifier:
             return [str(each)]
 
         sources = itertools.chain.from_iterable(map(expanded, python_inputs.flatten(images)))
-        predictions = list(self.predictions(self._batches(sources, loader.problems)))
+        yield from self._batches(sources, loader.problems)
         for path, kind, reason in loader.problems:
             if kind == "skipped" and path in named:
                 raise UserError(f"{path} cannot be read: {reason}.")
         warn_of(loader.problems)
-        return predictions
 
     def predict_files(self, paths: Sequence[str], problems: Problems) -> Iterator[PredictedBatch]:
         """For a command: it shows progress, and fails only if no file can be read."""
@@ -84,7 +115,7 @@ class Classifier:
             path, _, reason = problems[-1]
             raise UserError(f"No image could be read. The last is {path}: {reason}.")
 
-    def predictions(self, batches: Iterator[PredictedBatch]) -> Iterator[Prediction]:
+    def predictions(self, batches: Iterable[PredictedBatch]) -> Iterator[Prediction]:
         for sources, _, outputs in batches:
             for i, source in enumerate(sources):
                 path = source if isinstance(source, str) else None

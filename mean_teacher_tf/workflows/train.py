@@ -81,7 +81,7 @@ def train(
         if not verdict:
             compare.say_without_verdict(runs)
         if wanted.export:
-            announce.next_steps(shipped)
+            announce.next_steps(shipped, runs)
     return main.run
 
 

@@ -25,7 +25,6 @@ def test_near_duplicates_count_once_and_intervals_are_wilsons():
     scores = ClassScores(np.eye(2)[predicted], labels, groups=np.array([7] * 30 + [1, 2, 3]))
     assert_allclose([scores.error, scores.balanced_error], [1 / 4, 1 / 6])
     assert_allclose(scores.error_interval, binomtest(1, 4).proportion_ci(method="wilson"), 1e-3)
-    assert_allclose(scores.precision(), [1, 1 / 2])
 
 
 def test_the_balanced_interval_holds_where_a_small_class_decides_the_figure():

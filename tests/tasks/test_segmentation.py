@@ -20,7 +20,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from sklearn.metrics import jaccard_score
 
-from mean_teacher_tf import Augment, MeanTeacher, load, losses, resolve, train
+from mean_teacher_tf import Augment, MeanTeacher, UserError, load, losses, resolve, train
 from mean_teacher_tf.augment import cutmix
 from mean_teacher_tf.data.batches import Batch
 from mean_teacher_tf.data.labels import mask_sources
@@ -193,6 +193,16 @@ def test_predicted_masks_and_evaluate_give_the_runs_own_miou(result, cli, refuse
     assert all(int(row["blue regions"]) for row in rows)
     assert "new or empty" in refused("predict", *TEACHER, "--images=set/test", "--output=out")
     assert f"mIoU on 4 images: {miou:.2%}" in cli("evaluate", *TEACHER, "--test=set/test")
+
+
+def test_each_class_has_its_true_area_on_the_images_with_a_mask(result):
+    classifier = load("run", "teacher")
+    found = [classifier.predict(f"set/train/images/{i}.png")[0].mask for i in range(3)]
+    true = np.bincount(np.ravel([scene(i)[1] for i in range(3)]))
+    assert np.bincount(np.ravel(found)) == pytest.approx(true, rel=0.05)
+    assert any(classifier.model.output.offsets)
+    with pytest.raises(UserError, match="Only classes and tags"):
+        classifier.explain("set/test")
 
 
 def test_a_turned_image_gets_an_upright_mask_from_the_server_and_from_python(result):

@@ -1,5 +1,7 @@
 """A practitioner's whole job, on a tiny backbone."""
 
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -14,7 +16,16 @@ from mean_teacher_tf.backbones.loading import load_backbone
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.runs.teacher import load_teacher
-from tests.helpers import COLOURS, TINY, class_folders, photo, read_csv, read_json, read_table
+from tests.helpers import (
+    COLOURS,
+    TINY,
+    class_folders,
+    events,
+    photo,
+    read_csv,
+    read_json,
+    read_table,
+)
 from tests.serving import Server
 
 NAMES = {"red": "=1+1", "green": "<b>зелёный", "blue": "青"}
@@ -97,7 +108,10 @@ def test_evaluate_leaves_out_training_images_and_counts_near_duplicates_once(run
     (problem,) = read_csv("out/problems.csv")
     assert (Path(problem["path"]).name, problem["kind"]) == ("copy0.jpg", "not scored")
     assert [row["predicted"] for row in read_csv("out/mistakes.csv")] == ["青"] * 29
-    assert "=1+1 taken for 青 (29)" in Path("out/report.html").read_text()
+    assert (
+        "labelled =1+1, predicted 青 <small>the first 4 of 29"
+        in Path("out/report.html").read_text()
+    )
 
 
 def test_evaluate_needs_a_run_and_images_that_it_has_not_seen(run, cli, refused):
@@ -200,3 +214,27 @@ def test_the_verdict_says_when_folds_held_scenes_out_together(backbone, monkeypa
         verdict = train(config, serve=False).verdict()
         assert verdict["scenes"] == count
         assert any("12 scenes" in line for line in verdict["summary"]) == bool(count)
+
+
+def test_without_a_test_set_the_report_and_tensorboard_give_one_estimate(quick, cli):
+    rows = [f"{path},{path.parent.name}" for path in sorted(class_folders("set", 8).glob("*/*"))]
+    rows[0] = rows[0].replace(",blue", ",red")
+    Path("labels.csv").write_text("\n".join(["path,label", *rows]))
+    for i in range(20, 26):  # near-duplicates of labelled images would leave the pool
+        Image.effect_noise((40, 30), 3 * i).save(photo(Path(f"rest/{i}.png"), "red", i))
+    flags = "--dataset=labels.csv", "--unlabeled=rest", "--group_column=none", *quick
+    printed = cli("train", *flags, "--run_dir=run")
+    logged, error = events("run/tensorboard/train"), read_json("run/verdict.json")["error"]
+    assert error > 0 and not events("run/tensorboard/teacher") and "confusion/train" not in logged
+    assert [float(value) for _, value in logged["final/cross_validated_error"]] == [
+        pytest.approx(error)
+    ]
+    assert re.search(r"mean_teacher:\S*run/tensorboard,labels_only:", printed)
+    assert [Path(row["path"]).name for row in read_csv("run/mistakes.csv")] == ["blue0.png"]
+
+    commands = re.findall(r"<pre>(.*?)</pre>", Path("run/report.html").read_text())
+    assert "Your label: red. The model&#39;s: blue" in Path("run/report.html").read_text()
+    Path("corrected.csv").write_text("path,label\nset/blue/blue0.png,blue\n")
+    assert [each.split()[1] for each in commands] == ["train", "suggest"]
+    assert "error: 0.0%" in cli(*shlex.split(commands[0])[1:])
+    assert "next.csv" in cli(*shlex.split(commands[1])[1:])

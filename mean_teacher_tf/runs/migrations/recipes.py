@@ -9,7 +9,7 @@ from mean_teacher_tf.recipes.schema import NO_GUIDE
 
 _ADDED_SINCE_FORMAT_2 = {
     "backbone_lr_scale", "baseline_length", "decoder", "familiar_only", "guide", "layer_decay",
-    "patch_dropout", "student_crop", "tile_size",
+    "match_areas", "patch_dropout", "student_crop", "tile_size",
 }  # fmt: skip
 _ADDED_SINCE_FORMAT_1 = _ADDED_SINCE_FORMAT_2 | {
     "cutmix", "features", "finetune_share", "framing", "identify", "jitter", "l2_penalty",

@@ -16,7 +16,7 @@ from mean_teacher_tf.evaluation.comparison import Z_95, Comparison
 from mean_teacher_tf.evaluation.metrics import Interval, Metric, Scores, is_lost
 
 THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
-MAX_IMBALANCE = 1.5  # the largest class's size over the median, up to which labels are balanced
+MAX_IMBALANCE = 1.5  # the largest class's size over the smallest's, up to which labels are balanced
 MIN_CLASSES_FOR_TOP_5 = 100
 
 
@@ -131,8 +131,8 @@ class ClassScores(Scores):
         return Comparison(total / len(differences), low, high, higher_is_better=False)
 
     def estimated_metric(self, is_random: bool) -> str:
-        sizes = np.bincount(self.labels)
-        is_even = sizes.max() <= MAX_IMBALANCE * np.median(sizes[sizes > 0])
+        sizes = np.bincount(self.labels, minlength=len(self.classes))
+        is_even = sizes.max() <= MAX_IMBALANCE * sizes.min()
         return "balanced_error" if is_even and not is_random else "error"
 
     def interpretation(self, is_random: bool) -> str:
@@ -166,21 +166,17 @@ class ClassScores(Scores):
             sentences.append(f"No image was scored of {listed(unscored)}.")
         return sentences
 
+    def score_by_class(self) -> np.ndarray:
+        return self.recall()
+
     def confusion(self) -> np.ndarray:
         """Counts of images, by true class and then by predicted class."""
         return metrics.confusion_matrix(self.labels, self.predicted, labels=self.classes)
 
     def recall(self) -> np.ndarray:
         """For each class, the fraction of its images that were found. NaN if it has none."""
-        return self._accuracy_by(self.labels)
-
-    def precision(self) -> np.ndarray:
-        """For each class, the fraction of its predictions that were right, or else NaN."""
-        return self._accuracy_by(self.predicted)
-
-    def _accuracy_by(self, class_of: np.ndarray) -> np.ndarray:
-        right = np.bincount(class_of, self.weights * ~self.wrong, len(self.classes))
-        total = np.bincount(class_of, self.weights, len(self.classes))
+        right = np.bincount(self.labels, self.weights * ~self.wrong, len(self.classes))
+        total = np.bincount(self.labels, self.weights, len(self.classes))
         return np.divide(right, total, out=np.full(len(total), np.nan), where=total > 0)
 
     def by_confidence(self) -> list[tuple[float, float, float]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mean_teacher_tf.base.formatting import percent
+from mean_teacher_tf.evaluation.bootstrap import ratio
 from mean_teacher_tf.reporting import charts, content, terminal
 from mean_teacher_tf.reporting.content import Gallery, Section, Table, Thumbnail
 from mean_teacher_tf.tasks.classification.metrics import ClassScores
@@ -18,7 +19,8 @@ MAX_CLASSES_IN_TABLE, MAX_CONFUSED_PAIRS = 2000, 12
 
 class ClassReporter(Reporter):
     def say(self, scores: ClassScores) -> None:
-        recall, counts = scores.recall(), scores.confusion()
+        counts = scores.confusion()
+        recall = _diagonal_shares(counts, axis=1)
         columns = range(len(counts) if len(counts) <= MAX_CLASSES_IN_PRINTED_MATRIX else 0)
         rows = [
             [f"{i + 1} {name}", percent(recall[i]), *(str(counts[i, j]) for j in columns)]
@@ -39,7 +41,8 @@ class ClassReporter(Reporter):
         return [self._by_class(scores), self._confusions(scores), confidence]
 
     def _by_class(self, scores: ClassScores) -> Section:
-        counts, recall, precision = scores.confusion(), scores.recall(), scores.precision()
+        counts = scores.confusion()
+        recall, precision = (_diagonal_shares(counts, axis) for axis in (1, 0))
         with_matrix = len(self.classes) <= MAX_CLASSES_IN_MATRIX
         order = range(len(recall)) if with_matrix else np.argsort(recall, kind="stable")
         rows, shades = [], []
@@ -55,20 +58,35 @@ class ClassReporter(Reporter):
             "predictions that were right. "
         )
         hint += "The other columns count predictions." if with_matrix else "The weakest come first."
+        if len(order) > len(rows):
+            hint += f" These are {len(rows):,} of {len(order):,}."
+        if (scores.weights < 1).any():
+            hint += " Every image counts here, while in the error near-duplicates count as one."
         return Section("Classes", hint, Table(header, rows, shades))
 
-    def _confusions(self, scores: ClassScores) -> Section:
+    def _by_pair(self, scores: ClassScores) -> list[tuple[tuple[str, str], list[Thumbnail]]]:
+        """The mistakes under their label and their prediction, with the commonest pair first."""
         by_pair = collections.defaultdict(list)
         for path, label, predicted, confidence in self.mistakes(scores)[1]:
             by_pair[label, predicted].append(Thumbnail(path, f"{confidence:.0%} confident"))
-        commonest = sorted(by_pair.items(), key=lambda item: -len(item[1]))[:MAX_CONFUSED_PAIRS]
+        return sorted(by_pair.items(), key=lambda item: -len(item[1]))
+
+    def typical_mistakes(self, scores: ClassScores) -> list[tuple[str, str]]:
+        return [(shown[0].path, predicted) for (_, predicted), shown in self._by_pair(scores)]
+
+    def _confusions(self, scores: ClassScores) -> Section:
+        by_pair = self._by_pair(scores)
+        commonest = by_pair[:MAX_CONFUSED_PAIRS]
         galleries = [
-            Gallery(
-                f"{label} taken for {predicted} ({len(shown):,})", shown[: content.SMALL_GALLERY]
+            Gallery.first_of(
+                f"labelled {label}, predicted {predicted}", shown, content.SMALL_GALLERY
             )
             for (label, predicted), shown in commonest
         ]
-        hint = "The commonest confusions, each with its most confident mistakes."
+        hint = (
+            f"The commonest {len(commonest)} of {len(by_pair):,} confusions, each with its most "
+            f"confident mistakes. mistakes.csv lists all {scores.wrong.sum():,}."
+        )
         return Section("Mistakes", hint, galleries=[galleries])
 
     def unlabeled_galleries(
@@ -103,6 +121,11 @@ class ClassReporter(Reporter):
         names = np.array(self.classes, object)
         true, predicted, rounded = names[scores.labels], names[scores.predicted], values.tolist()
         return [(scores.names[i], true[i], predicted[i], round(rounded[i], digits)) for i in order]
+
+
+def _diagonal_shares(counts: np.ndarray, axis: int) -> np.ndarray:
+    """Each class's recall along axis 1, or its precision along axis 0. NaN where it has none."""
+    return ratio(counts.diagonal(), counts.sum(axis))
 
 
 def _by_confidence(scores: ClassScores) -> Table:

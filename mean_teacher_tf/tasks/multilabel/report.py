@@ -50,17 +50,21 @@ class TagReporter(Reporter):
         for tag, name in enumerate(self.classes):
             for truth, words in ((1, "missed"), (0, "given wrongly")):
                 ids = np.flatnonzero(wrong[:, tag] & (scores.truth[:, tag] == truth))
-                worst = ids[np.argsort(-error_scores[ids, tag], kind="stable")][
-                    : content.SMALL_GALLERY
-                ]
                 shown = [
                     Thumbnail(scores.names[i], f"{scores.probabilities[i, tag]:.0%} {name}")
-                    for i in worst
+                    for i in ids[np.argsort(-error_scores[ids, tag], kind="stable")]
                 ]
-                kinds.append((len(ids), Gallery(f"{name} {words} ({len(ids):,})", shown)))
+                gallery = Gallery.first_of(f"{name} {words}", shown, content.SMALL_GALLERY)
+                kinds.append((len(ids), gallery))
         commonest = sorted(kinds, key=lambda kind: -kind[0])[:MAX_MISTAKE_KINDS]
-        hint = "The commonest mistakes, each with its most confident examples."
+        hint = "The commonest kinds, each with its most confident examples. mistakes.csv lists all."
         return Section("Mistakes", hint, galleries=[[gallery for _, gallery in commonest]])
+
+    def typical_mistakes(self, scores: TagScores) -> list[tuple[str, str]]:
+        given_wrongly = scores.wrong & (scores.truth == 0)
+        counts, worst = given_wrongly.sum(0), (given_wrongly * scores.probabilities).argmax(0)
+        tags = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        return [(scores.names[worst[tag]], self.classes[tag]) for tag in tags]
 
     def unlabeled_galleries(
         self, paths: Sequence[str], predictions: np.ndarray

@@ -68,6 +68,9 @@ class Segmentation(Task):
     def predicted_classes(self, predictions: np.ndarray) -> np.ndarray:
         return np.concatenate([np.unique(mask) for mask in predictions["preview"]])
 
+    def class_counts(self, predictions: np.ndarray) -> np.ndarray:
+        return np.bincount(predictions["preview"].ravel(), minlength=len(self.classes))
+
     def labels(self, probabilities: np.ndarray) -> tuple[list[str], float]:
         """The confidence is the mean over the pixels."""
         names = [self.classes[i] for i in np.unique(probabilities.argmax(-1))]

@@ -49,7 +49,7 @@ class Logging(keras.callbacks.Callback):
         images = (step - self.last_step) * self.state.batches.size
         values = {
             "loss/total": means["loss"],
-            "loss/classification": means["classification_loss"],
+            "loss/classification": means["classification_loss"] / self.state.batches.labeled_share,
             "loss/consistency": means["consistency_loss"],
             "train/agreement": means["agreement"],
             "train/images_per_second": images / (now - self.last_time),
@@ -87,11 +87,15 @@ class Evaluation(keras.callbacks.Callback):
         self.health = Health(clock.total)
 
         sets = splits.held_out or {"train": splits.train.take(splits.train.labeled)}
-        self.set_name = next(iter(sets))
+        self.set_name, self.is_held_out = next(iter(sets)), bool(splits.held_out)
         size = scored_per_evaluation(state, every)
         scored = _sample(sets[self.set_name], size)
         unlabeled = _sample(splits.train.take(~splits.train.labeled), size // 4)
         self.scored, self.unlabeled = scored, unlabeled
+        self.note = (
+            f"On {len(scored):,} of the {len(sets[self.set_name]):,} images. The score on all of "
+            "them is under final/."
+        )
         for examples in (scored, unlabeled):  # now, so that it does not count as training time
             state.pipeline.precompute(examples)
 
@@ -103,25 +107,29 @@ class Evaluation(keras.callbacks.Callback):
             task.scores(predict(self.scored, network), GroundTruth.of(self.scored))
             for network in (self.model.teacher, self.model.student)
         )
-        for who, scores in (("teacher", teacher), ("student", student)):
-            curves = {task.metric: scores.value} | scores.extra_curves()
-            tagged = {f"{name}/{self.set_name}": value for name, value in curves.items()}
-            self.writer.scalars(step, tagged, who)
-        self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
+        if self.is_held_out:  # a score on the training labels would only flatter
+            self._log(step, teacher, student)
         self.health.check_errors(step, teacher.gap_to_perfect, student.gap_to_perfect)
 
         if len(self.unlabeled):
             predictions = predict(self.unlabeled)
-            predicted = task.predicted_classes(predictions)
-            self.writer.predicted_classes(step, predicted, len(task.classes))
-            self.health.check_predictions(step, predicted)
-        self._draw(step, teacher)
+            self.writer.class_shares(step, task.class_counts(predictions))
+            self.health.check_predictions(step, task.predicted_classes(predictions))
+        self._draw_views(step)
 
-    def _draw(self, step: int, teacher: Scores) -> None:
+    def _log(self, step: int, teacher: Scores, student: Scores) -> None:
+        task = self.state.task
+        for who, scores in (("teacher", teacher), ("student", student)):
+            curves = {task.metric: scores.value} | scores.extra_curves()
+            tagged = {f"{name}/{self.set_name}": value for name, value in curves.items()}
+            self.writer.scalars(step, tagged, who, self.note)
+        self.bar.note = f", {self.set_name} {task.title} {teacher.value:.1%}"
+        is_due = step % max(1, self.clock.total // PLOTS) < self.every
+        if is_due and step < self.clock.total:  # the last one covers the whole set
+            self.writer.charts(step, self.set_name, task.reporter.charts(teacher))
+
+    def _draw_views(self, step: int) -> None:
         is_first, is_last = step <= self.every, step == self.clock.total
-        period = max(1, self.clock.total // PLOTS)
-        if step % period < self.every and not is_last:  # the last one covers the whole set
-            self.writer.charts(step, self.set_name, self.state.task.reporter.charts(teacher))
         if is_first or is_last:
             batches = self.state.batches
             few = batches.at(step, replicas=max(1, batches.size // VIEWS_SHOWN))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.plugins.histogram.metadata import create_summary_metadata
 from tensorboard.plugins.hparams import api as hparams
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 
@@ -27,9 +28,12 @@ class TensorBoardWriter:
 
         self.writers = {who: open_writer(who) for who in ("train", "teacher", "student")}
 
-    def scalars(self, step: int, values: Mapping[str, Any], who: str = "train") -> None:
+    def scalars(
+        self, step: int, values: Mapping[str, Any], who: str = "train", note: str | None = None
+    ) -> None:
         """They go out in one operation, since a GPU idles meanwhile."""
-        each = (scalar_pb(tag, float(value)).SerializeToString() for tag, value in values.items())
+        points = (scalar_pb(tag, float(value), note) for tag, value in values.items())
+        each = (point.SerializeToString() for point in points)
         with self.writers[who].as_default():
             tf.summary.experimental.write_raw_pb(b"".join(each), step)
 
@@ -41,9 +45,13 @@ class TensorBoardWriter:
         with self.writers["train"].as_default():
             hparams.hparams(plain, trial_id="")  # TensorBoard then names the row by its folder
 
-    def predicted_classes(self, step: int, predicted: np.ndarray, classes: int) -> None:
-        with self.writers["train"].as_default(step):
-            tf.summary.histogram("predicted_class/unlabeled", predicted, buckets=classes)
+    def class_shares(self, step: int, counts: np.ndarray) -> None:
+        """A histogram with the same bin for each class at every step."""
+        centres, tag = np.arange(len(counts)), "predicted_class/unlabeled"
+        bins = np.stack([centres - 0.5, centres + 0.5, counts / max(counts.sum(), 1)], axis=1)
+        metadata = create_summary_metadata(None, "Each class's share of the images, or pixels.")
+        with self.writers["train"].as_default():
+            tf.summary.write(tag, bins, step, metadata)
 
     def views(self, step: int, *views: np.ndarray) -> None:
         """A grid with one row per view of the same images, each stretched to the full range."""

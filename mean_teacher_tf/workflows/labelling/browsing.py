@@ -1,5 +1,7 @@
 """Which images the view of all images shows, for each of its filters."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mean_teacher_tf.base.errors import UserError
@@ -7,8 +9,6 @@ from mean_teacher_tf.data.labels import class_names
 from mean_teacher_tf.workflows.labelling.annotation_store import AnnotationStore
 from mean_teacher_tf.workflows.labelling.images import Images
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
-
-MAX_ALIKE = 60
 
 
 def matching(kind: str, value: str, store: AnnotationStore, images: Images) -> list[str]:
@@ -26,10 +26,10 @@ def matching(kind: str, value: str, store: AnnotationStore, images: Images) -> l
     return sorted(filter(tests[kind], list(images.path_of.values())))
 
 
-def alike(path: str, suggestions: Suggestions) -> list[str]:
-    """The image, and then the most similar of those that the model has seen."""
+def alike(path: str, suggestions: Suggestions) -> Iterator[str]:
+    """The other images that the model has seen, the most similar first."""
     if path not in suggestions.paths:
         raise UserError("The model has not seen this image yet. Give it a label, and try again.")
     own = suggestions.paths.index(path)
     order = np.argsort(-(suggestions.vectors @ suggestions.vectors[own]), stable=True)
-    return [path, *(suggestions.paths[i] for i in order[order != own][: MAX_ALIKE - 1])]
+    return (suggestions.paths[i] for i in order[order != own])

@@ -1,10 +1,13 @@
 """The photos recipe, trained in memory on the labels so far, and what it suggests."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
+from PIL import Image
 
 from mean_teacher_tf.backbones.interface import BackboneSpec
 from mean_teacher_tf.backbones.loading import load_backbone
@@ -15,13 +18,15 @@ from mean_teacher_tf.data.labels.store import LabelStore
 from mean_teacher_tf.data.records import RANDOM, SUGGESTED, Record
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.inference import out_of_distribution
+from mean_teacher_tf.inference.model import InferenceModel
 from mean_teacher_tf.pipelines.frozen import FrozenFeatures
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.recipes.paths import backbone_names
+from mean_teacher_tf.reporting import overlays
 from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import TrainingState, build
 from mean_teacher_tf.training.predictions import ScoredSet
-from mean_teacher_tf.workflows import active_learning
+from mean_teacher_tf.workflows import active_learning, explain
 from mean_teacher_tf.workflows.estimate import Estimate
 from mean_teacher_tf.workflows.labelling.annotations import BLANK, FORMATS, Annotations
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
@@ -125,13 +130,28 @@ class Learner:
             labels_needed=estimate.labels_needed,
             weakest_class=_weakest_class(train, out_of_fold),
             doubtful=disputed,
+            draw_heatmap=functools.partial(self._heatmap, _snapshot(state.inference)),
         )
+
+    def _heatmap(self, model: InferenceModel, path: str) -> Image.Image:
+        features = self.pipeline.features(examples := self.read([Record(path)], LabelStore()))
+        class_id = int(model.on_features.predict(features[:]).logits.argmax())
+        pixels = examples.images[:][0]
+        return overlays.heat(pixels, explain.heatmap(model, pixels, class_id).values)
 
     def _unfamiliar(self, train: Examples) -> list[str]:
         size = self.pipeline.frozen_backbone(self.preprocessing.shape[0]).part_sizes[0]
         embeddings = self.pipeline.features(train)[:][:, :size]
         familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, train.group_ids)
         return list(train.names[out_of_distribution.least_familiar(familiarity)[:MAX_TO_REVIEW]])
+
+
+def _snapshot(model: InferenceModel) -> InferenceModel:
+    """A copy for other threads, whose head stays as it is while the next one trains."""
+    live = model.on_features.to_keras()
+    copy = keras.models.clone_model(live)
+    copy.set_weights(live.get_weights())
+    return InferenceModel.from_layers(model.pixel_shape, [model.backbone, *copy.layers])
 
 
 def _metrics(scores: Scores) -> dict[str, Any]:

@@ -115,6 +115,10 @@ def _files(session: Session, final: FinalRun) -> flask.Blueprint:
         headers = {"Cache-Control": "private, max-age=600"}
         return flask.Response(thumbnails.jpeg(shown), mimetype="image/jpeg", headers=headers)
 
+    @routes.get("/heatmap/<image_id>")
+    def heatmap(image_id: str) -> flask.Response:
+        return flask.Response(thumbnails.jpeg(session.heatmap(image_id)), mimetype="image/jpeg")
+
     @routes.get("/report")
     def report() -> flask.Response:
         file = (final.run or flask.abort(404, "No model has been trained yet.")).report_file
@@ -146,6 +150,10 @@ def _actions(session: Session, final: FinalRun) -> flask.Blueprint:
     @routes.get("/review")
     def review() -> Json:
         return session.review()
+
+    @routes.get("/why/<image_id>")
+    def why(image_id: str) -> Json:
+        return session.why(image_id)
 
     @routes.post("/batch")
     def batch() -> Json:

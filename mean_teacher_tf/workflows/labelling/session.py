@@ -20,7 +20,7 @@ from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
 
 BATCH_SIZE = 15
 BATCH_WITHOUT_MODEL = 5  # all random, and few, since the model will soon suggest better ones
-PAGE_SIZE, MAX_DOUBTFUL = 120, 48
+PAGE_SIZE, MAX_DOUBTFUL, MAX_ALIKE, NEAREST = 120, 48, 59, 3
 MAX_SHOWN = 60  # of the rows that a table has waiting
 SAMPLE_SIZE, SAMPLE_STEP = 2000, 500  # unlabelled images for the model in the background
 Json = dict[str, Any]
@@ -182,12 +182,35 @@ class Session:
     def browse(self, kind: str, value: str, start: int) -> Json:
         """A page of the images that pass a filter. For the kind "like", `value` is an id."""
         if kind == "like":
-            paths = browsing.alike(self.images.path_of.get(value, ""), self.suggestions)
+            path = self.images.path_of.get(value, "")
+            paths = [path, *itertools.islice(browsing.alike(path, self.suggestions), MAX_ALIKE)]
         else:
             paths = browsing.matching(kind, value, self.store, self.images)
         start = max(0, min(start, len(paths) - 1)) // PAGE_SIZE * PAGE_SIZE
         cards = list(map(self._card, paths[start : start + PAGE_SIZE]))
         return {"cards": cards, "start": start, "total": len(paths), "page_size": PAGE_SIZE}
+
+    def why(self, image_id: str) -> Json:
+        """The model's answer for an image, and the labelled images that are most like it."""
+        path, suggestions = self._explainable(image_id), self.suggestions
+        labeled = (p for p in browsing.alike(path, suggestions) if self.store.get(p).label)
+        guess, confidence = suggestions.guesses[path]
+        nearest = list(map(self._card, itertools.islice(labeled, NEAREST)))
+        guess = self._as_spelt(guess, self._spellings())
+        return {"guess": guess, "confidence": confidence, "nearest": nearest}
+
+    def heatmap(self, image_id: str) -> Any:
+        path, draw = self._explainable(image_id), self.suggestions.draw_heatmap
+        assert draw is not None
+        return draw(path)
+
+    def _explainable(self, image_id: str) -> str:
+        path = self.images.path_of.get(image_id, "")
+        if path not in self.suggestions.guesses:
+            raise UserError("The model has no answer for this image yet.")
+        if self.store.get(path).picked == RANDOM and not self.store.get(path).label:
+            raise UserError("This image is a random check of the model, so label it first.")
+        return path
 
     def _pick(self) -> dict[str, Annotation]:
         annotations, suggestions = self.store.annotations, self.suggestions

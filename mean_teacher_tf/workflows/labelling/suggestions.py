@@ -1,6 +1,6 @@
 """The output of the model in the background. It is plain data, and needs no TensorFlow."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,3 +19,4 @@ class Suggestions:
     unfamiliar: Sequence[str] = ()
     paths: Sequence[str] = ()  # all that it has seen
     vectors: Any = None  # a row for each of those, whose products say how alike they are
+    draw_heatmap: Callable[[str], Any] | None = None  # a PIL image for a path's likeliest class

@@ -107,6 +107,11 @@ def test_from_no_labels_to_a_trained_model(backbone):
         page.press("v")
         page.sees("Doubtful labels")
         assert page.values("[aria-current=true]", "title") == [wrong]
+        page.press("?")
+        page.sees("Hiding the coloured parts", "#why")
+        assert page.values("#why figcaption") == [NAMES[wrong.partition("/")[0]]] * 3
+        assert page.values("#why .heatmap", "naturalWidth") == [16]
+        page.press(" ")
         page.glance()
         page.press(keys[wrong.partition("/")[0]], "r", "<", Keys.TAB, "rot", Keys.ENTER)
         page.sees("rot", "#classes")

@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 from werkzeug.serving import make_server
 
-from mean_teacher_tf.data.records import SUGGESTED
+from mean_teacher_tf.data.records import RANDOM, SUGGESTED
 from mean_teacher_tf.workflows.labelling.annotations import Annotation
 from mean_teacher_tf.workflows.labelling.suggestions import Suggestions
 from tests.browser import Browser
@@ -166,3 +166,13 @@ def test_the_final_model_is_remembered_until_a_label_changes(browser, start):
     assert Page().state()["final"]["kind"] == "done"  # after a restart
     browser.press("1")
     browser.sees("Update the final model")
+
+
+def test_a_random_check_of_the_model_is_not_explained_before_it_has_a_label(browser, start):
+    other_tab = start()
+    other_tab.session.store.put({path("red1"): Annotation(picked=RANDOM)})
+    browser.press("?")
+    browser.sees("label it first", "#why")
+    assert ["400" in each["message"] for each in browser.driver.get_log("browser")] == [True]
+    browser.press(Keys.RIGHT)
+    browser.until(lambda: not browser.text("#why"))

@@ -7,6 +7,7 @@ import { askName, askRename } from "./naming.js";
 import { classesFound, drawBrowsing, drawClasses, drawFinal, drawHeader, drawModel } from "./panels.js";
 import * as server from "./session.js";
 import { NONE, drafts } from "./tags.js";
+import { askWhy, drawWhy } from "./why.js";
 
 const { session } = server;
 const DOUBLE_MILLISECONDS = 400; // a second Enter that comes sooner is part of the first
@@ -18,6 +19,12 @@ function enlarge() {
   if (byId("large").open) byId("large").close();
   else if (session.current) byId("large").showModal();
   draw();
+}
+
+function explain() {
+  if (!session.current) return;
+  if (!byId("large").open) enlarge();
+  askWhy();
 }
 
 function notices() {
@@ -47,6 +54,7 @@ function draw() {
   drawFinal();
   drawBrowsing();
   drawCards({ select, accept, enlarge });
+  drawWhy();
 }
 
 const switchView = () => server.show(VIEWS[(VIEWS.indexOf(session.view) + 1) % VIEWS.length]);
@@ -59,6 +67,7 @@ const KEYS = {
   "=": confirm,
   "+": () => session.current && browse("like", session.current.id),
   "/": () => byId("find-class").focus(),
+  "?": explain,
   " ": enlarge,
   Backspace: () => answer(""),
   Delete: () => answer(""),
@@ -140,6 +149,7 @@ const BUTTONS = {
   accept: KEYS.Enter,
   none: KEYS["-"],
   enlarge,
+  explain,
   large: enlarge,
   skip: KEYS.s,
   clear: KEYS.Delete,

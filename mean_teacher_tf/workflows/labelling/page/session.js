@@ -41,7 +41,7 @@ export function isOpen(card) {
   return !isAnswered && !card.saving;
 }
 
-async function request(path, body) {
+export async function request(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" } };
   let response;
   try {

@@ -1,0 +1,46 @@
+"""Offsets for a segmentation model's logits, with which each class has its true area.
+
+Class weights and coarse features both make small classes too fat, and areas are what users measure.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from mean_teacher_tf.base.lazy_array import evenly_spaced
+from mean_teacher_tf.data.dataset import Examples
+from mean_teacher_tf.inference.output import CalibratedOutput
+from mean_teacher_tf.pipelines import tiles
+from mean_teacher_tf.training.build import TrainingState
+
+MAX_TILES, SIDE = 100, 112  # the pixels that are counted: a grid of this side on each tile
+ROUNDS = 40
+
+
+def matched(state: TrainingState, train: Examples) -> TrainingState:
+    """`state`, predicting with the offsets that fit its teacher to the masks of `train`."""
+    if not state.config.algorithm.match_areas:
+        return state
+    labeled = tiles.labeled(train)
+    labeled = labeled.take(evenly_spaced(len(labeled), MAX_TILES))
+    state.float32_network.set_weights(state.model.teacher.get_weights())
+    batches = state.pipeline.predict_inputs(state.inference, labeled)
+    logits = np.concatenate([_sampled(each.logits) for each in batches])
+    masks = _sampled(labeled.values)
+    output = CalibratedOutput(offsets=offsets(logits[masks >= 0], masks[masks >= 0]).tolist())
+    return dataclasses.replace(state, inference=dataclasses.replace(state.inference, output=output))
+
+
+def offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """With these added, each class is the likeliest about as often as it is the label."""
+    classes = logits.shape[1]
+    wanted, found = np.bincount(labels, minlength=classes), np.zeros(classes, np.float32)
+    for done in range(ROUNDS):
+        areas = np.bincount((logits + found).argmax(1), minlength=classes)
+        found += np.log((wanted + 1) / (areas + 1)).clip(-1, 1) / (1 + done / 8)
+    return found
+
+
+def _sampled(grids: np.ndarray) -> np.ndarray:
+    centres = ((np.arange(SIDE) + 0.5) * grids.shape[1] / SIDE).astype(int)
+    return grids[:, centres][:, :, centres]
