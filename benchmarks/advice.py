@@ -48,7 +48,7 @@ def truth(paths: list[str]) -> Labels:
 
 
 def labels(photos: Path, scratch: str) -> dict[str, float]:
-    row = {}
+    row: dict[str, float] = {}
     for count in (4, 16):
         given = read(photos / f"labels-{count}-0.csv")
         run = trained(given, photos, scratch, save=True)
@@ -58,7 +58,7 @@ def labels(photos: Path, scratch: str) -> dict[str, float]:
         row[f"{count} and 30"] = error(trained(given | more, photos, scratch))
     random, labeled = np.random.default_rng(0), [path for path in given if given[path]]
     for path in random.choice(labeled, len(labeled) // 10, replace=False).tolist():
-        given[path] = random.choice(sorted(set(given.values()) - {given[path], ""}))
+        given[path] = str(random.choice(sorted(set(given.values()) - {given[path], ""})))
     run = trained(given, photos, scratch)
     named = [
         path

@@ -181,7 +181,9 @@ def main() -> None:
                 "1 to 3 rounds of suggest": trials.suggested(),
             }.items():
                 results.setdefault(kind, []).extend(map(trials.run, choices))
-            found[name] = np.mean(list(map(trials.planted_found, trials.balanced(16), SEEDS)))
+            found[name] = np.mean(
+                list(map(trials.planted_found, trials.balanced(16), SEEDS, strict=True))
+            )
         print(f"{name}: {found[name]:.0%} of wrong labels are in the top tenth", flush=True)
     print(f"Mean: {np.mean(list(found.values())):.0%}\n")
     print("| Labels | Runs with a figure | Holds what it stands for | Holds the error ", end="")

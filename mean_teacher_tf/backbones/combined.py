@@ -33,6 +33,6 @@ class Combined(Backbone):
         return super().get_config() | {"backbones": backbones}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Combined":
+    def from_config(cls, config: dict[str, Any]) -> Combined:
         backbones = list(map(keras.saving.deserialize_keras_object, config["backbones"]))
         return cls(**config | {"backbones": backbones})

@@ -59,7 +59,7 @@ class HubBackbone(Backbone):
         return super().get_config() | {"backbone": backbone, "leading_tokens": self.leading_tokens}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "HubBackbone":
+    def from_config(cls, config: dict[str, Any]) -> HubBackbone:
         keras_hub()  # importing it registers its layers
         backbone = keras.saving.deserialize_keras_object(config["backbone"])
         return cls(**config | {"backbone": backbone})

@@ -21,6 +21,7 @@ PINNED = {
 }
 SCALING_FILES = "image_converter.json", "preprocessor_config.json"
 WEIGHTS_FILES = "model.safetensors", "model.weights.h5"
+MAX_TIMEOUT_SECONDS = 24 * 3600
 WITHOUT_A_NETWORK = "Connect once, give --backbone a local folder, or use --preset=small."
 
 
@@ -74,8 +75,10 @@ def read_tensors(backbone: str, prefix: str) -> Arrays:
 
 def download(backbone: str, filename: str) -> str:
     """The path of one file, in the Hub's cache. FileNotFoundError if the model lacks it."""
-    from huggingface_hub import errors, file_download
+    from huggingface_hub import constants, errors, file_download
 
+    # Proxies' guides ask for a timeout of decades, which the Hub's HTTP client overflows on.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, MAX_TIMEOUT_SECONDS)
     name, revision = _name_and_revision(backbone)
     try:
         return file_download.hf_hub_download(name, filename, revision=revision)

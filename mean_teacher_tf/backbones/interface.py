@@ -52,7 +52,7 @@ class Backbone(keras.layers.Layer):
         """How many of the last channels of its dense features are pixels."""
         return 3 * (self.stride or 1) ** 2 if self.all_pixels else PIXEL_CHANNELS
 
-    def members(self) -> Sequence["Backbone"]:
+    def members(self) -> Sequence[Backbone]:
         """The backbones that it is made of. Each one's features are cached on their own."""
         return [self]
 

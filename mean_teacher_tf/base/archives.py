@@ -23,7 +23,7 @@ def load(path: Path) -> Arrays:
     try:
         with open(path, "rb") as stream, np.load(stream) as archive:
             return dict(archive)  # the zip format checks each array's CRC
-    except (MemoryError, PermissionError):
+    except MemoryError, PermissionError:
         raise
     except Exception as error:  # damage can make the zip and npy readers raise anything
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from error

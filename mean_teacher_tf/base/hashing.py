@@ -27,7 +27,7 @@ def file_key(path: str) -> int:
     try:
         stat = os.stat(path)
         state = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    except (OSError, ValueError):
+    except OSError, ValueError:
         state = 0, 0, 0  # reading it will say what is wrong
     return digest(os.fsencode(path), repr(state).encode())
 

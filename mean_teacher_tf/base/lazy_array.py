@@ -31,7 +31,7 @@ class LazyArray:
     index: np.ndarray  # positions in the parts laid end to end
 
     @classmethod
-    def of(cls, array: np.ndarray | OnDemand) -> "LazyArray":
+    def of(cls, array: np.ndarray | OnDemand) -> LazyArray:
         return cls((array,), np.arange(len(array), dtype=np.int32))
 
     @property
@@ -56,15 +56,15 @@ class LazyArray:
             index = index - len(part)
         return rows
 
-    def __add__(self, other: "LazyArray") -> "LazyArray":
+    def __add__(self, other: LazyArray) -> LazyArray:
         offset = sum(map(len, self.parts))
         index = np.concatenate([self.index, other.index + offset])
         return LazyArray(self.parts + other.parts, index)
 
-    def take(self, ids: np.ndarray) -> "LazyArray":
+    def take(self, ids: np.ndarray) -> LazyArray:
         return LazyArray(self.parts, self.index[ids])
 
-    def mapped(self, function: Callable, shape: tuple[int, ...]) -> "LazyArray":
+    def mapped(self, function: Callable, shape: tuple[int, ...]) -> LazyArray:
         """These rows as `function` changes them into `shape`, one at a time and on demand."""
         rows = OnDemand((len(self), *shape), self.dtype, lambda ids: map(function, self[ids]))
         return LazyArray.of(rows)

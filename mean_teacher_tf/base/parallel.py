@@ -6,13 +6,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import joblib
 
 MAX_THREADS = 16
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Budget:
@@ -42,7 +39,9 @@ def _thread_count() -> int:
     return min(joblib.cpu_count(), MAX_THREADS)  # it heeds affinity and a container's quota
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`function` of each item, computed only a little ahead of the consumer."""
     threads = _thread_count()
     ahead: collections.deque[Future] = collections.deque()

@@ -68,7 +68,7 @@ def main(arguments: Sequence[str]) -> None:
     flags = {"dataset": table, "unlabeled": given["images"]} | own
     final = FinalRun(as_arguments(flags), session.notes, task)
 
-    def make_learner() -> "Learner":
+    def make_learner() -> Learner:
         startup.load_tensorflow()
         from mean_teacher_tf.workflows.labelling.learner import Learner
 

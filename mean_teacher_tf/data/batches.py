@@ -124,7 +124,7 @@ class Batches:
         input_shape = (CROPS, *self.inputs.shape[1:]) if self.crops else self.inputs.shape[1:]
         label_shape = self.label_store.values(self.labels[:0]).shape[1:]
         dtypes = self.inputs.dtype, tf.int32, tf.int32, tf.bool
-        return Batch(*map(tf.TensorSpec, (input_shape, label_shape, (), ()), dtypes))
+        return Batch(*map(tf.TensorSpec, (input_shape, label_shape, (), ()), dtypes, strict=True))
 
     def max_stack(self, replicas: int) -> int:
         """How many batches may be stacked for one replica."""
@@ -152,7 +152,11 @@ class Steps(NamedTuple):
 
         def read(number: tf.Tensor) -> Batch:
             parts = tf.numpy_function(at, [number], [spec.dtype for spec in specs], stateful=False)
-            return Batch(*map(tf.ensure_shape, parts, ([*leading, *each.shape] for each in specs)))
+            return Batch(
+                *map(
+                    tf.ensure_shape, parts, ([*leading, *each.shape] for each in specs), strict=True
+                )
+            )
 
         count = math.ceil((self.stop - self.start) / self.stack) * len(own)
         # Keras takes a dataset's length for its number of steps, so this one does not state any.

@@ -53,7 +53,7 @@ class Examples:
         label_store: LabelStore,
         hashes: np.ndarray | None = None,
         originals: LazyArray | None = None,
-    ) -> "Examples":
+    ) -> Examples:
         """Examples without groups. Missing perceptual `hashes` are computed on demand."""
 
         def compute(ids: np.ndarray) -> Iterator[np.ndarray]:
@@ -66,14 +66,14 @@ class Examples:
         return cls(images, labels, digests, names, lazy_hashes, none, none, label_store, originals)
 
     @classmethod
-    def from_arrays(cls, images: np.ndarray, labels: np.ndarray, store: LabelStore) -> "Examples":
+    def from_arrays(cls, images: np.ndarray, labels: np.ndarray, store: LabelStore) -> Examples:
         names, digests = np.arange(len(images)), digests_of(images)
         return cls.of(LazyArray.of(images), labels.astype(np.int32), digests, names, store)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __add__(self, other: "Examples") -> "Examples":
+    def __add__(self, other: Examples) -> Examples:
         if not len(other):
             return self
         originals = None
@@ -110,7 +110,7 @@ class Examples:
         """`groups`, in which an image without a group is one of its own."""
         return numbered(self.groups)
 
-    def take(self, which: np.ndarray | Sequence[int]) -> "Examples":
+    def take(self, which: np.ndarray | Sequence[int]) -> Examples:
         """The examples at these positions, or under this boolean mask."""
         ids = np.asarray(which) if len(which) else np.zeros(0, int)
         return Examples(
@@ -125,7 +125,7 @@ class Examples:
             None if self.originals is None else self.originals.take(ids),
         )
 
-    def relabeled(self, labels: np.ndarray) -> "Examples":
+    def relabeled(self, labels: np.ndarray) -> Examples:
         return dataclasses.replace(self, labels=labels.astype(np.int32))
 
 
@@ -146,7 +146,7 @@ class Splits:
     def label_store(self) -> LabelStore:
         return self.train.label_store
 
-    def with_label_store(self, store: LabelStore) -> "Splits":
+    def with_label_store(self, store: LabelStore) -> Splits:
         sets = self.train, self.validation, self.test
         train, validation, test = (dataclasses.replace(each, label_store=store) for each in sets)
         return dataclasses.replace(self, train=train, validation=validation, test=test)

@@ -50,9 +50,9 @@ def _folds(data: Splits, parts: list[np.ndarray]) -> list[Splits]:
 def _partition(data: Splits, ids: np.ndarray, max_count: int, seed: int) -> list[np.ndarray]:
     """`ids` in stratified parts, with no group divided."""
     labels, groups = data.train.strata[ids], data.train.group_ids[ids]
-    count = min(max_count, np.bincount(labels, minlength=1).max(), len(np.unique(groups)))
+    count = min(max_count, int(np.bincount(labels, minlength=1).max()), len(np.unique(groups)))
     if count < 2:
         return []
-    splitter = StratifiedGroupKFold(int(count), shuffle=True, random_state=seed)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # about classes too small to reach every fold
         return [ids[part] for _, part in splitter.split(ids, labels, groups)]

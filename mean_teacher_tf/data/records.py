@@ -40,7 +40,7 @@ class Record(NamedTuple):
     tags: Tags | None = None
     drawing: Drawing | None = None  # a mask as shapes. `label` is then only a name for it.
 
-    def in_split(self, split: str) -> "Record":
+    def in_split(self, split: str) -> Record:
         """With a split as `split_named` gives it. In "unlabeled", it loses its label."""
         if split == "unlabeled":
             return Record(self.path, group=self.group)

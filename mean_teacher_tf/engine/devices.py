@@ -145,7 +145,7 @@ def _cluster() -> tuple[int, bool]:
             return 1, True
         cluster, task = spec["cluster"], spec["task"]
         cluster[task["type"]][int(task["index"])]  # it must name one of the workers
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise UserError("TF_CONFIG must be JSON with a cluster, and a task in it.") from None
     chief = "chief" if "chief" in cluster else "worker"
     workers = len(cluster.get("chief", ())) + len(cluster.get("worker", ()))

@@ -19,7 +19,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def around(cls, fraction: float, count: float) -> "Interval":
+    def around(cls, fraction: float, count: float) -> Interval:
         """Wilson's 95% interval for a fraction of `count` independent trials."""
         extra = Z_95**2 / count
         centre = (fraction + extra / 2) / (1 + extra)

@@ -71,7 +71,7 @@ class Format(ABC):
     def _failures_explained(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             raise
         except Exception as error:  # each converter and runtime has exceptions of its own
             reason = " ".join(str(error).split())[:300]

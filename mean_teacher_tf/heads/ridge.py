@@ -39,7 +39,7 @@ class Parts(NamedTuple):
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, *backbones: tuple[int, ...]) -> "Parts":
+    def of(cls, *backbones: tuple[int, ...]) -> Parts:
         """From each backbone's part sizes. Each one's share of the kernel goes by its width."""
         weights, widths = [], sum(sizes[0] for sizes in backbones)
         for sizes in backbones:

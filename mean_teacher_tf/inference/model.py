@@ -31,7 +31,7 @@ class Outputs(NamedTuple):
         return self.masks if len(self.masks) else self.probabilities
 
     @classmethod
-    def concatenate(cls, batches: Iterable["Outputs"]) -> "Outputs":
+    def concatenate(cls, batches: Iterable[Outputs]) -> Outputs:
         """Without any masks, which differ in size."""
         return cls(*map(np.concatenate, zip(*(each[:-1] for each in batches), strict=True)))
 
@@ -48,7 +48,7 @@ class InferenceModel:
     takes_features: bool = False  # whether its inputs have been through the backbone already
 
     @classmethod
-    def from_layers(cls, pixel_shape: tuple[int, ...], layers: Iterable[Any]) -> "InferenceModel":
+    def from_layers(cls, pixel_shape: tuple[int, ...], layers: Iterable[Any]) -> InferenceModel:
         """The parts of `to_keras`, or of any other layers in that order."""
         *rest, output = layers
         rest = rest[1:] if isinstance(rest[0], keras.layers.Identity) else rest  # before a backbone
@@ -65,7 +65,7 @@ class InferenceModel:
         return keras.Sequential([inputs, *layers], name="teacher")
 
     @functools.cached_property
-    def on_features(self) -> "InferenceModel":
+    def on_features(self) -> InferenceModel:
         """The same model, for a frozen backbone's cached features."""
         return dataclasses.replace(self, takes_features=True)
 

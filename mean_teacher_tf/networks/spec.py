@@ -20,7 +20,7 @@ class NetworkSpec:
     @classmethod
     def from_config(
         cls, model: ModelConfig, shape: tuple[int, ...], classes: int, per_pixel: bool
-    ) -> "NetworkSpec":
+    ) -> NetworkSpec:
         sizes, dual_head = (model.width, model.width_scale), model.logit_distance is not None
         return cls(shape, classes, model.dropout, model.bn_momentum, *sizes, dual_head, per_pixel)
 

@@ -36,7 +36,7 @@ class PerChannel(FixedLayer):
         self.scale = self.add_weight(shape[-1:], "ones", trainable=False, name="scale")
 
     def adapt(self, batches: Iterable[np.ndarray]) -> None:
-        count, sums, squares = 0, 0.0, 0.0
+        count, sums, squares = 0, np.zeros(1), np.zeros(1)
         for batch in batches:
             values = batch.reshape(-1, batch.shape[-1]).T.astype(np.float64, order="C")
             count += values.shape[1]

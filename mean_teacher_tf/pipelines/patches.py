@@ -19,7 +19,7 @@ from mean_teacher_tf.pipelines.frozen import Frozen
 from mean_teacher_tf.pipelines.interface import Inputs
 from mean_teacher_tf.recipes.schema import ModelConfig
 
-MAX_UNLABELED = 1000  # tiles. Of a larger pool, a sample is encoded.
+MAX_UNLABELED = 500  # tiles. Of a larger pool, a sample is encoded.
 MAX_VIEWS = 96  # over all the masks, since views matter less as masks are added
 MAX_VIEWS_OF_TILES = 240
 MAX_IN_MEMORY = 2000  # with more tiles, each is projected whenever it is drawn

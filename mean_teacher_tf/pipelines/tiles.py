@@ -57,7 +57,7 @@ class Tiles:
     boxes: Sequence[Box]
 
     @classmethod
-    def of(cls, pictures: Examples, max_count: int | None = None) -> "Tiles":
+    def of(cls, pictures: Examples, max_count: int | None = None) -> Tiles:
         """All of their tiles, or an evenly spaced sample."""
         tiling = tiling_of(pictures)
         assert tiling is not None
@@ -80,11 +80,13 @@ class Tiles:
 
         def read(ids: np.ndarray) -> Iterator[np.ndarray]:
             places = ids - np.searchsorted(self.owners, self.owners[ids])
-            return map(lambda owner, i: of_picture(owner)[i].copy(), self.owners[ids], places)
+            return map(
+                lambda owner, i: of_picture(owner)[i].copy(), self.owners[ids], places, strict=True
+            )
 
         shape = len(self.owners), *pictures.images.shape[1:]
         repeated = pictures.take(self.owners)
-        digests = list(map(_tile_digest, repeated.digests, self.boxes))
+        digests = list(map(_tile_digest, repeated.digests, self.boxes, strict=True))
         return dataclasses.replace(
             repeated.relabeled(np.full(len(repeated), UNLABELED)),
             images=LazyArray.of(OnDemand(shape, np.dtype(np.uint8), read)),

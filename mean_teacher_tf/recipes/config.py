@@ -31,7 +31,7 @@ class Config:
         check_combinations(self)
 
     @classmethod
-    def from_flags(cls, values: Mapping[str, Any], explicit: frozenset = frozenset()) -> "Config":
+    def from_flags(cls, values: Mapping[str, Any], explicit: frozenset = frozenset()) -> Config:
         def own(section: Any) -> Values:
             return {name: values[name] for name in flags_of(section) if name in values}
 
@@ -42,7 +42,7 @@ class Config:
         sections = self, *(getattr(self, name) for name in SECTIONS)
         return {name: getattr(section, name) for section in sections for name in flags_of(section)}
 
-    def replace(self, **values: Any) -> "Config":
+    def replace(self, **values: Any) -> Config:
         """A copy with other values for these flags. Nothing that depends on them is recomputed."""
         if unknown := values.keys() - FLAGS.keys():
             raise TypeError(f"There is no flag {min(unknown)}.")

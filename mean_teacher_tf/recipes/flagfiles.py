@@ -10,7 +10,7 @@ from mean_teacher_tf.recipes.fields import PATHS
 def parse_value(name: str, text: str) -> Any:
     try:
         return FLAGS[name].type.parse(text)
-    except (ValueError, KeyError, ArithmeticError):
+    except ValueError, KeyError, ArithmeticError:
         raise UserError(f"--{name}={text} must be {FLAGS[name].type.description}.") from None
 
 

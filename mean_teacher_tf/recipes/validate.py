@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 MAX_ZCA_IMAGE_SIZE = 32  # its matrix grows with the fourth power of the side
 
 
-def check_combinations(config: "Config") -> None:
+def check_combinations(config: Config) -> None:
     for check in (_method, _network, _reading, _task):
         if conflict := next(check(config), None):
             raise UserError(conflict)
 
 
-def _method(config: "Config") -> Iterator[str]:
+def _method(config: Config) -> Iterator[str]:
     algorithm, method = config.algorithm, config.algorithm.entry
     size, labeled = config.optimization.batch_size, config.optimization.labeled_per_batch
     if labeled > size:
@@ -42,7 +42,7 @@ def _method(config: "Config") -> Iterator[str]:
         yield f"--tau={algorithm.tau} needs --consistency=tau."
 
 
-def _network(config: "Config") -> Iterator[str]:
+def _network(config: Config) -> Iterator[str]:
     model, side = config.model, config.data.side
     if model.finetune and not model.pretrained:
         yield "--finetune needs --network=pretrained."
@@ -69,7 +69,7 @@ def _network(config: "Config") -> Iterator[str]:
         yield f"--standardize={model.standardize} needs --image_size={MAX_ZCA_IMAGE_SIZE} or less."
 
 
-def _reading(config: "Config") -> Iterator[str]:
+def _reading(config: Config) -> Iterator[str]:
     if "://" in config.runtime.run_dir:
         yield f"--run_dir={config.runtime.run_dir} must be a local or mounted folder."
     if config.augment.random_crop and config.augment.shared_flip:
@@ -87,7 +87,7 @@ def _reading(config: "Config") -> Iterator[str]:
     yield from (f"{flag} needs --identify=content." for flag in is_used if is_used[flag])
 
 
-def _task(config: "Config") -> Iterator[str]:
+def _task(config: Config) -> Iterator[str]:
     data, model, task = config.data, config.model, config.data.task_entry
     if not (task.single_label or data.from_files):
         yield f"--task={data.task} needs your own files as --dataset, not {data.dataset}."

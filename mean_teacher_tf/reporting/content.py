@@ -32,7 +32,7 @@ class Gallery(NamedTuple):
     total: int = 0  # how many there would be, if the list is cut
 
     @classmethod
-    def first_of(cls, title: str, thumbnails: Sequence[Thumbnail], count: int) -> "Gallery":
+    def first_of(cls, title: str, thumbnails: Sequence[Thumbnail], count: int) -> Gallery:
         return cls(title, thumbnails[:count], total=len(thumbnails))
 
 

@@ -15,7 +15,9 @@ def say_table(topic: str, table: Table, values: np.ndarray | None = None) -> Non
     lines = [table.header, *(table.rows[i] for i in sorted(shown[:MAX_ROWS]))]
     widths = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
     for i, (name, *cells) in enumerate(lines):
-        line = padded(name, min(widths[0], 24)) + "".join(map(str.rjust, cells, widths[1:]))
+        line = padded(name, min(widths[0], 24)) + "".join(
+            map(str.rjust, cells, widths[1:], strict=True)
+        )
         messages.say("" if i else topic, line)
     if len(table.rows) > MAX_ROWS:
         messages.say("", f"and {len(table.rows) - MAX_ROWS} more classes, none lower")

@@ -36,7 +36,7 @@ class _Child:
 
     name: str
 
-    def __get__(self, run: "Run", owner: Any = None) -> Path:
+    def __get__(self, run: Run, owner: Any = None) -> Path:
         return run.path / self.name
 
 
@@ -56,7 +56,7 @@ class Run:
     result_file = _Child("result.json")
 
     @classmethod
-    def for_config(cls, config: Config, splits: Splits) -> "Run":
+    def for_config(cls, config: Config, splits: Splits) -> Run:
         if config.runtime.run_dir:
             return cls(Path(config.runtime.run_dir))
         data = config.data
@@ -68,7 +68,7 @@ class Run:
         return cls(min(new.parent.glob(f"*-{tag}"), default=new))  # the data may have been renamed
 
     @classmethod
-    def finished_at(cls, path: str) -> "Run":
+    def finished_at(cls, path: str) -> Run:
         """An existing run with a trained teacher."""
         run = cls(Path(path).expanduser())
         if not run.started:
@@ -81,7 +81,7 @@ class Run:
         return run
 
     @property
-    def baseline(self) -> "Run":
+    def baseline(self) -> Run:
         """The run of its labels-only baseline."""
         inside = Run(self.path / "labels_only")
         if inside.started or not self.started:
@@ -89,7 +89,7 @@ class Run:
         return Run(files.baseline_beside(self.path, self.description()) or inside.path)
 
     @property
-    def frozen_start(self) -> "Run":
+    def frozen_start(self) -> Run:
         """The run of the frozen recipe that this one was fine-tuned from."""
         return Run(self.path / "frozen")
 
@@ -99,7 +99,7 @@ class Run:
         export = self.verdict()["ship"] if self.has_verdict else "export/1"
         return {"export/1": "teacher", "frozen/export/1": "frozen"}.get(export, "labels_only")
 
-    def model(self, name: str) -> "Run":
+    def model(self, name: str) -> Run:
         """The run that holds one of the MODELS: this one, or one that it was compared with."""
         if name not in MODELS:
             raise UserError(f"--model={name} must be one of {', '.join(MODELS)}.")
@@ -180,7 +180,7 @@ class Run:
         """How its files were read. Predicting does not depend on an intact config.flags."""
         try:
             return self.config().data
-        except (UserError, OSError):
+        except UserError, OSError:
             return DataConfig()
 
     def predictions(self, name: str) -> np.ndarray:
@@ -211,7 +211,7 @@ def _read_json(file: Path, advice: str) -> dict[str, Any]:
     try:
         content = json.loads(file.read_text(encoding="utf-8"))
         newer = content["format_version"] > FORMAT_VERSION
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise Damaged(f"{file} is damaged. {advice}") from None
     if newer:
         raise UserError(

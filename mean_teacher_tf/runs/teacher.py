@@ -55,5 +55,5 @@ def is_intact(file: Path) -> bool:
     try:
         with zipfile.ZipFile(file) as archive:
             return archive.testzip() is None
-    except (zipfile.BadZipFile, FileNotFoundError, EOFError):
+    except zipfile.BadZipFile, FileNotFoundError, EOFError:
         return False

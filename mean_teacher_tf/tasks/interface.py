@@ -27,7 +27,7 @@ class GroundTruth(NamedTuple):
     duplicates: np.ndarray
 
     @classmethod
-    def of(cls, examples: Examples) -> "GroundTruth":
+    def of(cls, examples: Examples) -> GroundTruth:
         groups = examples.group_ids, numbered(examples.duplicates)
         return cls(list(examples.names), examples.labels, examples.label_store, *groups)
 
@@ -98,6 +98,7 @@ class Task(ABC):
     verdict_keys: ClassVar[tuple[str, ...]]  # what verdict.json always has, if only as null
     sample_size: ClassVar[int] = 2000  # training images whose embeddings a saved model keeps
     max_monitored: ClassVar[float] = np.inf  # images, or tiles, that are scored during training
+    max_scored_for_student: ClassVar[float] = np.inf  # in the end. A larger set leaves it out.
     writer: ClassVar[type[Writer]] = Writer
 
     @classmethod

@@ -23,6 +23,7 @@ from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.engine.devices import Devices
 from mean_teacher_tf.exporting import saved_model
 from mean_teacher_tf.inference.model import InferenceModel
+from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.recipes.config import Config
 from mean_teacher_tf.runs import checkpoints, teacher
 from mean_teacher_tf.runs.directory import Damaged, Run
@@ -97,7 +98,7 @@ class Artifacts:
                 self.run.result()
             else:
                 archives.load(path)
-        except (Damaged, archives.Unreadable):
+        except Damaged, archives.Unreadable:
             return False
         return True
 
@@ -111,7 +112,8 @@ class Artifacts:
             for name, examples in self.splits.held_out.items():
                 scored = functools.partial(ScoredSet, task, examples, is_test=name == "test")
                 teachers[name] = scored(state.predict_as_exported(examples))
-                students[name] = scored(state.predict(examples, model.student))
+                if tiles.counts(examples).sum() <= task.max_scored_for_student:
+                    students[name] = scored(state.predict(examples, model.student))
                 writer.charts(step, name, task.reporter.charts(teachers[name].scores))
                 writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
 

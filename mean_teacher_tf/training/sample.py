@@ -34,8 +34,8 @@ def finished_model(
 
     embeddings = np.concatenate(batches_of_embeddings)
     familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, inputs.group_ids)
-    calibration = task.calibration | {"offsets": state.inference.output.offsets}
-    output = CalibratedOutput(embeddings.shape, task.objective().activation, **calibration)
+    activation, offsets = task.objective().activation, state.inference.output.offsets
+    output = CalibratedOutput(embeddings.shape, activation, offsets=offsets, **task.calibration)
     references = out_of_distribution.normalized(embeddings).numpy()
     output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
     by_image = np.split(familiarity, tiles.counts(sample).cumsum()[:-1])

@@ -32,5 +32,5 @@ def events(child: subprocess.Popen) -> Iterator[Event]:
     for line in child.stdout or ():
         try:
             yield Event.from_json(line)
-        except (ValueError, TypeError):  # the user's own code may print too
+        except ValueError, TypeError:  # the user's own code may print too
             yield Event("message", "", line.rstrip())

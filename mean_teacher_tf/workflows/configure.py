@@ -59,7 +59,7 @@ def _stored_recipe(explicit: Values) -> Values:
         if explicit.get("preset") and has_flags and explicit["preset"] != run.config().preset:
             return {}  # the command asks for another recipe, and must not get the stored one
         return recipes.of_description(run.description())
-    except (UserError, LookupError, TypeError):
+    except UserError, LookupError, TypeError:
         return {}  # a damaged run is reported when it is opened
 
 

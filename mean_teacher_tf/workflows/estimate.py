@@ -31,7 +31,7 @@ class Estimate:
     scenes: int | None = None  # how many there were, if the folds joined any images into scenes
 
     @classmethod
-    def from_folds(cls, basis: str, data: Splits, out_of_fold: ScoredSet) -> "Estimate":
+    def from_folds(cls, basis: str, data: Splits, out_of_fold: ScoredSet) -> Estimate:
         """Labels that active learning selected are not scored, since they are a biased sample."""
         scored = out_of_fold.take(~np.isin(out_of_fold.examples.digests, data.suggested))
         count = len(np.unique(scored.examples.group_ids))
@@ -54,7 +54,7 @@ class Estimate:
         scores = self.predicted.scores
         return dataclasses.replace(scores, effective_fraction=self.effective_fraction)
 
-    def shared_with(self, other: "Estimate") -> Scores | None:
+    def shared_with(self, other: Estimate) -> Scores | None:
         """Its scores on those images that `other` has scored too."""
         if self.predicted is None or other.predicted is None:
             return None

@@ -94,7 +94,7 @@ class LabeledImages:
     features: np.ndarray
 
     @classmethod
-    def of(cls, run: Run, model: InferenceModel) -> "LabeledImages":
+    def of(cls, run: Run, model: InferenceModel) -> LabeledImages:
         rows = table_io.read_own(run.path / "split.csv")
         found = {
             path: label
@@ -114,6 +114,6 @@ class LabeledImages:
         if not self.label_of:
             return []
         similarities = cosine_similarity(features[None], self.features)[0].tolist()
-        others = map(Neighbour, self.label_of, self.label_of.values(), similarities)
+        others = map(Neighbour, self.label_of, self.label_of.values(), similarities, strict=True)
         ranked = sorted(others, key=lambda each: -each.similarity)
         return [each for each in ranked if each.path != own_path][:NEAREST]

@@ -44,7 +44,7 @@ class Check:
     lost_classes: list[str]
 
     @classmethod
-    def of(cls, runner: portable.Runner, classifier: Classifier, images: np.ndarray) -> "Check":
+    def of(cls, runner: portable.Runner, classifier: Classifier, images: np.ndarray) -> Check:
         model, decisions = classifier.model, classifier.task.decisions
         batches = model.predict_batches(LazyArray.of(images))
         expected, expected_flags, *_ = Outputs.concatenate(batches)
@@ -170,7 +170,7 @@ def _own_images(run: Run, preprocessing: Preprocessing, quantize: bool) -> np.nd
             some = examples.take(evenly_spaced(len(examples), MAX_IMAGES))
             some += _of_rare_classes(some, data.train) if quantize else some.take([])
             return tiles.as_inputs(some, max(len(some), MAX_IMAGES)).images[:]
-    except (UserError, OSError):
+    except UserError, OSError:
         pass
     if quantize:
         raise UserError("The run's images are gone, and --quantize needs real ones. Give --images.")

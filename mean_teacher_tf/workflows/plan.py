@@ -32,7 +32,7 @@ class PlannedRun:
     config: Config
     splits: Splits
     wanted: Wanted = RESULT_ONLY
-    start: "PlannedRun | None" = None  # trained first, in memory, to initialise this one's head
+    start: PlannedRun | None = None  # trained first, in memory, to initialise this one's head
     fold_role: Role | None = None  # of its folds, if it has any
 
     @property
@@ -40,7 +40,7 @@ class PlannedRun:
         return Run.for_config(self.config, self.splits)
 
     @functools.cached_property
-    def folds(self) -> list["PlannedRun"]:
+    def folds(self) -> list[PlannedRun]:
         """They are trained afterwards, for out-of-fold predictions."""
         if self.fold_role is None:
             return []
@@ -49,7 +49,7 @@ class PlannedRun:
             return [_fold_on_disk(self.config, each) for each in folds.make_one(splits, seed)]
         return [PlannedRun(self.fold_role, self.config, each) for each in folds.make(splits, seed)]
 
-    def with_dependencies(self) -> Iterator["PlannedRun"]:
+    def with_dependencies(self) -> Iterator[PlannedRun]:
         """In the order in which they are trained."""
         yield from [self.start, self] if self.start else [self]
         for fold in self.folds:

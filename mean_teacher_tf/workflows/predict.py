@@ -34,7 +34,7 @@ class PredictedBatch(NamedTuple):
     outputs: Outputs
 
 
-def load(run: str | os.PathLike | Run, model: str = "shipped") -> "Classifier":
+def load(run: str | os.PathLike | Run, model: str = "shipped") -> Classifier:
     """A finished run's model: the one that its verdict named, or another of `MODELS`."""
     path = run.path if isinstance(run, Run) else run
     return Classifier(Run.finished_at(os.fspath(path)).model(model))

@@ -124,7 +124,7 @@ def write(table: Path, columns: Columns, label_column: str) -> Path:
     filled = {"path": cells, label_column: [""] * len(paths), "number": list(numbers)}
     filled |= {name: values for name, values in columns.items() if name != "path"}
     table_io.write(table, list(filled), zip(*filled.values(), strict=True))
-    gallery = Gallery("", list(map(Thumbnail, paths, map(str, numbers))), side=200)
+    gallery = Gallery("", list(map(Thumbnail, paths, map(str, numbers), strict=True)), side=200)
     sheet = table.with_suffix(".sheet.html")
     html.write(sheet, Page("Images to label", (), [Section("", "", galleries=[[gallery]])]))
     return sheet

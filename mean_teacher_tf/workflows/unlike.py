@@ -16,7 +16,7 @@ class Unlike(NamedTuple):
     pool: int  # how many unlabelled images there are
 
     @classmethod
-    def of(cls, run: Run, train: Examples) -> "Unlike":
+    def of(cls, run: Run, train: Examples) -> Unlike:
         pool = int((~train.labeled).sum())
         if not (stored := run.unlike()):
             return cls([], pool)

@@ -166,7 +166,7 @@ def test_a_finished_run_needs_no_backbone_and_its_baseline_stores_none(finished,
 )
 def test_the_examples_see_the_pixels_that_training_saw(frame):
     frame = Preprocessing(*frame)
-    settings = manifest.describe("classification", [], frame, {})["preprocessing"]
+    settings = manifest.describe("classification", [], frame, {}, None)["preprocessing"]
     for name, (image, options, _) in FORMS.items():
         if name.lower().endswith((".jpg", ".jpeg", ".png", ".webp")):
             image.save(name, **options)

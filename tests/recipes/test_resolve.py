@@ -62,7 +62,7 @@ PAIR = "hf://facebook/dinov2-small,hf://google/siglip2-base-patch16-224"
         ("--dataset=. --finetune", {"preset": "photos_finetune", "pipeline": "fine_tuning"}),
         ("--dataset=. --network=compact", {"preset": "small", "weight_decay": 0.05}),
         ("--dataset=. --preset=photos --network=wrn28", {"preset": "small", "image_size": None}),
-        ("--dataset=. --finetune", {"steps": 300, "guide": PAIR, "max_unlabeled": 2000}),
+        ("--dataset=. --finetune", {"steps": 300, "guide": PAIR, "max_unlabeled": 6000}),
         ("--dataset=. --finetune --steps=900", {"steps": 900, "checkpoint_every": 20}),
         ("--dataset=. --finetune --backbone=hf://facebook/dinov2-small", {"guide": PAIR}),
         ("--dataset=. --finetune --backbone=hf://facebook/dinov2-base", {"guide": "none"}),

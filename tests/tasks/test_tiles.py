@@ -90,7 +90,7 @@ def test_thin_shapes_ask_for_small_tiles():
         ImageDraw.Draw(mask).line([(0, 0), (3000, 1700)], 1, thickness)
         return tile_size.choose([mask], 2, 336)
 
-    assert chosen(3) == 240  # and never less
+    assert chosen(3) == 269  # and never less
     assert 336 < chosen(30) < chosen(45) < 2000
     assert chosen(900) == tile_size.SHORTER_SIDE
 

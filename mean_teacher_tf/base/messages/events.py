@@ -27,7 +27,7 @@ class Event:
         return json.dumps(dataclasses.asdict(self))
 
     @classmethod
-    def from_json(cls, line: str) -> "Event":
+    def from_json(cls, line: str) -> Event:
         return cls(**json.loads(line))
 
 

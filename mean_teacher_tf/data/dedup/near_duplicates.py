@@ -32,7 +32,7 @@ class _Links(NamedTuple):
     distance: np.ndarray
     is_isolated_pair: np.ndarray
 
-    def take(self, which: np.ndarray) -> "_Links":
+    def take(self, which: np.ndarray) -> _Links:
         return _Links(*(column[which] for column in self))
 
 

@@ -178,7 +178,7 @@ def _failures_explained() -> Iterator[None]:
     """Anything that a damaged file makes a decoder raise becomes Unreadable."""
     try:
         yield
-    except (Unreadable, UserError, MemoryError):
+    except Unreadable, UserError, MemoryError:
         raise
     except Image.DecompressionBombError:
         raise Unreadable(_TOO_LARGE) from None

@@ -60,8 +60,8 @@ def load(image: Image.Image) -> None:
 def is_recognised(path: str) -> bool:
     try:
         opened(path).close()
-    except (Image.DecompressionBombError, PermissionError):
+    except Image.DecompressionBombError, PermissionError:
         return True  # reading it will say what is wrong
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         return False
     return True

@@ -26,7 +26,7 @@ def _is_hidden(name: str) -> bool:
 def _is_run(folder: Path) -> bool:
     try:
         return {"format_version", "classes"} <= set(json.loads((folder / "run.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return False
 
 

@@ -23,7 +23,7 @@ class MaskEncoding:
     palette: Sequence[int] = ()  # 256 colours, for that kind
 
     @classmethod
-    def for_shapes(cls, count: int) -> "MaskEncoding":
+    def for_shapes(cls, count: int) -> MaskEncoding:
         """Class indices, with the colours that Pascal VOC gives them."""
         bits = (np.arange(256)[:, None, None] >> (3 * np.arange(3)[:, None] + np.arange(3))) & 1
         colours = (bits << (7 - np.arange(3))[:, None]).sum(1) @ [2**16, 2**8, 1]

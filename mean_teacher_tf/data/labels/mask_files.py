@@ -53,7 +53,7 @@ class MaskSummary:
         return np.concatenate([self.colours, self.is_solid, facts])
 
     @classmethod
-    def from_row(cls, row: np.ndarray) -> "MaskSummary":
+    def from_row(cls, row: np.ndarray) -> MaskSummary:
         has_palette, width, height, *rest = row[512:].tolist()
         return cls(row[:256], row[256:512] > 0, bool(has_palette), (width, height), *rest)
 

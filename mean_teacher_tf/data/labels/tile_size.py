@@ -9,7 +9,7 @@ from mean_teacher_tf.data.labels.mask_files import LINES_SAMPLED
 
 SHORTER_SIDE = 1_000_000  # a tile size that leaves it to each picture's shorter side
 MAX_LOST = 0.03  # of a class's pixels, as the mean over the classes
-MAX_ENLARGEMENT = 1.4  # it adds no detail, but a patch then holds less besides a thin thing
+MAX_ENLARGEMENT = 1.25  # it adds no detail, but a thin thing then fills more of a patch
 MIN_GAIN = 1.2  # in resolution, for which smaller tiles are worth their number
 
 
@@ -29,6 +29,7 @@ def choose(masks: Iterable[Image.Image], classes: int, side: int) -> int:
             both_sides = np.concatenate([lines[:, 1:][changes], lines[:, :-1][changes]])
             crossings += step * np.bincount(both_sides, minlength=classes)[:classes]
             areas += step * np.bincount(lines.ravel(), minlength=classes)[:classes] / 2
-    lost_per_pixel = (crossings[areas > 0] / areas[areas > 0]).sum() / max(1, (areas > 0).sum()) / 4
+    shares = crossings[areas > 0] / areas[areas > 0]
+    lost_per_pixel = float(shares.sum()) / max(1, len(shares)) / 4
     size = side * max(1 / MAX_ENLARGEMENT, MAX_LOST / max(lost_per_pixel, 1e-9))
     return round(size) if MIN_GAIN * size < longest_short_side else SHORTER_SIDE

@@ -27,18 +27,18 @@ class Reader(ABC):
     layout: str = ""  # for error messages, such as "a folder of class folders"
 
     @abstractmethod
-    def accepts(self, path: Path, loader: "RecordLoader") -> bool:
+    def accepts(self, path: Path, loader: RecordLoader) -> bool:
         """Whether the path is in this format. It should be quick. See also `loader.options`."""
 
     @abstractmethod
-    def read(self, source: Source, loader: "RecordLoader") -> list[Record]:
+    def read(self, source: Source, loader: RecordLoader) -> list[Record]:
         """Records with absolute paths. Nothing is decoded. Problems go to `loader.problems`."""
 
-    def images(self, source: Source, loader: "RecordLoader") -> list[str]:
+    def images(self, source: Source, loader: RecordLoader) -> list[str]:
         """The paths alone, for a source whose labels are not needed."""
         return [record.path for record in self.read(source, loader)]
 
-    def detect_task(self, paths: Sequence[Path], loader: "RecordLoader") -> str:
+    def detect_task(self, paths: Sequence[Path], loader: RecordLoader) -> str:
         """The task of these sources, which it accepts, when --task is not given."""
         return self.tasks[0]
 

@@ -78,7 +78,7 @@ def _is_named_after(table: Path, image: str) -> bool:
     return any(re.split(r"[\W_]", folder)[0] == word for folder in folders)
 
 
-def _without_strays(found: dict[int, str], index: "Index") -> dict[int, str]:
+def _without_strays(found: dict[int, str], index: Index) -> dict[int, str]:
     """If all but a row or two match in one folder, those rows' matches elsewhere are namesakes.
 
     That is unless the table names every image in the other folder too.
@@ -142,7 +142,7 @@ class Index:
                 self.files[key].append(path)
 
     @classmethod
-    def under(cls, roots: Iterable[Path], without: Iterable[str] = ()) -> "Index":
+    def under(cls, roots: Iterable[Path], without: Iterable[str] = ()) -> Index:
         found = (scan.walk(root, [], strict=False) for root in roots)
         by_real_path = {os.path.realpath(path): path for some in found for path in some}
         taken = set(map(os.path.realpath, without))

@@ -16,7 +16,7 @@ def read(path: Path) -> dict[str, Iterator[tuple[int, list[str]]]]:
 
     try:
         values, formulas = (openpyxl.load_workbook(path, data_only=flag) for flag in (True, False))
-    except (MemoryError, PermissionError):
+    except MemoryError, PermissionError:
         raise
     except Exception as error:  # damage can make the zip and XML readers raise anything
         raise UserError(f"{path} is not a readable .xlsx file ({error}).") from None

@@ -102,7 +102,7 @@ def read(run: Path, description: dict[str, Any]) -> Format1Split | None:
         labels = [classes.index(label) for _, role, label in rows if role == "labeled"]
         if len(labels) == len(digests["labeled"]):
             return Format1Split(classes, digests, rows)
-    except (archives.Unreadable, OSError, ValueError, csv.Error):
+    except archives.Unreadable, OSError, ValueError, csv.Error:
         pass
     messages.warn(
         f"split.csv or digests.npz in {run} is damaged. The run can carry on only if splitting the "

@@ -33,7 +33,7 @@ class Segmentation(Task):
     metric, title = "miou", "mIoU"
     verdict_keys = ("miou", "miou_low", "miou_high")
     sample_size = 200
-    max_monitored = 48
+    max_monitored, max_scored_for_student = 48, 100
     writer = MaskWriter
 
     @classmethod

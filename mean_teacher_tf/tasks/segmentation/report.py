@@ -49,7 +49,7 @@ class MaskReporter(Reporter):
             for i in ids.tolist():
                 captions = "image", "mask", f"predicted: mIoU {by_image[i]:.0%}"
                 overlaid = None, *_true_and_predicted(scores, i)
-                three = list(map(Thumbnail, [scores.names[i]] * 3, captions, overlaid))
+                three = list(map(Thumbnail, [scores.names[i]] * 3, captions, overlaid, strict=True))
                 galleries.append(Gallery("", three, SIDE))
             return Section(title, hint, galleries=[galleries], colour_key=self.classes)
 

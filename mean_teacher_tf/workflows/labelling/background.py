@@ -27,7 +27,7 @@ class _Stopped(Exception):
 
 
 class Background(threading.Thread):
-    def __init__(self, session: Session, make_learner: Callable[[], "Learner"]) -> None:
+    def __init__(self, session: Session, make_learner: Callable[[], Learner]) -> None:
         super().__init__(daemon=True)
         self.session, self.make_learner = session, make_learner
         self.stopping = threading.Event()

@@ -36,13 +36,13 @@ class EditableTable:
     annotations: Annotations = field(default_factory=dict)
 
     @classmethod
-    def empty(cls, file: Path, label_format: LabelFormat) -> "EditableTable":
+    def empty(cls, file: Path, label_format: LabelFormat) -> EditableTable:
         """A column that is called tags tells every command the task."""
         label = "tags" if label_format.has_tags else "label"
         return cls(file, header=["path", label, *COLUMNS[2:]])
 
     @classmethod
-    def read(cls, file: Path, images: Images, label_format: LabelFormat) -> "EditableTable":
+    def read(cls, file: Path, images: Images, label_format: LabelFormat) -> EditableTable:
         """The page's columns are added to a table that lacks them."""
         source = Table(file)
         label_columns = labels(source, prefer_tags=label_format.has_tags)
@@ -113,7 +113,7 @@ class EditableTable:
         numbers = {path: cell.strip().removesuffix(".0") for path, cell in cells.items()}
         return {path: int(number) for path, number in numbers.items() if number.isdecimal()}
 
-    def changed(self, changes: Annotations, revision: int) -> "EditableTable":
+    def changed(self, changes: Annotations, revision: int) -> EditableTable:
         header, columns, rows_of = list(self.header), dict(self.columns), dict(self.rows_of)
         cells_of = {path: _cells(annotation) for path, annotation in changes.items()}
         for name in RARE_COLUMNS:

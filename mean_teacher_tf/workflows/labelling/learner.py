@@ -46,7 +46,7 @@ class Learner:
         self.state: TrainingState | None = None
         self.sample = sample
 
-    def quicker(self) -> "Learner | None":
+    def quicker(self) -> Learner | None:
         """If it has several backbones: a learner on the first alone."""
         first, *others = backbone_names(self.config.model.backbone)
         return Learner(self.config.replace(backbone=first), self.sample) if others else None

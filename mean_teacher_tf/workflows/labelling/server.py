@@ -110,7 +110,7 @@ def _files(session: Session, final: FinalRun) -> flask.Blueprint:
     def image(size: str, image_id: str) -> flask.Response:
         try:
             shown = thumbnails.read(session.images.path_of[image_id], SIDES[size], session.bits)
-        except (KeyError, decode.Unreadable):
+        except KeyError, decode.Unreadable:
             flask.abort(404)
         headers = {"Cache-Control": "private, max-age=600"}
         return flask.Response(thumbnails.jpeg(shown), mimetype="image/jpeg", headers=headers)

@@ -17,7 +17,7 @@ CHUNK = 16  # images, which is a few seconds' wait at most for new labels
 class Upgrade(threading.Thread):
     """The thread only downloads. If that fails, the page keeps its quick backbone."""
 
-    def __init__(self, learner: "Learner") -> None:
+    def __init__(self, learner: Learner) -> None:
         super().__init__(daemon=True)
         self.learner, self.encoded = learner, set[str]()
         self.is_downloaded = False

@@ -20,7 +20,7 @@ class Row:
     seconds: float | None  # of training, without start-up and export
 
     @classmethod
-    def of(cls, setting: Setting, key: str) -> "Row":
+    def of(cls, setting: Setting, key: str) -> Row:
         results = [trial.run.result() if trial.run.finished else {} for trial in setting.trials]
         times = [r["step"] * r["seconds_per_step"] for r in results if r.get("seconds_per_step")]
         errors = [result.get(key) for result in results]
@@ -93,4 +93,6 @@ def _markdown(plan: Plan, rows: Sequence[Row], failures: Mapping[Path, str]) -> 
     lines = [header, *map(cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
+    return "".join(
+        f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |\n" for line in lines
+    )
