@@ -1,4 +1,4 @@
-"""Scripts that make the figures in docs/results.md. Run them with `python -m`."""
+"""Scripts that make the figures in docs/results.md and docs/speed.md. Run with `python -m`."""
 
 from mean_teacher_tf.commands import startup
 

@@ -3,6 +3,7 @@
 import collections
 import functools
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 import joblib
 
 MAX_THREADS = 16
+QUICK_SECONDS, MAX_SURPLUS_SECONDS = 0.0005, 0.1
 
 
 class Budget:
@@ -43,6 +45,8 @@ def in_order[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
     """`function` of each item, computed only a little ahead of the consumer."""
+    items = iter(items)
+    yield from _while_quick(function, items)
     threads = _thread_count()
     ahead: collections.deque[Future] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:
@@ -52,3 +56,17 @@ def in_order[Item, Result](
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+def _while_quick[Item, Result](
+    function: Callable[[Item], Result], items: Iterator[Item]
+) -> Iterator[Result]:
+    """Short calls mostly hold Python's lock, so threads would only slow them down."""
+    surplus = 0.0  # seconds, of the latest calls over quick ones
+    for item in items:
+        started = time.perf_counter()
+        result = function(item)
+        surplus = max(0.0, surplus + time.perf_counter() - started - QUICK_SECONDS)
+        yield result
+        if surplus > MAX_SURPLUS_SECONDS:
+            return

@@ -152,11 +152,8 @@ class Steps(NamedTuple):
 
         def read(number: tf.Tensor) -> Batch:
             parts = tf.numpy_function(at, [number], [spec.dtype for spec in specs], stateful=False)
-            return Batch(
-                *map(
-                    tf.ensure_shape, parts, ([*leading, *each.shape] for each in specs), strict=True
-                )
-            )
+            pairs = zip(parts, specs, strict=True)
+            return Batch(*[tf.ensure_shape(part, [*leading, *spec.shape]) for part, spec in pairs])
 
         count = math.ceil((self.stop - self.start) / self.stack) * len(own)
         # Keras takes a dataset's length for its number of steps, so this one does not state any.

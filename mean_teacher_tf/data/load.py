@@ -148,12 +148,8 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
         records["validation"] = loader.scorable(Path(config.validation), "validation")
     if config.test:
         records["test"] = loader.scorable(Path(config.test), "test")
-    extra_sources = map(Path, config.extra_labels)
-    if extra := [r for path in extra_sources for r in loader.labeled(path, "extra_labels")]:
-        train = records.get("train", [])
-        merged = config.task_entry.label_store.load().merge(train + extra)
-        train[:], new = _corrected(merged[: len(train)], merged[len(train) :])
-        records |= {"extra": new} if new else {}
+    for source in config.extra_labels:
+        _add_labels(records, loader.labeled(Path(source), "extra_labels"), config)
     if pools := [loader.images(Path(each), "unlabeled") for each in config.unlabeled]:
         records["unlabeled"] = list(map(Record, dict.fromkeys(itertools.chain(*pools))))
     if classes:
@@ -163,19 +159,27 @@ def _records(config: DataConfig, classes: Sequence[str], problems: Problems) -> 
     return records
 
 
-def _corrected(train: list[Record], extra: list[Record]) -> tuple[list[Record], list[Record]]:
-    """`train` with the labels that `extra` gives its labelled files, and the rest of `extra`."""
-    label_of = {record.path: record.label for record in train if record.label}
+def _add_labels(records: RecordsByRole, extra: list[Record], config: DataConfig) -> None:
+    """A label corrects an earlier one for training. A mask does not: it may be a prediction."""
+    if config.task_entry.per_pixel:
+        has_mask = {each.path for some in records.values() for each in some if each.label}
+        if kept := sum(each.path in has_mask for each in extra):
+            messages.say("Kept", f"{kept:,} images in --extra_labels keep the mask that they had")
+        extra = [each for each in extra if each.path not in has_mask]
+    train, added = records.get("train", []), records.pop("extra", [])
+    merged = config.task_entry.label_store.load().merge(train + added + extra)
+    earlier, extra = merged[: len(train) + len(added)], merged[len(train) + len(added) :]
+    label_of = {record.path: record.label for record in earlier if record.label}
     again = (record for record in extra if record.label and record.path in label_of)
     fixes = {r.path: r for r in again if key(r.label) != key(label_of[r.path])}
     if fixes:
-        messages.say("Corrected", f"--extra_labels changes {len(fixes):,} of --dataset's labels")
-
-    def fixed(record: Record) -> Record:
-        fix = fixes.get(record.path, record)
-        return record._replace(label=fix.label, tags=fix.tags, drawing=fix.drawing)
-
-    return list(map(fixed, train)), [record for record in extra if record.path not in fixes]
+        messages.say("Corrected", f"--extra_labels changes {len(fixes):,} earlier labels")
+    for i, record in enumerate(earlier):
+        if fix := fixes.get(record.path):
+            earlier[i] = record._replace(label=fix.label, tags=fix.tags)
+    train[:], added = earlier[: len(train)], earlier[len(train) :]
+    if added := added + [record for record in extra if record.path not in fixes]:
+        records["extra"] = added
 
 
 def _thin_pool(records: RecordsByRole, limit: int | None, seed: int) -> int:

@@ -54,7 +54,10 @@ class DataConfig:
         "How many labels to keep, balanced over the classes. The rest are hidden.",
     )
     extra_labels: tuple[str, ...] = setting(
-        (), fields.PATHS, "A folder or table of further labels. It can be repeated."
+        (),
+        fields.PATHS,
+        "A folder or table of further labels. It can be repeated. For a training file that has a "
+        "label already, the last one counts, but a mask is never replaced.",
     )
     unlabeled: tuple[str, ...] = setting(
         (), fields.PATHS, "A folder tree or a table of unlabelled images. It can be repeated."

@@ -1,6 +1,7 @@
 """Rendering a page as one self-contained HTML file. Jinja escapes every text."""
 
 import base64
+import math
 import os
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from mean_teacher_tf.reporting import overlays, thumbnails
 from mean_teacher_tf.reporting.content import Gallery, Page, Thumbnail
 
 MAX_TEXT_LENGTH = 200  # of a class name or a path, which bounds a page's size
-ENLARGEMENT = 3  # an image has this many times the pixels that it first shows, along each side
+MAX_ENLARGEMENT = 3  # an image has up to this many times the side that it is first shown at
+MAX_PIXELS = 7_000_000  # of all the images together, beyond which none is enlarged
 
 
 def write(path: Path, page: Page, bits: int | None = None) -> None:
@@ -24,16 +26,18 @@ def write(path: Path, page: Page, bits: int | None = None) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    folder = _shared_folder(page)
+    galleries = [each for section in page.sections for row in section.galleries for each in row]
+    pixels = sum(len(each.thumbnails) * each.side**2 for each in galleries)
+    scale = max(1.0, min(MAX_ENLARGEMENT, math.sqrt(MAX_PIXELS / max(pixels, 1))))
+    folder = _shared_folder(galleries)
     templates.filters |= {"short": _short, "colour": overlays.colour}
     templates.filters["in_folder"] = lambda path: os.path.relpath(path, folder)
-    templates.filters["embedded"] = lambda gallery: _embedded(gallery, bits)
+    templates.filters["embedded"] = lambda gallery: _embedded(gallery, scale, bits)
     atomic.write_text(path, templates.get_template("report.html").render(page=page, folder=folder))
 
 
-def _shared_folder(page: Page) -> str:
-    """The one that holds all of its images, if it has any."""
-    galleries = (each for section in page.sections for row in section.galleries for each in row)
+def _shared_folder(galleries: list[Gallery]) -> str:
+    """The one that holds all of their images, if they have any."""
     paths = (each.path for gallery in galleries for each in gallery.thumbnails)
     folders = {os.path.dirname(os.path.abspath(path)) for path in paths if isinstance(path, str)}
     return os.path.commonpath(list(folders)) if folders else ""
@@ -43,12 +47,12 @@ def _short(text: str) -> str:
     return text if len(text) <= MAX_TEXT_LENGTH else f"…{text[-MAX_TEXT_LENGTH:]}"
 
 
-def _embedded(gallery: Gallery, bits: int | None) -> list[tuple[Thumbnail, str]]:
+def _embedded(gallery: Gallery, scale: float, bits: int | None) -> list[tuple[Thumbnail, str]]:
     """Each thumbnail with its JPEG in base64, which is empty if the file cannot be read."""
 
     def encode(thumbnail: Thumbnail) -> tuple[Thumbnail, str]:
         try:
-            side = ENLARGEMENT * gallery.side
+            side = round(scale * gallery.side)
             image = thumbnail.drawn or thumbnails.read(thumbnail.path, side, bits)
         except decode.Unreadable:
             return thumbnail, ""

@@ -4,6 +4,7 @@ Class weights and coarse features both make small classes too fat, and areas are
 """
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from mean_teacher_tf.inference.output import CalibratedOutput
 from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.training.build import TrainingState
 
-MAX_TILES, SIDE = 100, 112  # the pixels that are counted: a grid of this side on each tile
+# The pixels that are counted lie on a grid in each tile.
+MAX_TILES, MAX_SIDE, MAX_LOGITS = 100, 112, 2**24
 ROUNDS = 40
 
 
@@ -25,8 +27,9 @@ def matched(state: TrainingState, train: Examples) -> TrainingState:
     labeled = labeled.take(evenly_spaced(len(labeled), MAX_TILES))
     state.float32_network.set_weights(state.model.teacher.get_weights())
     batches = state.pipeline.predict_inputs(state.inference, labeled)
-    logits = np.concatenate([_sampled(each.logits) for each in batches])
-    masks = _sampled(labeled.values)
+    side = min(MAX_SIDE, math.isqrt(MAX_LOGITS // len(labeled) // len(state.task.classes)))
+    logits = np.concatenate([_sampled(each.logits, side) for each in batches])
+    masks = _sampled(labeled.values, side)
     output = CalibratedOutput(offsets=offsets(logits[masks >= 0], masks[masks >= 0]).tolist())
     return dataclasses.replace(state, inference=dataclasses.replace(state.inference, output=output))
 
@@ -41,6 +44,6 @@ def offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return found
 
 
-def _sampled(grids: np.ndarray) -> np.ndarray:
-    centres = ((np.arange(SIDE) + 0.5) * grids.shape[1] / SIDE).astype(int)
+def _sampled(grids: np.ndarray, side: int) -> np.ndarray:
+    centres = ((np.arange(side) + 0.5) * grids.shape[1] / side).astype(int)
     return grids[:, centres][:, :, centres]

@@ -15,7 +15,7 @@ import keras
 import tensorflow as tf
 
 from mean_teacher_tf import __version__, pipelines, tasks
-from mean_teacher_tf.base import archives, messages, overwrite
+from mean_teacher_tf.base import archives, messages
 from mean_teacher_tf.base.archives import Arrays
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.dataset import Splits
@@ -122,10 +122,9 @@ class Artifacts:
             held_out = filter(None, (folds, teachers.get("validation")))
             task = task.calibrated_on([each.scores for each in held_out])
         teachers = {name: each.calibrated(task) for name, each in teachers.items()}
-        suspects, file = folds.calibrated(task).suspects(), self.run.path / "suspects.csv"
-        if suspects and overwrite.is_free(file):  # a list that someone has edited stays as it is
-            with overwrite.writing(file) as partial:
-                table_io.write(partial, SuspectLabel._fields, suspects)
+        if suspects := folds.calibrated(task).suspects():
+            file = self.run.path / "suspects.csv"
+            table_io.write_unless_edited(file, SuspectLabel._fields, suspects)
         saved, sample = state.inference, Arrays()
         if self.wanted.teacher:
             saved, sample = finished_model(state, task, self.splits.train)

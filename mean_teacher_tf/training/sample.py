@@ -15,12 +15,14 @@ from mean_teacher_tf.pipelines import tiles
 from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.training.build import TrainingState
 
+MIN_PICTURES = 10  # to tell from how they differ what is unfamiliar
+
 
 def finished_model(
     state: TrainingState, task: Task, train: Examples
 ) -> tuple[InferenceModel, Arrays]:
     """The teacher with the task's calibration and with references, and what the report needs."""
-    sample = _drawn(train, task.sample_size, state.config.seed)
+    sample, others = _drawn(train, task.sample_size, state.config.seed)
     inputs, batches_of_embeddings = tiles.as_inputs(sample), []
 
     def noting_embeddings(batch: Outputs) -> Outputs:
@@ -32,13 +34,21 @@ def finished_model(
     batches = (each.for_scoring for each in tiles.joined(outputs, sample))
     predictions = task.predictions(batches, np.full(len(sample), UNLABELED), train.label_store)
 
-    embeddings = np.concatenate(batches_of_embeddings)
-    familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, inputs.group_ids)
+    if len(others):
+        more = tiles.as_inputs(others, task.sample_size)
+        batches_of_embeddings += [
+            each.embeddings for each in state.pipeline.predict_inputs(state.inference, more)
+        ]
+        # Tiles are numbered by their pictures, from 0 in each of the two sets.
+        inputs += dataclasses.replace(more, groups=more.groups + len(sample))
+    embeddings, groups = np.concatenate(batches_of_embeddings), inputs.group_ids
+    groups = groups if len(np.unique(groups)) > 1 else np.arange(len(groups))
+    familiarity = out_of_distribution.leave_group_out_familiarity(embeddings, groups)
     activation, offsets = task.objective().activation, state.inference.output.offsets
     output = CalibratedOutput(embeddings.shape, activation, offsets=offsets, **task.calibration)
     references = out_of_distribution.normalized(embeddings).numpy()
     output.set_weights([references, np.float32(out_of_distribution.threshold(familiarity))])
-    by_image = np.split(familiarity, tiles.counts(sample).cumsum()[:-1])
+    by_image = np.split(familiarity, tiles.counts(sample).cumsum())[:-1]
     arrays = {
         "sample_digests": sample.digests,
         "sample_predictions": task.calibrated(predictions),
@@ -48,8 +58,12 @@ def finished_model(
     return dataclasses.replace(state.inference, output=output), arrays
 
 
-def _drawn(train: Examples, size: int, seed: int) -> Examples:
-    """`size` counts tiles, of which a picture may have many."""
+def _drawn(train: Examples, size: int, seed: int) -> tuple[Examples, Examples]:
+    """Images to predict, of `size` tiles, and if those are few, others to take references from."""
     most = train.take(split.representative_sample(train.strata, size, seed))
-    count = len(tiles.within(most, size, at_least=1))
-    return train.take(split.representative_sample(train.strata, count, seed))
+    count = len(tiles.within(most, size))
+    if count >= min(MIN_PICTURES, len(most)):
+        return train.take(split.representative_sample(train.strata, count, seed)), train.take([])
+    most = most.take(np.argsort(most.labeled, stable=True))
+    sample = tiles.within(most, size, at_least=1)
+    return sample, most.take(np.arange(len(sample), len(most)))

@@ -11,8 +11,9 @@ from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.pipelines import for_config
 from mean_teacher_tf.recipes import presets
-from mean_teacher_tf.recipes.config import Config, Values
+from mean_teacher_tf.recipes.config import Config, Values, flags_of
 from mean_teacher_tf.recipes.flagfiles import as_arguments
+from mean_teacher_tf.recipes.schema import DataConfig
 from mean_teacher_tf.reporting.content import Step
 from mean_teacher_tf.tasks.interface import SuspectLabel
 from mean_teacher_tf.workflows.plan import PlannedRun
@@ -47,7 +48,7 @@ def steps(
         yield Step(text, _train(config, backbone=pair))
     if config.model.backbone == pair and pool >= MIN_POOL_TO_FINETUNE:
         text = "For an export a fifth of the size, fine-tune the small backbone. A CPU takes long."
-        yield Step(text, _train(config, finetune=True))
+        yield Step(text, _train(config, only_data=True, finetune=True))
 
 
 def _more_labels(main: PlannedRun, scores: Scores | None, pool: int) -> Step:
@@ -87,8 +88,11 @@ def changed_by_half_of_the_labels(config: Config, train: Examples) -> float | No
     return float((answers[0] != answers[1]).reshape(len(answers[0]), -1).any(1).mean())
 
 
-def _train(config: Config, **changes: object) -> str:
+def _train(config: Config, only_data: bool = False, **changes: object) -> str:
     """The run's own command with some flags changed, and without its directory."""
-    flags: Values = {name: v for name, v in config.flags().items() if name in config.explicit}
-    flags = {name: value for name, value in flags.items() if name not in ("run_dir", "preset")}
+    given = config.explicit & {*flags_of(DataConfig), "seed"} if only_data else config.explicit
+    flags: Values = {name: value for name, value in config.flags().items() if name in given}
+    if "minutes" in flags:  # they have been turned into steps
+        flags["steps"] = config.optimization.steps
+    flags = {name: value for name, value in flags.items() if name not in ("run_dir", "minutes")}
     return shlex.join(["mean-teacher", "train", *as_arguments(flags | changes)])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mean_teacher_tf.base import messages, overwrite
+from mean_teacher_tf.base import messages
 from mean_teacher_tf.data.dataset import Splits
 from mean_teacher_tf.data.tables import table_io
 from mean_teacher_tf.exporting import saved_model
@@ -17,7 +17,7 @@ from mean_teacher_tf.reporting import html
 from mean_teacher_tf.reporting.content import Page, Section
 from mean_teacher_tf.runs.directory import MODEL_TITLES, Run
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
-from mean_teacher_tf.tasks.interface import Task
+from mean_teacher_tf.tasks.interface import SuspectLabel, Task
 from mean_teacher_tf.training.callbacks.tensorboard import TensorBoardWriter
 from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows import advice, report
@@ -67,11 +67,11 @@ def write_verdict(runs: Sequence[PlannedRun]) -> Run:
         ]
         explained = report.mistakes_explained(task.reporter, scores, lambda: Classifier(shipped))
         sections.append(explained)
-        if overwrite.is_free(file := run.path / "mistakes.csv"):  # unless someone has edited it
-            with overwrite.writing(file) as partial:
-                table_io.write(partial, *task.reporter.mistakes(scores))
+        table_io.write_unless_edited(run.path / "mistakes.csv", *task.reporter.mistakes(scores))
 
     suspects = out_of_fold.suspects() if out_of_fold else []
+    if suspects and shipped != run:
+        table_io.write_unless_edited(run.path / "suspects.csv", SuspectLabel._fields, suspects)
     opening = [
         Section(
             "What to try next", "", steps=list(advice.steps(runs[0], scores, suspects, unlike))

@@ -1,5 +1,7 @@
 """The sections that the reports of all tasks share. Each is left out of a page if it is empty."""
 
+import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mean_teacher_tf.base import messages
+from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.problems import Problems, count_by_kind
 from mean_teacher_tf.evaluation.metrics import Scores
 from mean_teacher_tf.reporting import content, html, overlays
@@ -89,13 +92,13 @@ def mistakes_explained(
 ) -> Section:
     typical = reporter.typical_mistakes(scores)  # those of a published set have no file
     wanted = [each for each in typical if os.path.isfile(str(each[0]))][:MISTAKES_EXPLAINED]
-    if not wanted:
-        return explanations([])
-    classifier = load_classifier()
-    return explanations(
-        (each for path, label in wanted for each in classifier.explain(path, label)),
-        "These are the commonest kinds of mistake. For others, give predict --explain.",
-    )
+    explained = []
+    load_classifier = functools.cache(load_classifier)
+    for path, label in wanted:
+        with contextlib.suppress(UserError):  # a user's own layers may not load, or a file not open
+            explained += load_classifier().explain(path, label)
+    hint = "These are the commonest kinds of mistake. For others, give predict --explain."
+    return explanations(explained, hint)
 
 
 def write_explanations(

@@ -221,3 +221,13 @@ def test_a_split_beside_class_folders_is_no_class(name):
     photo(class_folders("set", 1) / name / "a.png", "red", 60)
     with pytest.raises(UserError, match=f"{name} stands among class folders"):
         load(dataset="set")
+
+
+def test_the_last_extra_label_counts():
+    class_folders("set", 2)
+    path = photo(Path("more/a.png"), "red", 9)
+    Path("round.csv").write_text(f"path,label\n{path},blue\n")
+    Path("corrected.csv").write_text(f"path,label\n{path},red\n")
+    data = load(dataset="set", extra_labels=["round.csv", "corrected.csv"])
+    (label,) = data.train.labels[data.train.names == str(path.absolute())]
+    assert data.classes[label] == "red" and not data.problems

@@ -16,12 +16,12 @@ from mean_teacher_tf.tasks.segmentation import regions
 CLASSES = "soil", "crop", "weed"
 
 
-def read_back(mask):
+def read_back(mask, classes=CLASSES):
     Image.new("RGB", mask.shape[::-1]).save("a.png")
     Path("out").mkdir(exist_ok=True)
-    Path("out/a.json").write_text(regions.as_labelme(mask, CLASSES, "../a.png"))
+    Path("out/a.json").write_text(regions.as_labelme(mask, classes, "../a.png"))
     records = RecordLoader("segmentation").read(Path("out").absolute(), "dataset")
-    return np.asarray(mask_sources.from_drawings(records, CLASSES)[0].read())
+    return np.asarray(mask_sources.from_drawings(records, classes)[0].read())
 
 
 def test_regions_that_touch_at_a_corner_are_one():
@@ -33,6 +33,7 @@ def test_holes_and_what_lies_in_them_come_back():
     mask = np.zeros((90, 120), np.uint8)
     for inset, label in enumerate([1, 0, 2, 1, 0]):
         mask[5 + 8 * inset : 85 - 8 * inset, 8 * inset : 100 - 8 * inset] = label
+    assert np.mean(read_back(mask, ("crop", "Background", "weed")) == mask) > 0.985
     assert np.mean(read_back(mask) == mask) > 0.985
     shapes = json.loads(Path("out/a.json").read_text())["shapes"]
     assert [each["label"] for each in shapes[:3]] == ["crop", "_background_", "weed"]

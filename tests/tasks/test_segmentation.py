@@ -274,6 +274,16 @@ def test_corrected_polygons_are_trained_on(result, cli):
     assert np.mean(np.asarray(train_set.label_store.files[label].read()) == expected) > 0.97
 
 
+def test_predictions_never_replace_a_drawn_mask(result, cli):
+    cli("predict", *TEACHER, "--images=set", "--output=all", "--polygons")
+    before, after = (load_data(resolve(dataset="set", extra_labels=e)) for e in ([], "all"))
+    assert after.train.labeled.all() and len(after.test) == 4
+    drawn = before.train.take(before.train.labeled)
+    assert_array_equal(
+        after.train.take(np.isin(after.train.digests, drawn.digests)).values, drawn.values
+    )
+
+
 def test_suggest_picks_among_the_images_without_a_mask(result, cli):
     cli("suggest", "--run_dir=run", "--count=4", "--output=next.csv")
     picked = {int(Path(row["path"]).stem) for row in read_csv("next.csv")}

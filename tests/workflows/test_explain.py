@@ -53,9 +53,9 @@ def test_the_heatmap_points_at_the_patch_and_hiding_it_weakens_the_answer(colour
         file, is_patch = pasted("new", colour, seed)
         (explained,) = classifier.explain(file)
         heat, pixels = explained.heatmap.values, explained.pixels
-        assert explained.label == colour and is_patch.flat[heat.argmax()]
-        assert [each.label for each in explained.nearest] == [colour] * 3
         hottest = heat > np.quantile(heat, 0.9)
+        assert explained.label == colour and hottest[is_patch].mean() > 0.6
+        assert [each.label for each in explained.nearest] == [colour] * 3
         elsewhere = np.roll(hottest, random.integers(1, SIDE, 2), (0, 1))
         hidden = [np.where(each[..., None], 125, pixels) for each in (hottest, elsewhere)]
         logits = classifier.model.predict(np.stack([pixels, *hidden])).logits

@@ -21,7 +21,8 @@ from tests.helpers import photo
 
 def test_a_thousand_classes_stay_one_small_file_of_text_and_images():
     random, path = np.random.default_rng(0), "<b>.png"
-    Image.fromarray(random.integers(0, 256, (112, 112, 3), np.uint8)).save(path)  # it packs badly
+    noise = Image.fromarray(random.integers(0, 256, (127, 127, 3), np.uint8))  # it packs badly
+    noise.resize((400, 400), Image.Resampling.NEAREST).save(path)
     classes = [f"<b>{i}" for i in range(1000)]
     probabilities = np.eye(1000, dtype=np.float32)[np.arange(2000) % 40]
     reporter = Classification(classes).reporter

@@ -109,7 +109,7 @@ def from_drawings(records: Sequence[Record], classes: Sequence[str]) -> list[Dra
             layers = record.drawing.layers(*size)
         except (ValueError, TypeError, OSError) as error:
             raise UserError(f"{record.label} cannot be drawn: {error}.") from None
-        table = [index.get(drawings.BACKGROUND) or 0]
+        table = [drawings.background_of(classes)]
         for name, _ in layers:
             name = classes[1] if name == drawings.OBJECT and len(classes) == 2 else name
             number = table[0] if name == drawings.BACKGROUND else index.get(name or "")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mean_teacher_tf.base import atomic
+from mean_teacher_tf.base import atomic, overwrite
 from mean_teacher_tf.base.errors import UserError
 from mean_teacher_tf.data.problems import Problems
 from mean_teacher_tf.data.tables import workbook
@@ -50,6 +50,13 @@ def write(
 ) -> None:
     """`for_excel` starts the file with a byte-order mark, so that Excel reads it as UTF-8."""
     write_cells(path, ([as_text(cell) for cell in row] for row in (header, *rows)), ",", for_excel)
+
+
+def write_unless_edited(path: Path, header: Sequence[str], rows: Iterable[Sequence]) -> None:
+    """A table that someone has worked in stays as it is."""
+    if overwrite.is_free(path):
+        with overwrite.writing(path) as partial:
+            write(partial, header, rows)
 
 
 def write_cells(

@@ -10,6 +10,8 @@ import shapely
 from PIL import Image
 from scipy import ndimage
 
+from mean_teacher_tf.data import drawings
+
 TOLERANCE = 0.75  # how far, in pixels, a polygon may stray from its region's border
 WITH_CORNERS = np.ones((3, 3), bool)  # pixels that touch at a corner are connected
 LABELME_VERSION, LABELME_BACKGROUND = "5.2.1", "_background_"
@@ -22,14 +24,15 @@ def areas_and_counts(mask: np.ndarray, classes: int) -> Iterator[tuple[int, int]
 
 
 def as_labelme(mask: np.ndarray, classes: Sequence[str], image_path: str) -> str:
-    """A LabelMe file in which the first class is the background.
+    """A LabelMe file. The class named background is that, or else the first one.
 
     Its polygons cannot have holes. So each covers its holes, and what lies in those comes later.
     """
+    background = drawings.background_of(classes)
     outlines = [
-        (classes[index] if index else LABELME_BACKGROUND, outline)
+        (LABELME_BACKGROUND if index == background else classes[index], outline)
         for index in np.flatnonzero(Image.fromarray(mask).histogram()).tolist()
-        for outline in _outlines(mask == index, is_background=not index)
+        for outline in _outlines(mask == index, is_background=index == background)
     ]
     outlines.sort(key=lambda each: -each[1].area)
     shapes: list[dict[str, Any]] = [
