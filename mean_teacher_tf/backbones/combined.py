@@ -16,6 +16,7 @@ class Combined(Backbone):
         super().__init__(**kwargs)
         self.backbones = list(backbones)
         self.part_sizes = tuple(size for each in backbones for size in each.part_sizes)
+        self.gains_from_xla = all(each.gains_from_xla for each in backbones)
         self.built = True
 
     def members(self) -> Sequence[Backbone]:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import keras
 import numpy as np
@@ -14,6 +15,8 @@ from mean_teacher_tf.backbones.interface import Backbone
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.dataset import inference_batch_size
 from mean_teacher_tf.inference.output import CalibratedOutput
+
+BATCHES_BEFORE_XLA = 5  # it takes seconds to compile a transformer, which a few images do not repay
 
 
 class Outputs(NamedTuple):
@@ -93,7 +96,21 @@ class InferenceModel:
 
     def predict(self, batch: np.ndarray) -> Outputs:
         batch = np.asarray(batch, self.input_spec.dtype.as_numpy_dtype)
+        is_worth_compiling = (
+            self.backbone and self.backbone.gains_from_xla and not self.takes_features
+        ) and len(batch) == self.batch_size
+        if is_worth_compiling and next(self._full_batches) >= BATCHES_BEFORE_XLA:
+            return self.on_features.predict(self._compiled_backbone(batch))
         return Outputs(*map(np.asarray, self.traced(batch)))
+
+    @functools.cached_property
+    def _full_batches(self) -> Iterator[int]:
+        return itertools.count()
+
+    @functools.cached_property
+    def _compiled_backbone(self) -> Callable[[np.ndarray], Any]:
+        encode = functools.partial(cast("Backbone", self.backbone).encode, precision="float32")
+        return tf.function(encode, jit_compile=True, autograph=False)
 
     @property
     def batch_size(self) -> int:
