@@ -32,11 +32,20 @@ def read(table: Path) -> Labels:
     return {str(table.parent / row["path"]): row["label"] for row in rows}
 
 
-def trained(labels: Labels, photos: Path, scratch: str, *flags: str, save: bool = False) -> Run:
+def trained(
+    labels: Labels,
+    photos: Path,
+    scratch: str,
+    *flags: str,
+    save: bool = False,
+    verdict: bool = False,
+) -> Run:
     table = Path(tempfile.mkdtemp(dir=scratch), "labels.csv")
     table_io.write(table, ("path", "label"), labels.items())
     own = f"--dataset={table}", f"--test={photos / 'test'}", f"--run_dir={table.parent / 'run'}"
-    return train(read_config([*own, *FLAGS, *flags]), verdict=False, save=save, serve=False)
+    return train(
+        read_config([*own, *FLAGS, *flags]), verdict=verdict, save=save or verdict, serve=False
+    )
 
 
 def error(run: Run) -> float:
@@ -59,7 +68,7 @@ def labels(photos: Path, scratch: str) -> dict[str, float]:
     random, labeled = np.random.default_rng(0), [path for path in given if given[path]]
     for path in random.choice(labeled, len(labeled) // 10, replace=False).tolist():
         given[path] = str(random.choice(sorted(set(given.values()) - {given[path], ""})))
-    run = trained(given, photos, scratch)
+    run = trained(given, photos, scratch, verdict=True)
     named = [
         path
         for path, label, suggested, score in table_io.read_own(run.path / "suspects.csv")

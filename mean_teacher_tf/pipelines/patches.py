@@ -22,7 +22,7 @@ from mean_teacher_tf.recipes.schema import ModelConfig
 MAX_UNLABELED = 500  # tiles. Of a larger pool, a sample is encoded.
 MAX_VIEWS = 96  # over all the masks, since views matter less as masks are added
 MAX_VIEWS_OF_TILES = 240
-MAX_IN_MEMORY = 2000  # with more tiles, each is projected whenever it is drawn
+MAX_IN_MEMORY = 1000  # with more tiles, each is projected whenever it is drawn
 MAX_CACHED = 2000  # the tiles of a larger set to score are encoded again each time
 TILES_FOR_PCA, BATCH = 64, 8
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mean_teacher_tf.base.formatting import listed
+from mean_teacher_tf.base.lazy_array import evenly_spaced
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.evaluation.metrics import Scores
-from mean_teacher_tf.pipelines import for_config
+from mean_teacher_tf.pipelines import for_config, tiles
 from mean_teacher_tf.recipes import presets
 from mean_teacher_tf.recipes.config import Config, Values, flags_of
 from mean_teacher_tf.recipes.flagfiles import as_arguments
@@ -23,7 +24,8 @@ LIKELY_WRONG = 0.9  # a doubtful label's score, from which it is worth a look
 GOOD_ENOUGH = 0.02  # the gap to a perfect score, below which more labels can gain little
 LABELS_PER_ROUND, MASKS_PER_ROUND = 30, 3
 MIN_POOL_TO_COMPARE, MIN_POOL_TO_FINETUNE = 50, 1000
-STILL_CHANGING = 0.05  # of the answers, between half of the labels and all
+LARGER_SIDE, IMAGES_MEASURED = 336, 20
+STILL_CHANGING = 0.02  # of the answers, between half of the labels and all
 
 
 def steps(
@@ -46,9 +48,23 @@ def steps(
     if has_room and config.model.backbone == presets.read("photos_finetune")["backbone"]:
         text = "Add SigLIP 2, which lowered the error on most of our sets, at three times the time."
         yield Step(text, _train(config, backbone=pair))
+    if has_room and _can_be_larger(main):
+        text = "If small details tell the classes apart, show them larger, for thrice the time."
+        yield Step(text, _train(config, image_size=LARGER_SIDE))
     if config.model.backbone == pair and pool >= MIN_POOL_TO_FINETUNE:
         text = "For an export a fifth of the size, fine-tune the small backbone. A CPU takes long."
         yield Step(text, _train(config, only_data=True, finetune=True))
+
+
+def _can_be_larger(main: PlannedRun) -> bool:
+    """Whether the files have more pixels to give, and the backbones are known to take them."""
+    config, train = main.config, main.splits.train
+    usual = presets.read("photos")["backbone"], presets.read("photos_finetune")["backbone"]
+    is_usual = config.model.backbone in usual and config.data.from_files
+    if not is_usual or config.data.side >= LARGER_SIDE or train.originals is None:
+        return False
+    some = train.take(evenly_spaced(len(train), IMAGES_MEASURED))
+    return bool(np.median(np.min(tiles.sizes(some), 1)) >= LARGER_SIDE)
 
 
 def _more_labels(main: PlannedRun, scores: Scores | None, pool: int) -> Step:
