@@ -39,7 +39,7 @@ def lay_out(task: str, source: Path, count: int) -> tuple[list[str], list[Path]]
     """Make the sets "train" and "test" in the current folder. Return their names and new images."""
     files = sorted(source.glob("images/*" if task == "masks" else "*/*"))
     random.Random(0).shuffle(files)
-    classes, labeled = sorted({file.parent.name for file in files}), 4 if task == "masks" else 40
+    classes, labeled = sorted({file.parent.name for file in files}), 4 if task == "masks" else 28
     for name, some in (("train", files[:count]), ("test", files[count : count + count // 2])):
         Path(name, "images").mkdir(parents=True)
         rows = ["path,label"]
@@ -82,16 +82,26 @@ def labelling(table: str) -> Iterator[tuple[str, float]]:
 def timings(task: str, source: Path, count: int, flags: list[str]) -> Iterator[tuple[str, float]]:
     (train, test), new = lay_out(task, source, count)
     training, run = ["train", f"--dataset={train}", f"--test={test}", *flags], "--run_dir=run"
+    training += ["--task=multilabel"] if task == "tags" else []
     output = "--output=predicted" + ("" if task == "masks" else ".csv")
     commands = {
         "train": [*training, run],
         "train again, another seed": [*training, "--seed=1"],
         "predict": ["predict", run, "--images=test/images", output],
+        "predict --explain, one image": [
+            "predict",
+            run,
+            f"--images={new[0]}",
+            "--output=one.csv",
+            "--explain",
+        ],
         "evaluate": ["evaluate", run, f"--test={test}"],
-        "suggest": ["suggest", run, "--count=5", "--output=next.csv"],
+        "suggest": ["suggest", run, "--count=2", "--output=next.csv"],
         "export": ["export", run, "--export_dir=served"],
     }
     for name, arguments in commands.items():
+        if task == "masks" and "--explain" in arguments:
+            continue
         started = time.perf_counter()
         output_of(*COMMAND, *arguments)
         yield name, time.perf_counter() - started

@@ -19,7 +19,7 @@ from mean_teacher_tf.workflows.explain import Explanation
 from mean_teacher_tf.workflows.predict import Classifier, PredictedBatch
 
 MAX_PROBLEMS = 200
-MISTAKES_EXPLAINED = 3  # each takes as long as 26 predictions
+MISTAKES_EXPLAINED = 2  # each takes as long as 26 predictions
 
 
 def suspects(ranked: Sequence[SuspectLabel]) -> Section:
