@@ -10,7 +10,6 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from mean_teacher_tf.base.errors import UserError
-from mean_teacher_tf.data.labels.class_names import ClassIndex
 
 BACKGROUND = "background"  # the class of the pixels that no shape covers
 OBJECT = "object"  # the class of shapes or instances that have no other name
@@ -93,8 +92,3 @@ def only_boxes(file: object) -> UserError:
         f"{file} has only bounding boxes. Segmentation needs polygons or masks, and object "
         "detection is not supported."
     )
-
-
-def background_of(classes: Sequence[str]) -> int:
-    """The class of the pixels that no shape covers: the one of that name, or else the first."""
-    return ClassIndex(classes).get(BACKGROUND) or 0

@@ -109,7 +109,7 @@ def from_drawings(records: Sequence[Record], classes: Sequence[str]) -> list[Dra
             layers = record.drawing.layers(*size)
         except (ValueError, TypeError, OSError) as error:
             raise UserError(f"{record.label} cannot be drawn: {error}.") from None
-        table = [drawings.background_of(classes)]
+        table = [background_of(classes)]
         for name, _ in layers:
             name = classes[1] if name == drawings.OBJECT and len(classes) == 2 else name
             number = table[0] if name == drawings.BACKGROUND else index.get(name or "")
@@ -162,3 +162,8 @@ def _orientations(
             raise _other_size(record, size, seen)
         orientations[record.label] = turn
     return orientations | unsure if were_upright and all(were_upright) else orientations
+
+
+def background_of(classes: Sequence[str]) -> int:
+    """The class of the pixels that no shape covers: the one of that name, or else the first."""
+    return class_names.ClassIndex(classes).get(drawings.BACKGROUND) or 0

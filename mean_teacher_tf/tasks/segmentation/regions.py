@@ -10,7 +10,7 @@ import shapely
 from PIL import Image
 from scipy import ndimage
 
-from mean_teacher_tf.data import drawings
+from mean_teacher_tf.data.labels.mask_sources import background_of
 
 TOLERANCE = 0.75  # how far, in pixels, a polygon may stray from its region's border
 WITH_CORNERS = np.ones((3, 3), bool)  # pixels that touch at a corner are connected
@@ -28,7 +28,7 @@ def as_labelme(mask: np.ndarray, classes: Sequence[str], image_path: str) -> str
 
     Its polygons cannot have holes. So each covers its holes, and what lies in those comes later.
     """
-    background = drawings.background_of(classes)
+    background = background_of(classes)
     outlines = [
         (LABELME_BACKGROUND if index == background else classes[index], outline)
         for index in np.flatnonzero(Image.fromarray(mask).histogram()).tolist()
