@@ -39,6 +39,8 @@ def lay_out(task: str, source: Path, count: int) -> tuple[list[str], list[Path]]
     """Make the sets "train" and "test" in the current folder. Return their names and new images."""
     files = sorted(source.glob("images/*" if task == "masks" else "*/*"))
     random.Random(0).shuffle(files)
+    firsts = list({file.parent: file for file in files}.values())  # so that each class has a label
+    files = list(dict.fromkeys(firsts + files)) if task != "masks" else files
     classes, labeled = sorted({file.parent.name for file in files}), 4 if task == "masks" else 28
     for name, some in (("train", files[:count]), ("test", files[count : count + count // 2])):
         Path(name, "images").mkdir(parents=True)

@@ -25,6 +25,7 @@ from mean_teacher_tf.tasks.interface import Task
 from mean_teacher_tf.workflows.predict import Classifier
 
 MAX_IMAGES = 100
+IMAGES_FOR_FLOAT32 = 20  # a wrong conversion shows on any image, unlike the cost of quantising
 FLOAT_GAP = 0.005  # how far any probability of a float32 export may be from the teacher's
 QUANTIZED_AGREEMENT, QUANTIZED_MEAN_GAP = 0.9, 0.05
 FLAG_AGREEMENT = 0.75
@@ -115,6 +116,8 @@ def publish(run: Run, folder: Path, kind: str, quantize: bool, source: Path | No
     classifier = Classifier(run)
     teacher, task, preprocessing = classifier.model, classifier.task, classifier.preprocessing
     images = _read(source, classifier) if source else _own_images(run, preprocessing, quantize)
+    if not (source or quantize):
+        images = images[evenly_spaced(len(images), IMAGES_FOR_FLOAT32)]
 
     def checked(runner: portable.Runner, partial: Path) -> Check:
         check = Check.of(runner, classifier, images)
