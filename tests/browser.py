@@ -20,12 +20,16 @@ class Browser:
         # With its path given, Selenium does not look for a driver on the network.
         service = webdriver.ChromeService(shutil.which("chromedriver"))
         self.driver = webdriver.Chrome(options, service)
+        self.last_key = None
 
     def close(self):
         self.driver.quit()
 
     def press(self, *keys):
+        if keys[0] == self.last_key == webdriver.Keys.ENTER:
+            time.sleep(0.45)  # any sooner, the page takes the two for one
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
+        self.last_key = keys[-1]
 
     def values(self, selector, name="innerText"):
         script = "return [...document.querySelectorAll(arguments[0])].map(e => e[arguments[1]])"

@@ -145,6 +145,7 @@ def test_tags_are_switched_on_and_off_and_saved_with_enter(backbone):
         page.press("n", "red", Keys.ENTER, "n", "deep blue", Keys.ENTER)
         page.sees("red + deep blue", ".badge")
         assert saved()[first] == ""
+        page.sees("deep blue", "#classes")  # the server deals the keys, and may be busy
         page.press("1", Keys.ENTER)
         second = page.current()
         page.press("-")

@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +61,9 @@ def start(browser):
 
 
 def saved(browser):
-    """The new labels, once nothing is under way. A further Enter then counts on its own."""
-    time.sleep(0.45)
+    """The new labels, once nothing is under way and any new images have been seen."""
     browser.until(lambda: "Saving" not in browser.text())
+    browser.glance()
     return {name: label for name, label in labels().items() if not name.endswith("0")}
 
 
