@@ -76,3 +76,8 @@ class LazyArray:
 def evenly_spaced(count: int, max_count: int) -> np.ndarray:
     """Up to `max_count` positions, evenly spaced over `count`."""
     return np.linspace(0, count - 1, min(count, max_count)).astype(int)
+
+
+def cell_centres(length: int, cells: int) -> np.ndarray:
+    """The middle position of each of `cells` equal parts of `range(length)`."""
+    return ((np.arange(cells) + 0.5) * length / cells).astype(np.int32)

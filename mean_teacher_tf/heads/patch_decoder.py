@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf.backbones.interface import CELLS, PIXEL_CHANNELS
+from mean_teacher_tf.base.lazy_array import cell_centres
 from mean_teacher_tf.networks.layers import register
 
 COMPONENTS = 256
@@ -94,7 +95,7 @@ def _split(grid: tf.Tensor, at: int) -> tuple[tf.Tensor, tf.Tensor]:
 def with_sampled_pixels(grid: np.ndarray, pixel_channels: int) -> np.ndarray:
     """Of each patch's pixels, only the one at the centre of each of its CELLS by CELLS cells."""
     side, first = math.isqrt(pixel_channels // 3), grid.shape[-1] - pixel_channels
-    centres = ((np.arange(CELLS) + 0.5) * side / CELLS).astype(int)
+    centres = cell_centres(side, CELLS)
     kept = np.arange(pixel_channels).reshape(side, side, 3)[centres][:, centres].ravel()
     return np.concatenate([grid[..., :first], grid[..., first + kept]], axis=-1)
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from mean_teacher_tf.base.lazy_array import evenly_spaced
+from mean_teacher_tf.base.lazy_array import cell_centres, evenly_spaced
 from mean_teacher_tf.data.dataset import Examples
 from mean_teacher_tf.inference.output import CalibratedOutput
 from mean_teacher_tf.pipelines import tiles
@@ -45,5 +45,5 @@ def offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _sampled(grids: np.ndarray, side: int) -> np.ndarray:
-    centres = ((np.arange(side) + 0.5) * grids.shape[1] / side).astype(int)
+    centres = cell_centres(grids.shape[1], side)
     return grids[:, centres][:, :, centres]

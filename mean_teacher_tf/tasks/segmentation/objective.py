@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import tensorflow as tf
 
 from mean_teacher_tf import losses
 from mean_teacher_tf.augment import cutmix
 from mean_teacher_tf.augment.views import Augment, View
+from mean_teacher_tf.base.lazy_array import cell_centres
 from mean_teacher_tf.tasks.objective import Objective
 
 CLASS_WEIGHT_POWER = 0.5  # a pixel's weight is its class's frequency to the power of minus this
@@ -23,8 +23,7 @@ class PixelObjective(Objective):
         for axis in (1, 2):
             cells, pixels = logits.shape[axis], labels.shape[axis]
             if cells != pixels:
-                centres = ((np.arange(cells) + 0.5) * pixels / cells).astype(np.int32)
-                labels = tf.gather(labels, centres, axis=axis)
+                labels = tf.gather(labels, cell_centres(pixels, cells), axis=axis)
         return labels
 
     def transform_labels(self, labels: tf.Tensor, shared_view: View, seed: tf.Tensor) -> tf.Tensor:
