@@ -75,6 +75,11 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"step-{'[0-9]' * 10}.npz"), reverse=True)
 
 
+def newest_step(folder: Path) -> int:
+    """Going by the files' names alone. It is 0 for a new run."""
+    return max((int(file.stem.removeprefix("step-")) for file in _newest_first(folder)), default=0)
+
+
 def is_intact(folder: Path, step: int) -> bool:
     """Whether there is a readable checkpoint of this very step."""
     try:

@@ -15,6 +15,7 @@ from mean_teacher_tf.recipes.registry import NETWORKS
 from mean_teacher_tf.recipes.schema import NO_GUIDE, DataConfig
 from mean_teacher_tf.reporting import terminal
 from mean_teacher_tf.reporting.content import Table
+from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.runs.directory import Run
 from mean_teacher_tf.training.predictions import ScoredSet
 from mean_teacher_tf.workflows.plan import PlannedRun
@@ -83,14 +84,15 @@ def duration(runs: Sequence[PlannedRun], devices: Devices) -> None:
     if devices.kind != "CPU" or not config.model.finetune or config.optimization.minutes:
         return
     planned = [each for run in runs for each in run.with_dependencies()]
-    left = [each.config for each in planned if each.config.model.finetune and not each.run.finished]
-    if steps := sum(each.optimization.steps for each in left):
+    left = [each for each in planned if each.config.model.finetune and not each.run.finished]
+    done = sum(checkpoints.newest_step(each.run.checkpoints) for each in left)
+    if (steps := sum(each.config.optimization.steps for each in left) - done) > 0:
         pixels = steps * config.optimization.batch_size * config.data.side**2
         seconds = pixels * FINETUNING_SECONDS_PER_PIXEL[config.runtime.precision]
         messages.say(
             "Time",
-            f"{steps:,} steps in all take about {formatting.duration(seconds)} for DINOv2-small on "
-            "two CPU cores, besides features and scoring",
+            f"{steps:,} steps are to come, and take about {formatting.duration(seconds)} for "
+            "DINOv2-small on two CPU cores, besides features and scoring",
         )
 
 

@@ -1,5 +1,6 @@
 """Fine-tuning a tiny transformer: its start, its guide, its rates and its verdict."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -158,7 +159,7 @@ def test_a_run_that_ends_worse_than_it_began_ships_its_frozen_start(transformer,
     ruinous = "--finetune", "--steps=4", "--learning_rate=100"
     output = cli("train", "--dataset=set", "--group_column=none", *flags, *ruinous)
     assert "With labels only, for 25% of the steps" in output
-    assert "10 steps in all take about" in output  # with the baseline, and a fold for each
+    assert "10 steps are to come" in output  # with the baseline, and a fold for each
     assert "Fine-tuning made it worse" in output and "Ship the frozen start" in output
     assert Path("run/frozen/export/1/saved_model.pb").exists()
     assert "the frozen start, which the verdict named" in cli(
@@ -179,7 +180,7 @@ def test_without_a_verdict_it_still_says_that_it_ended_worse(transformer, cli):
 
 
 @pytest.mark.slow
-def test_it_resumes_exactly(transformer):
+def test_it_resumes_exactly(transformer, capsys):
     flags = {"backbone": str(transformer), "guide": str(transformer), "image_size": 32, "labels": 6}
     flags |= {"dataset": class_folders("set", 4), "steps": 4, "checkpoint_every": 2}
     for name in ("whole", "resumed"):
@@ -189,3 +190,4 @@ def test_it_resumes_exactly(transformer):
         file.unlink()
     train(config, save=False)
     assert_same_state("whole", "resumed")
+    assert re.findall(r"(\d+) steps are to come", capsys.readouterr().out) == ["4", "4", "2"]
