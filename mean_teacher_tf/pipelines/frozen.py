@@ -49,7 +49,7 @@ class FrozenFeatures(Frozen):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.guide = None
+        self.rounds, self.guide = self.precision != "float32", None
         if config.model.guide != NO_GUIDE:
             unguided = config.replace(backbone=config.model.guide, guide=NO_GUIDE, feature_views=0)
             self.guide = FrozenFeatures(unguided)

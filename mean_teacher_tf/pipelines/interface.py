@@ -53,6 +53,7 @@ class Inputs:
 class Pipeline(ABC):
     trains_quickly = False  # whether training takes seconds, so that it can be done on every fold
     always_cross_validates = False  # even where there is a validation or a test set
+    rounds = False  # whether its predictions come from features with fewer bits than an export's
     shared_view = Augment()  # applied once to a batch, before the student's and teacher's views
     start_config: Config | None = None  # a run to train first, whose head this one starts with
 

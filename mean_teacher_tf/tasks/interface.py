@@ -17,6 +17,7 @@ from mean_teacher_tf.tasks.tiling import Tiling
 from mean_teacher_tf.tasks.writer import Prediction, Writer
 
 Tensors = dict[str, tf.Tensor]
+CLOSE_CALL = 0.03  # between two probabilities, which rounding could swap
 
 
 class GroundTruth(NamedTuple):
@@ -181,6 +182,10 @@ class Task(ABC):
         """For each image: 1 minus the margin between its two most probable classes."""
         second, best = np.moveaxis(np.sort(probabilities)[..., -2:], -1, 0)
         return 1 - (best - second).reshape(len(probabilities), -1).mean(1)
+
+    def is_close_call(self, probabilities: np.ndarray) -> np.ndarray:
+        """For each image, whether rounding errors in the network could change its answer."""
+        return self.uncertainty(probabilities) > 1 - CLOSE_CALL
 
     # Exports
 

@@ -7,7 +7,7 @@ trained again: a file that is missing or damaged is rebuilt from those same weig
 import functools
 import platform
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,20 +108,22 @@ class Artifacts:
         task, model, step = state.task, state.model, self.config.optimization.steps
         teachers: ScoredSets = {}
         students: ScoredSets = {}
-        with closing(TensorBoardWriter(self.run.tensorboard)) as writer:
-            for name, examples in self.splits.held_out.items():
-                scored = functools.partial(ScoredSet, task, examples, is_test=name == "test")
-                teachers[name] = scored(state.predict_as_exported(examples))
-                if tiles.counts(examples).sum() <= task.max_scored_for_student:
-                    students[name] = scored(state.predict(examples, model.student))
-                writer.charts(step, name, task.reporter.charts(teachers[name].scores))
-                writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
+        for name, examples in self.splits.held_out.items():
+            scored = functools.partial(ScoredSet, task, examples, is_test=name == "test")
+            teachers[name] = scored(state.predict(examples))
+            if tiles.counts(examples).sum() <= task.max_scored_for_student:
+                students[name] = scored(state.predict(examples, model.student))
 
         if self.config.data.from_files:
             # The test set is left out of this, so that it measures the calibration without bias.
             held_out = filter(None, (folds, teachers.get("validation")))
             task = task.calibrated_on([each.scores for each in held_out])
-        teachers = {name: each.calibrated(task) for name, each in teachers.items()}
+        with closing(TensorBoardWriter(self.run.tensorboard)) as writer:
+            for name, each in teachers.items():
+                exact = state.as_exported(each.predictions, each.examples, task)
+                teachers[name] = replace(each, predictions=exact).calibrated(task)
+                writer.charts(step, name, task.reporter.charts(teachers[name].scores))
+                writer.scalars(step, {f"final/{name}_{task.metric}": teachers[name].scores.value})
         if suspects := folds.calibrated(task).suspects():
             file = self.run.path / "suspects.csv"
             table_io.write_unless_edited(file, SuspectLabel._fields, suspects)

@@ -31,8 +31,6 @@ from mean_teacher_tf.recipes.schema import AlgorithmConfig, OptimizationConfig
 from mean_teacher_tf.runs import checkpoints
 from mean_teacher_tf.tasks.interface import Task
 
-CLOSE_CALL = 0.03  # between two probabilities, which rounding could swap
-
 
 @dataclass(frozen=True)
 class TrainingState:
@@ -56,15 +54,16 @@ class TrainingState:
         batches = (each.for_scoring for each in self.pipeline.predict(self.inference, examples))
         return self.task.predictions(batches, examples.labels, examples.label_store)
 
-    def predict_as_exported(self, examples: Examples) -> np.ndarray:
-        """The teacher's, with no close call left to features that were cached in bfloat16."""
-        predictions = self.predict(examples)
-        if self.config.pipeline == "frozen_features" and self.config.runtime.precision != "float32":
-            close = np.flatnonzero(self.task.uncertainty(predictions) > 1 - CLOSE_CALL)
-            exact = pipelines.for_config(self.config.replace(precision="float32"))
-            if len(close):
-                outputs = exact.predict(self.inference, examples.take(close))
-                predictions[close] = Outputs.concatenate(outputs).probabilities
+    def as_exported(self, predictions: np.ndarray, examples: Examples, task: Task) -> np.ndarray:
+        """The teacher's `predictions`, with no decision of `task` left to rounded features."""
+        close = np.flatnonzero(task.is_close_call(predictions)) if self.pipeline.rounds else ()
+        if not len(close):
+            return predictions
+        self.float32_network.set_weights(self.model.teacher.get_weights())
+        exact = pipelines.for_config(self.config.replace(precision="float32"))
+        outputs = Outputs.concatenate(exact.predict(self.inference, examples.take(close)))
+        predictions = predictions.copy()
+        predictions[close] = outputs.probabilities
         return predictions
 
     def fit_in_memory(self, batches: Batches | None = None) -> None:

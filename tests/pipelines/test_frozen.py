@@ -4,6 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
@@ -13,9 +14,10 @@ from mean_teacher_tf.data import folds
 from mean_teacher_tf.data.load import load_data
 from mean_teacher_tf.recipes.resolve import labels_only
 from mean_teacher_tf.runs.teacher import load_task, load_teacher
+from mean_teacher_tf.tasks import interface
 from mean_teacher_tf.training import refit
 from mean_teacher_tf.training.build import build
-from tests.helpers import class_folders, mirrored, photo, read_csv
+from tests.helpers import class_folders, mirrored, photo, read_csv, softmax
 from tests.serving import Server
 
 
@@ -113,3 +115,14 @@ def test_features_are_computed_once_and_no_pixels_are_kept(recipe, monkeypatch):
     photo(Path("set/red/late.png"), "blue", 702)
     with pytest.raises(UserError, match=r"late\.png has changed"):
         pipeline.precompute(listed)
+
+
+@pytest.mark.slow
+def test_close_calls_are_scored_without_the_rounding_of_bfloat16(hard, monkeypatch):
+    monkeypatch.setattr(interface, "CLOSE_CALL", 0.3)
+    config = hard(steps=2).replace(precision="bfloat16")
+    run = train(config, serve=False, verdict=False)
+    exported = load_teacher(run).predict(load_data(config).test.images[:])
+    close = load_task(run).uncertainty(softmax(exported.logits)) > 0.8
+    gaps = np.abs(exported.probabilities - run.predictions("test")).max(1)
+    assert gaps[close].max() < 1e-4 < gaps.max()

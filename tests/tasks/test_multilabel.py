@@ -16,7 +16,7 @@ from mean_teacher_tf import load, losses, resolve, train
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.heads import ridge_multilabel
 from mean_teacher_tf.heads.ridge import Parts
-from mean_teacher_tf.tasks.multilabel import TagObjective, thresholds
+from mean_teacher_tf.tasks.multilabel import MultiLabel, TagObjective, thresholds
 from mean_teacher_tf.tasks.multilabel.metrics import TagScores
 from tests.helpers import events, read_csv, read_json, tagged_table
 from tests.serving import Server
@@ -156,3 +156,9 @@ def test_a_guides_guesses_stand_in_for_the_pseudo_labels():
         return average_precision_score(truth[400:], head.logits(features[400:]))
 
     assert score(LazyArray.of(np.eye(2, dtype="f4")[truth[:400]])) > score(None) + 0.05
+
+
+def test_a_close_call_is_near_a_tags_own_threshold():
+    task = MultiLabel(["rare", "common"], [0.1, 0.5])
+    probabilities = np.array([[0.102, 0.9], [0.5, 0.9], [0.0, 1.0], [0.9, 0.495]])
+    assert task.is_close_call(probabilities).tolist() == [True, False, False, True]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
+from scipy.special import expit, logit
 
 from mean_teacher_tf.data.labels import tag_syntax
 from mean_teacher_tf.tasks.interface import GroundTruth, Task, Tensors
@@ -83,6 +84,9 @@ class MultiLabel(Task):
     def uncertainty(self, probabilities: np.ndarray) -> np.ndarray:
         """For each image, that of its most uncertain tag."""
         return 1 - np.abs(2 * probabilities - 1).min(1)
+
+    def is_close_call(self, probabilities: np.ndarray) -> np.ndarray:
+        return super().is_close_call(expit(logit(probabilities) - logit(self.thresholds)))
 
     def outputs(self, probabilities: tf.Tensor, side: int) -> Tensors:
         return {"present": probabilities >= self.thresholds}
