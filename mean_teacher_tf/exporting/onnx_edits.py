@@ -1,10 +1,20 @@
 """Changes to a converted ONNX graph, which keep to the standard's own operators."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 MIN_SIZE_TO_QUANTIZE = 1024  # values in one array
+
+
+def fix_inputs(graph: onnx.GraphProto, values: Mapping[str, ArrayLike]) -> None:
+    """Turn the inputs of these names into constants."""
+    for each in [each for each in graph.input if each.name in values]:
+        graph.input.remove(each)
+        graph.initializer.append(numpy_helper.from_array(np.asarray(values[each.name]), each.name))
 
 
 def replace_erfc(graph: onnx.GraphProto) -> None:

@@ -89,12 +89,21 @@ class Onnx(Format):
 
     def _convert(self, model: _Exported, file: Path, quantize: bool) -> None:
         import onnx
+        import tf2onnx
 
         from mean_teacher_tf.exporting import onnx_edits
 
-        options = {"input_signature": [model.images], "opset_version": ONNX_OPSET}
-        model.export(str(file), "onnx", verbose=False, **options)
-        graph = onnx.load(file)
+        # The converter copies its graph some twenty times, so the matrices go around it as inputs.
+        matrices = {f"matrix{i}": w for i, w in enumerate(model.weights) if len(w.shape) == 2}
+        specs = [tf.TensorSpec(each.shape, each.dtype, name) for name, each in matrices.items()]
+
+        @tf.function(autograph=False)
+        def run(images: tf.Tensor, *values: tf.Tensor) -> Tensors:
+            with keras.StatelessScope(list(zip(matrices.values(), values, strict=True))):
+                return model(images)
+
+        graph, _ = tf2onnx.convert.from_function(run, [model.images, *specs], ONNX_OPSET)
+        onnx_edits.fix_inputs(graph.graph, matrices)
         onnx_edits.replace_erfc(graph.graph)
         if quantize:
             onnx_edits.quantize_weights(graph.graph)
