@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
@@ -20,15 +21,18 @@ from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.labels.class_names import UNLABELED
 from mean_teacher_tf.data.split import representative_sample
 
-MAX_IMAGES = 2000
-SUMMARY_WEIGHT = (
-    0.5  # of a backbone's first part, such as the class token. The others share the rest.
-)
+MAX_IMAGES = 2000  # in the sample, unless there are many classes
+IMAGES_PER_CLASS, MAX_IMAGES_OF_MANY_CLASSES = 60, 6000
+SUMMARY_WEIGHT = 0.5  # of a backbone's first part, such as its class token. Others share the rest.
 LABEL_RIDGE, PSEUDO_RIDGE = 0.1, 0.7  # for a kernel whose entries are at most 1
 DOMINANT_VARIANCE = 0.06  # a direction with more of the pool's variance is flattened, in step 1
 ROUNDS = 9
 LOGIT_MARGIN = 2.0  # plus log(classes): how far an average image's best logit is above its mean
-PRIOR_STRENGTH = 0.5  # 0 leaves the classes' totals free, and 1 holds them to those of step 1
+# Among many classes, soft pseudo-labels leak from round to round, so they are held more firmly.
+# Each pair of values is for those two numbers of classes, and is interpolated between them.
+FEW_AND_MANY = 10, 30
+SHARPNESS = 1.0, 2.0  # multiplies the pseudo-labels' logits
+PRIOR_STRENGTH = 0.5, 0.85  # 0 leaves the classes' totals free, and 1 holds them to those of step 1
 RARE_CLASS_BOOST = 0.25  # 0 aims at the lowest error, and 1 at the lowest balanced error
 
 
@@ -92,7 +96,8 @@ def fit(
     guide: LazyArray | None = None,
 ) -> RidgeHead:
     """A `guide`'s probabilities take the place of steps 1 and 2, for every unlabelled image."""
-    sample = representative_sample(labels, MAX_IMAGES, seed)
+    size = max(MAX_IMAGES, min(IMAGES_PER_CLASS * classes, MAX_IMAGES_OF_MANY_CLASSES))
+    sample = representative_sample(labels, size, seed)
     vectors = Vectors(features, sample, parts)
     ids = np.flatnonzero(labels != UNLABELED)
     present = np.unique(labels[ids])
@@ -106,7 +111,8 @@ def fit(
             pseudo = _pseudo_labels(sampled @ sampled.T, labeled, one_hot)
         else:
             guessed = np.flatnonzero(labels == UNLABELED)
-            pseudo = guide[guessed][:, present]
+            sharpened = guide[guessed][:, present] ** _for_classes(SHARPNESS, len(present))
+            pseudo = normalize(sharpened, "l1")
         ridges = np.repeat([LABEL_RIDGE, PSEUDO_RIDGE], [len(ids), len(pseudo)])
         ids, targets = np.concatenate([ids, guessed]), np.concatenate([targets, pseudo])
         targets /= targets.mean(0) ** RARE_CLASS_BOOST
@@ -128,6 +134,10 @@ def _scaled_parts(centred: np.ndarray, sizes: tuple[int, ...], lengths: np.ndarr
     return np.hstack([normalize(p) * length for p, length in zip(parts, lengths, strict=True)])
 
 
+def _for_classes(values: tuple[float, float], classes: int) -> float:
+    return float(np.interp(classes, FEW_AND_MANY, values))
+
+
 def _one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return (labels[:, None] == classes).astype(np.float32)
 
@@ -140,9 +150,10 @@ def _balanced_ridges(one_hot: np.ndarray) -> np.ndarray:
 
 def ridge(vectors: Vectors, ids: np.ndarray, targets: np.ndarray, ridges: np.ndarray) -> np.ndarray:
     """The W that minimises |W|^2 plus the sum over rows of |vector W - target|^2 / ridge."""
-    if len(ids) <= MAX_IMAGES:  # one equation per image
+    if len(ids) <= vectors.size:  # one equation per image
         x = vectors(ids)
-        return x.T @ np.linalg.solve(x @ x.T + np.diag(ridges), targets)
+        kernel = x @ x.T + np.diag(ridges.astype(np.float64))  # a rare class's ridge can be tiny
+        return x.T @ linalg.solve(kernel, targets, assume_a="pos").astype(np.float32)
     size = vectors.size  # one equation per feature, summed a batch at a time
     products, sums = np.eye(size), np.zeros((size, targets.shape[1]))
     for rows in gen_batches(len(ids), MAX_IMAGES):
@@ -150,7 +161,7 @@ def ridge(vectors: Vectors, ids: np.ndarray, targets: np.ndarray, ridges: np.nda
         x = row_weights * vectors(ids[rows])
         products += x.T @ x
         sums += x.T @ (row_weights * targets[rows])
-    return np.linalg.solve(products, sums)
+    return linalg.solve(products, sums, assume_a="pos")
 
 
 def _pseudo_labels(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
@@ -161,9 +172,10 @@ def _pseudo_labels(kernel: np.ndarray, labeled: np.ndarray, one_hot: np.ndarray)
     priors = softmax(_logit_scale(scores[~labeled]) * scores[~labeled], axis=1).mean(0) + 1e-8
 
     ridges = np.where(labeled, LABEL_RIDGE, PSEUDO_RIDGE).astype(np.float32)
-    inverse = np.linalg.inv(kernel + np.diag(ridges))
+    inverse = linalg.inv(kernel + np.diag(ridges), assume_a="pos")
     for _ in range(ROUNDS):
-        pseudo = _aligned_to(priors, _logit_scale(scores[~labeled]) * scores)
+        scale = _for_classes(SHARPNESS, len(priors)) * _logit_scale(scores[~labeled])
+        pseudo = _aligned_to(priors, scale * scores)
         pseudo[labeled] = one_hot
         # Leave-one-out predictions, so that no pseudo-label confirms itself.
         scores = pseudo - inverse @ pseudo / np.diag(inverse)[:, None]
@@ -176,7 +188,8 @@ def _whitened(kernel: np.ndarray) -> np.ndarray:
     Those are often lighting or background, and a few labels would follow them by chance.
     """
     identity = np.eye(len(kernel), dtype=np.float32)
-    flat = identity - np.linalg.inv(identity + (kernel - 1) / (DOMINANT_VARIANCE * len(kernel)))
+    scaled = (kernel - 1) / (DOMINANT_VARIANCE * len(kernel))
+    flat = identity - linalg.inv(identity + scaled, assume_a="pos")
     lengths = np.sqrt(np.diag(flat).clip(1e-8))
     return flat / lengths / lengths[:, None] + 1
 
@@ -192,8 +205,8 @@ def _aligned_to(priors: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
     Without it, one class can absorb a similar one a little more in each round.
     """
-    offsets = np.zeros_like(priors)
+    offsets, strength = np.zeros_like(priors), _for_classes(PRIOR_STRENGTH, len(priors))
     for _ in range(6):  # the offsets settle within a few steps
         totals = softmax(logits + offsets, axis=1).mean(0)
-        offsets = PRIOR_STRENGTH * (offsets + np.log(priors / (totals + 1e-8)))
+        offsets = strength * (offsets + np.log(priors / (totals + 1e-8)))
     return softmax(logits + offsets, axis=1)

@@ -1,9 +1,11 @@
 """The fit that starts the head, on made-up features."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
 
 from mean_teacher_tf.base.lazy_array import LazyArray
 from mean_teacher_tf.data.split import representative_sample
@@ -14,9 +16,9 @@ from tests.helpers import softmax
 SIZES = (30, 20, 25, 25)
 
 
-def clusters(truth):
+def clusters(truth, spread=0.35):
     random = np.random.default_rng(0)
-    centres = random.normal(3, 0.35, (truth.max() + 1, sum(SIZES)))
+    centres = random.normal(3, spread, (truth.max() + 1, sum(SIZES)))
     return random.normal(centres[truth]).astype(np.float32)
 
 
@@ -37,6 +39,32 @@ def test_the_pool_halves_the_error_on_new_images():
         for head in (with_pool, without)
     ]
     assert errors[0] < 0.5 * errors[1]
+
+
+def test_many_classes_gain_from_firmer_pseudo_labels_and_a_larger_sample(monkeypatch):
+    truth = np.arange(4000) % 50
+    features, labels = clusters(truth, spread=0.45), few(truth[:3000], 3)
+
+    def error():
+        head = fit(features[:3000], labels, 50)
+        return np.mean(head.probabilities(features[3000:]).argmax(1) != truth[3000:])
+
+    monkeypatch.setattr(ridge, "MAX_IMAGES", 600)
+    with_both = error()
+    with monkeypatch.context() as patch:
+        patch.setattr(ridge, "IMAGES_PER_CLASS", 1)
+        small_sample = error()
+    monkeypatch.setattr(ridge, "FEW_AND_MANY", (100, 200))
+    assert with_both < 0.5 * min(small_sample, error())
+
+
+@pytest.mark.parametrize("count", [40, 400])  # fewer images than features, and more
+def test_both_forms_of_the_ridge_fit_are_scikit_learns(count):
+    random, ids = np.random.default_rng(0), np.arange(count)
+    vectors = ridge.Vectors(LazyArray.of(clusters(ids % 3)), ids, ridge.Parts.of(SIZES))
+    targets, ridges = random.random((count, 3), np.float32), random.uniform(0.01, 1, count)
+    expected = Ridge(fit_intercept=False).fit(vectors(ids).astype(float), targets, 1 / ridges)
+    assert_allclose(ridge.ridge(vectors, ids, targets, ridges), expected.coef_.T, atol=1e-3)
 
 
 def test_unequal_classes_are_not_forced_to_be_equal():
