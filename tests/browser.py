@@ -31,6 +31,12 @@ class Browser:
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
         self.last_key = keys[-1]
 
+    def press_at_once(self, *keys):
+        """With no time between them, however busy the machine is."""
+        script = """for (const key of arguments) document.activeElement.dispatchEvent(
+            new KeyboardEvent("keydown", {key, bubbles: true}))"""
+        self.driver.execute_script(script, *keys)
+
     def values(self, selector, name="innerText"):
         script = "return [...document.querySelectorAll(arguments[0])].map(e => e[arguments[1]])"
         return self.driver.execute_script(script, selector, name)

@@ -72,7 +72,7 @@ def test_from_no_labels_to_a_trained_model(backbone):
         for _ in range(3):
             answer()
         last = page.current()
-        page.press("s", "1")  # the second key comes before the next images do
+        page.press_at_once("s", "1")  # the second key comes before the next images do
         page.until(lambda: len(labels()) == 10)
         assert page.current() != last and labels()[last] == ""
 

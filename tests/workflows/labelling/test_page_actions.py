@@ -49,7 +49,7 @@ def start(browser):
         guesses = {path(name): (name[:-1], 0.9) for name in WAITING}
         other_tab.session.set_suggestions(Suggestions(3, guesses=guesses, **suggested))
         servers.append(make_server("127.0.0.1", 0, other_tab.app, threaded=True))
-        threading.Thread(target=servers[0].serve_forever).start()
+        threading.Thread(target=servers[0].serve_forever, daemon=True).start()
         browser.driver.get(f"http://127.0.0.1:{servers[0].port}/secret/")
         assert browser.current() == "red/red1.png"
         return other_tab
@@ -77,11 +77,24 @@ def test_enter_accepts_the_group_that_was_being_corrected(browser, start):
 
 def test_a_double_enter_or_click_acts_once(browser, start):
     start()
-    browser.press(Keys.ENTER, Keys.ENTER)
+    browser.press_at_once("Enter", "Enter")
     assert len(saved(browser)) == 3
-    button = browser.driver.find_element("css selector", "#classes button")
-    ActionChains(browser.driver).double_click(button).perform()
+    browser.driver.execute_script(
+        """for (const detail of [1, 2]) document.querySelector("#classes button").dispatchEvent(
+            new MouseEvent("click", {detail, bubbles: true}))"""
+    )
     assert len(saved(browser)) == 4
+
+
+def test_a_view_is_loaded_once_though_a_poll_is_under_way(browser, start):
+    start()
+    script = """const [done] = arguments, plain = fetch, asked = [];
+        window.fetch = (...given) => (asked.push(given[0]), plain(...given));
+        import("./session.js").then(async ({ poll, show }) => {
+            await Promise.all([poll(), show("review")]);
+            done(asked);
+        });"""
+    assert browser.driver.execute_async_script(script).count("api/review") == 1
 
 
 def test_the_enlarged_view_shows_the_guess_that_enter_saves(browser, start):

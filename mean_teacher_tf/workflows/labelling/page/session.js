@@ -178,7 +178,7 @@ export function show(view, filter = session.filter) {
   Object.assign(session, { view, filter, groups: null, page: null, current: null, failure: "" });
   session.selected.clear();
   session.onChange();
-  return inTurn(readCards);
+  return inTurn(() => session.groups ?? readCards()); // a request before it may have brought them
 }
 
 export const useFolders = () => save(() => request("folders", {}));
