@@ -7,11 +7,19 @@ from typing import TYPE_CHECKING
 
 from mean_teacher_tf.base import messages
 from mean_teacher_tf.base.errors import UserError
+from mean_teacher_tf.base.messages.console import Console
+from mean_teacher_tf.base.messages.events import Event
 
 if TYPE_CHECKING:
     from mean_teacher_tf.workflows.labelling.learner import Learner
 
 CHUNK = 16  # images, which is a few seconds' wait at most for new labels
+
+
+def _say_only_messages(event: Event) -> None:
+    """The terminal gets the download's size, and no progress bar."""
+    if event.kind == "message":
+        Console()(event)
 
 
 class Upgrade(threading.Thread):
@@ -23,7 +31,7 @@ class Upgrade(threading.Thread):
         self.is_downloaded = False
 
     def run(self) -> None:
-        with messages.listening(lambda event: None), contextlib.suppress(UserError, OSError):
+        with messages.listening(_say_only_messages), contextlib.suppress(UserError, OSError):
             self.learner.download()
             self.is_downloaded = True
 

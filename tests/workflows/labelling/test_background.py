@@ -1,12 +1,18 @@
 """The thread behind the page, driven step by step."""
 
+import io
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from mean_teacher_tf import resolve
+from mean_teacher_tf.backbones import partial_weights
 from mean_teacher_tf.workflows.labelling.background import Background
 from mean_teacher_tf.workflows.labelling.learner import Learner
+from mean_teacher_tf.workflows.labelling.upgrade import Upgrade
 from tests.backbones.test_siglip import make_siglip
 from tests.helpers import class_folders
 from tests.workflows.labelling.test_server import Page
@@ -37,3 +43,11 @@ def test_the_first_backbone_guesses_until_the_others_have_caught_up(is_at_hand, 
     backbone, last = work_until_idle()
     assert backbone == (config.model.backbone if is_at_hand else str(transformer))
     assert (last.guesses != first.guesses) == is_at_hand and len(last.guesses) == 24
+
+
+def test_a_download_in_the_background_says_its_size_and_shows_no_bar(capsys):
+    file = io.BytesIO(save({"image.kernel": np.zeros(500_000, np.float32)}))
+    Upgrade(SimpleNamespace(download=lambda: partial_weights.read(file, "image.", "siglip"))).run()
+    output = capsys.readouterr()
+    (line,) = (output.out + output.err).splitlines()
+    assert line.endswith("siglip: 2 MB to download, once")
