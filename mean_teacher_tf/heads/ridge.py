@@ -96,9 +96,10 @@ def fit(
     guide: LazyArray | None = None,
 ) -> RidgeHead:
     """A `guide`'s probabilities take the place of steps 1 and 2, for every unlabelled image."""
+    # No checkpoint holds the centre, so a stored run needs it to come from these same images.
+    vectors = Vectors(features, representative_sample(labels, MAX_IMAGES, seed), parts)
     size = max(MAX_IMAGES, min(IMAGES_PER_CLASS * classes, MAX_IMAGES_OF_MANY_CLASSES))
     sample = representative_sample(labels, size, seed)
-    vectors = Vectors(features, sample, parts)
     ids = np.flatnonzero(labels != UNLABELED)
     present = np.unique(labels[ids])
     targets = _one_hot(labels[ids], present)

@@ -58,6 +58,14 @@ def test_many_classes_gain_from_firmer_pseudo_labels_and_a_larger_sample(monkeyp
     assert with_both < 0.5 * min(small_sample, error())
 
 
+def test_the_centre_that_stored_runs_rely_on_ignores_the_number_of_classes(monkeypatch):
+    monkeypatch.setattr(ridge, "MAX_IMAGES", 90)
+    truth = np.arange(300) % 5
+    features, labels = clusters(truth), few(truth, 2)
+    expected = features[representative_sample(labels, 90, 0)].mean(0)
+    assert_allclose(fit(features, labels, 5).centre, expected)
+
+
 @pytest.mark.parametrize("count", [40, 400])  # fewer images than features, and more
 def test_both_forms_of_the_ridge_fit_are_scikit_learns(count):
     random, ids = np.random.default_rng(0), np.arange(count)
