@@ -36,6 +36,7 @@ class _Exported(keras.Model):
     def __init__(self, teacher: InferenceModel, task: Task) -> None:
         super().__init__(autocast=False, name="classifier")
         self.teacher, self.images = teacher.to_keras(), teacher.input_spec
+        self.backbone = teacher.backbone
         self.run = lambda images: named_outputs(teacher, task, images)
         self.built = True
 
@@ -93,8 +94,9 @@ class Onnx(Format):
 
         from mean_teacher_tf.exporting import onnx_edits
 
-        # The converter copies its graph some twenty times, so the matrices go around it as inputs.
-        matrices = {f"matrix{i}": w for i, w in enumerate(model.weights) if len(w.shape) == 2}
+        # The converter copies its graph some twenty times, so a backbone's matrices bypass it.
+        weights = model.backbone.weights if model.backbone else []
+        matrices = {f"matrix{i}": w for i, w in enumerate(weights) if len(w.shape) == 2}
         specs = [tf.TensorSpec(each.shape, each.dtype, name) for name, each in matrices.items()]
 
         @tf.function(autograph=False)
