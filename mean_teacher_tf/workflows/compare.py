@@ -118,6 +118,11 @@ def say_without_verdict(runs: Sequence[PlannedRun]) -> None:
         lines, _, choice = _against_frozen_start(load_task(runs[0].run), estimates, "teacher")
         if choice == "frozen":
             lines.append("To predict with the frozen start, or export it, give --model=frozen.")
+    elif runs[0].start and runs[0].wanted.teacher and not runs[0].splits.held_out:
+        lines = [
+            "With no verdict and no held-out set, it is not known whether fine-tuning improved on "
+            "the frozen start. A short run can end worse than it began."
+        ]
     _say("Compared", lines)
     _say("Left out", Unlike.of(runs[0].run, runs[0].splits.train).sentences())
 

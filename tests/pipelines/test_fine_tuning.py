@@ -191,3 +191,10 @@ def test_it_resumes_exactly(transformer, capsys):
     train(config, save=False)
     assert_same_state("whole", "resumed")
     assert re.findall(r"(\d+) steps are to come", capsys.readouterr().out) == ["4", "4", "2"]
+
+
+@pytest.mark.slow
+def test_with_nothing_to_score_it_says_that_the_gain_is_unknown(recipe, capsys):
+    config = recipe(dataset=class_folders("set", 2), finetune=True, steps=1)
+    train(config, serve=False, verdict=False)
+    assert "not known whether fine-tuning improved" in " ".join(capsys.readouterr().out.split())
